@@ -1,0 +1,67 @@
+"""The Debian root tree that the namespace hosts and the virtual machines start from.
+
+A tree is built once per package list, from the machine's own Debian sources, and is never changed afterwards.
+Run this file to build the namespace hosts' tree ahead of time.
+"""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+
+SUITE = "bookworm"
+DEBIAN_MIRROR = "http://deb.debian.org/debian"
+PACKAGES = (
+    *("systemd", "systemd-sysv", "dbus", "kmod", "procps", "sudo", "python3", "openssh-server", "openssh-client"),
+    *("iproute2", "iputils-ping", "pciutils", "linux-cpupower", "infiniband-diags", "ibverbs-utils", "perftest"),
+    *("ufw", "firewalld", "nftables", "iptables", "ipset"),
+    *("openmpi-bin", "slurmctld", "slurmd", "slurm-client", "munge"),
+)
+# Debian's ufw declares that it breaks these two, so they are unpacked beside it instead of being installed.
+_UNPACK_IPTABLES_PERSISTENT = """
+set -e; cd "$1/tmp"
+APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" apt-get -qq download netfilter-persistent iptables-persistent
+for deb in *.deb; do dpkg-deb --fsys-tarfile "$deb" | tar -x --keep-directory-symlink -C "$1"; rm "$deb"; done
+"""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpu_cluster_readiness"
+
+
+def root_tree(extra_packages: Iterable[str] = ()) -> Path:
+    """The tree with `PACKAGES` and `extra_packages`, built if the cache lacks it. Treat it as read-only."""
+    packages = ",".join(sorted({*PACKAGES, *extra_packages}))
+    tree = cache_folder() / f"{SUITE}-{hashlib.sha256(packages.encode()).hexdigest()[:12]}"
+    tree.parent.mkdir(parents=True, exist_ok=True)
+    with tree.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not tree.is_dir():
+            _build(tree, packages)
+    return tree
+
+
+def _build(tree: Path, packages: str) -> None:
+    print(f"Building the lab's root tree in {tree}; this happens once and takes about two minutes.", flush=True)
+    draft = tree.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    options = ["--quiet", "--mode=root", "--variant=apt", f"--include={packages}", "--dpkgopt=force-unsafe-io"]
+    options.append(f"--customize-hook={_UNPACK_IPTABLES_PERSISTENT}")
+    # Private mounts: an interrupted build cannot leave /dev or /sys mounted inside a folder that we later delete.
+    # A private host name, because package scripts run here.
+    subprocess.run(["unshare", "--mount", "--uts", "mmdebstrap", *options, SUITE, draft, _mirror()], check=True)
+    draft.rename(tree)
+
+
+def _mirror() -> str:
+    """Where this machine gets Debian's packages; Debian's own address if it runs another distribution."""
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Identifier: Packages"]
+    configured = subprocess.run(query, capture_output=True, text=True, check=False).stdout.split()
+    return configured[0] if configured else DEBIAN_MIRROR
+
+
+if __name__ == "__main__":
+    print(root_tree())
