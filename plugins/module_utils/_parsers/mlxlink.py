@@ -1,0 +1,45 @@
+"""`mlxlink --json`: the adapter's own opinion of its cable."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+from .text import ParseError, clean, to_int
+
+
+@dataclass
+class Cable:
+    state: str
+    speed: str | None
+    width: str | None
+    status_opcode: int
+    recommendation: str | None
+    raw_bit_error_rate: float | None
+
+
+def parse(text: str) -> Cable:
+    text = clean(text)
+    try:
+        output = json.JSONDecoder().raw_decode(text, text.index("{"))[0]["result"]["output"]
+        link, advice = output["Operational Info"], output["Troubleshooting Info"]
+        opcode = to_int(str(advice["Status Opcode"]))
+        if opcode is None:
+            raise ValueError("no status opcode")
+        return Cable(
+            state=str(link["State"]),
+            speed=link.get("Speed"),
+            width=link.get("Width"),
+            status_opcode=opcode,
+            recommendation=advice.get("Recommendation"),
+            raw_bit_error_rate=_rate(output.get("Physical Counters and BER Info", {}).get("Raw Physical BER")),
+        )
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise ParseError(f"not a complete mlxlink report ({error})") from None
+
+
+def _rate(value: object) -> float | None:
+    try:
+        return float(str(value))
+    except ValueError:
+        return None

@@ -1,0 +1,98 @@
+"""Processors, NUMA nodes and frequency policies."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from .._host import Host
+
+_CPUS = "/sys/devices/system/cpu"
+
+
+@dataclass
+class FrequencyPolicy:
+    path: str
+    driver: str | None
+    governor: str | None
+    available_governors: list[str]
+    energy_preference: str | None
+    limit_mhz: int | None
+    max_mhz: int | None
+
+
+@dataclass
+class PolicyGroup:
+    """Policies with the same values. A large server has hundreds, and they seldom differ."""
+
+    names: list[str]
+    driver: str | None
+    governor: str | None
+    available_governors: list[str]
+    energy_preference: str | None
+    limit_mhz: int | None
+    max_mhz: int | None
+
+
+@dataclass
+class CpuFacts:
+    model: str | None = None
+    count: int | None = None
+    numa_nodes: dict[str, str] = field(default_factory=dict)  # node number to CPU list
+    policies: list[PolicyGroup] = field(default_factory=list)
+
+
+def probe(host: Host) -> CpuFacts:
+    cpuinfo = host.read("/proc/cpuinfo") or ""
+    model = re.search(r"^model name\s*:\s*(.+)$", cpuinfo, re.MULTILINE)
+    online = expand_cpu_list(host.read(f"{_CPUS}/online") or "")
+    return CpuFacts(
+        model=model.group(1) if model else None,
+        count=len(online) or len(re.findall(r"^processor\s*:", cpuinfo, re.MULTILINE)) or None,
+        numa_nodes={
+            folder.rpartition("node")[2]: host.read(f"{folder}/cpulist") or ""
+            for folder in host.glob("/sys/devices/system/node/node[0-9]*")
+        },
+        policies=_grouped(read_policies(host)),
+    )
+
+
+def read_policies(host: Host) -> list[FrequencyPolicy]:
+    # Old kernels have no policy folders.
+    folders = host.glob(f"{_CPUS}/cpufreq/policy[0-9]*") or host.glob(f"{_CPUS}/cpu[0-9]*/cpufreq")
+    return [
+        FrequencyPolicy(
+            path=folder,
+            driver=host.read(f"{folder}/scaling_driver"),
+            governor=host.read(f"{folder}/scaling_governor"),
+            available_governors=(host.read(f"{folder}/scaling_available_governors") or "").split(),
+            energy_preference=host.read(f"{folder}/energy_performance_preference"),
+            limit_mhz=_mhz(host.read_int(f"{folder}/scaling_max_freq")),
+            max_mhz=_mhz(host.read_int(f"{folder}/cpuinfo_max_freq")),
+        )
+        for folder in folders
+        if _has_online_cpu(host, folder)
+    ]
+
+
+def _has_online_cpu(host: Host, folder: str) -> bool:
+    """The policy of an offline CPU stays in sysfs, but refuses every read."""
+    return not host.exists(f"{folder}/affected_cpus") or bool(host.read(f"{folder}/affected_cpus"))
+
+
+def _mhz(khz: int | None) -> int | None:
+    return None if khz is None else khz // 1000
+
+
+def _grouped(policies: list[FrequencyPolicy]) -> list[PolicyGroup]:
+    groups: dict[str, PolicyGroup] = {}
+    for policy in policies:
+        values = {key: value for key, value in vars(policy).items() if key != "path"}
+        name = next(part for part in reversed(policy.path.split("/")) if part != "cpufreq")
+        groups.setdefault(repr(values), PolicyGroup(names=[], **values)).names.append(name)
+    return list(groups.values())
+
+
+def expand_cpu_list(text: str) -> list[int]:
+    ranges = re.findall(r"(\d{1,5})(?:-(\d{1,5}))?", text)
+    return [cpu for first, last in ranges for cpu in range(int(first), int(last or first) + 1)]

@@ -1,0 +1,54 @@
+"""The locked-memory limit, separately for each way that a job can start."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, field
+
+from .._host import Host
+from .processes import find_processes
+
+UNLIMITED = -1
+SCHEDULER_DAEMONS = ("slurmd", "pbs_mom", "sbatchd")
+CONTAINER_DAEMONS = ("dockerd", "containerd")
+
+_LIMIT_LINE = re.compile(r"^[ \t]*\*\s+(soft|hard|-)\s+memlock\s+(unlimited|infinity|-1|\d+)", re.MULTILINE)
+_PROCESS_LIMIT = re.compile(r"^Max locked memory\s+(unlimited|\d+)\s+(unlimited|\d+)", re.MULTILINE)
+
+
+@dataclass
+class MemlockFacts:
+    """Limits in KiB, or UNLIMITED. None where nothing sets one."""
+
+    login_soft_kib: int | None = None
+    login_hard_kib: int | None = None
+    login_source: str | None = None  # the last file that sets it for everyone
+    daemons_kib: dict[str, int] = field(default_factory=dict)
+    docker_default_kib: int | None = None
+
+
+def probe(host: Host) -> MemlockFacts:
+    facts = MemlockFacts(docker_default_kib=_docker_default(host))
+    # pam_limits reads the files in this order, and a later line wins.
+    for path in ["/etc/security/limits.conf", *host.glob("/etc/security/limits.d/*.conf")]:
+        for kind, value in _LIMIT_LINE.findall(host.read(path) or ""):
+            limit = int(value) if value.isdigit() else UNLIMITED
+            facts.login_source = path
+            if kind != "hard":
+                facts.login_soft_kib = limit
+            if kind != "soft":
+                facts.login_hard_kib = limit
+    for name, pid in find_processes(host, *SCHEDULER_DAEMONS, *CONTAINER_DAEMONS).items():
+        match = _PROCESS_LIMIT.search(host.read(f"/proc/{pid}/limits") or "")
+        if match:
+            facts.daemons_kib[name] = int(match.group(1)) // 1024 if match.group(1).isdigit() else UNLIMITED
+    return facts
+
+
+def _docker_default(host: Host) -> int | None:
+    try:
+        limit = int(json.loads(host.read("/etc/docker/daemon.json") or "")["default-ulimits"]["memlock"]["Soft"])
+    except (ValueError, KeyError, TypeError):
+        return None
+    return UNLIMITED if limit < 0 else limit // 1024

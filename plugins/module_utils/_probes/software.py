@@ -1,0 +1,63 @@
+"""Software that does not depend on the accelerator's vendor: the RDMA stack and the container runtime."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, field
+
+from .._host import Host
+from .._parsers.text import ParseError, clean
+from .._problem import Problem, parse_result
+from .processes import find_processes
+
+
+@dataclass
+class Docker:
+    version: str | None = None
+    is_running: bool = False
+    cgroup_driver: str | None = None
+    running_containers: int | None = None
+
+
+@dataclass
+class SoftwareFacts:
+    rdma_stack: str | None = None  # None for the distribution's own driver
+    docker: Docker | None = None
+    has_unattended_upgrades: bool = False
+    problems: list[Problem] = field(default_factory=list)
+
+
+def probe(host: Host) -> SoftwareFacts:
+    facts = SoftwareFacts()
+    if host.which("ofed_info"):
+        facts.rdma_stack = parse_result(host.run(["ofed_info", "-s"]), parse_ofed_info, "rdma_stack", facts.problems)
+    if host.which("docker"):
+        facts.docker = _docker(host, facts.problems)
+    periodic = "\n".join(host.read(path) or "" for path in host.glob("/etc/apt/apt.conf.d/*"))
+    intervals = re.findall(r'^\s*APT::Periodic::Unattended-Upgrade\s+"(\w+)"', periodic, re.MULTILINE)
+    facts.has_unattended_upgrades = intervals[-1:] not in ([], ["0"])
+    return facts
+
+
+def parse_ofed_info(text: str) -> str:
+    match = re.search(r"^(\S*OFED\S*-\d\S*?):?\s*$", clean(text), re.MULTILINE)
+    if not match:
+        raise ParseError("ofed_info printed no version")
+    return match.group(1)
+
+
+def _docker(host: Host, problems: list[Problem]) -> Docker:
+    # Asking a stopped daemon would start it through its socket unit, and it would add firewall rules.
+    if not find_processes(host, "dockerd"):
+        return Docker()
+    return parse_result(host.run(["docker", "info", "--format", "{{json .}}"]), _parse_info, "docker", problems) or Docker()
+
+
+def _parse_info(text: str) -> Docker:
+    try:
+        info = json.loads(text[text.index("{") :])
+        version = info["ServerVersion"] or None
+        return Docker(version, bool(version), info.get("CgroupDriver"), info.get("ContainersRunning"))
+    except (ValueError, KeyError, TypeError):
+        raise ParseError("docker info printed no server version") from None

@@ -1,0 +1,56 @@
+"""What every accelerator vendor provides on a node. Each extends these types with its own facts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Callable, Sequence
+
+from .._host import Host
+from .._probes.pci import PciDevice, PciFacts
+from .._problem import Problem
+
+# The subject of a problem that kept the vendor's tool from listing the devices at all.
+DEVICES = "devices"
+
+
+@dataclass
+class DeviceProcess:
+    pid: int | None
+    name: str  # the program, without its folder or arguments
+
+
+@dataclass
+class Accelerator:
+    name: str = ""  # as findings name it, such as GPU3
+    index: int = 0
+    model: str | None = None
+    pci_address: str | None = None
+    serial: str | None = None
+    uuid: str | None = None
+    firmware_version: str | None = None
+    memory_mib: int | None = None
+    temperature_c: float | None = None
+    processes: list[DeviceProcess] = field(default_factory=list)
+
+
+@dataclass
+class GpuFacts:
+    vendor: str | None = None  # None on a node without accelerators
+    pci_addresses: list[str] = field(default_factory=list)  # what the bus shows, whatever the driver says
+    driver_version: str | None = None
+    devices: Sequence[Accelerator] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+
+class DeviceError(Exception):
+    """The vendor's tool could not answer."""
+
+
+@dataclass(frozen=True)
+class Vendor:
+    name: str
+    facts_type: type[GpuFacts]
+    is_accelerator: Callable[[PciDevice], bool]
+    has_tool: Callable[[Host], bool]
+    probe: Callable[[Host, PciFacts], GpuFacts]
+    processes: Callable[[Host], list[DeviceProcess]]  # raises DeviceError

@@ -1,0 +1,114 @@
+"""Facts about a node's NVIDIA GPUs."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Sequence
+
+from ..._host import Host
+from ..._parsers.text import to_int
+from ..._probes.pci import PciDevice, PciFacts
+from ..._problem import Problem, parse_result
+from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, Vendor
+from . import kernel_log, smi_nvlink, smi_topo, smi_xml, stack
+
+_VENDOR_ID = "10de"
+_GPU_CLASSES = ("0300", "0302")
+_NVSWITCH_CLASS = "0680"
+_TOOL_FOLDERS = ("/usr/local/nvidia/bin", "/opt/bin")
+
+
+@dataclass
+class NvidiaFacts(GpuFacts):
+    devices: Sequence[smi_xml.NvidiaGpu] = field(default_factory=list)
+    cuda_version: str | None = None  # the newest that the driver supports
+    kernel_module: stack.KernelModule = field(default_factory=stack.KernelModule)
+    nvswitch_count: int = 0
+    topology: smi_topo.Topology | None = None
+    peer_access: dict[str, dict[str, str]] | None = None
+    nvlinks: list[smi_nvlink.GpuNvlinks] | None = None
+    driver_errors: list[kernel_log.DriverError] | None = None
+    fabric_manager: stack.FabricManager = field(default_factory=stack.FabricManager)
+    gpudirect: stack.GpuDirect = field(default_factory=stack.GpuDirect)
+    container_toolkit_version: str | None = None
+    has_device_links: bool = False
+    has_dcgm: bool = False
+
+
+def smi_command(host: Host, *arguments: str) -> list[str]:
+    on_path = host.which("nvidia-smi") is not None
+    return ["nvidia-smi" if on_path else host.which("nvidia-smi", _TOOL_FOLDERS) or "nvidia-smi", *arguments]
+
+
+def read_gpus(host: Host) -> smi_xml.SmiReport:
+    """The GPUs as they are now. Raises DeviceError."""
+    problems: list[Problem] = []
+    report = parse_result(host.run(smi_command(host, "-q", "-x")), smi_xml.parse, DEVICES, problems)
+    if report is None:
+        raise DeviceError(problems[0].reason)
+    return report
+
+
+def probe(host: Host, pci: PciFacts) -> NvidiaFacts:
+    facts = NvidiaFacts(nvswitch_count=sum(map(_is_nvswitch, pci.devices)))
+    with ThreadPoolExecutor() as pool:
+        for job in [pool.submit(read, host, facts) for read in (_read_smi, _read_kernel_log, _read_stack)]:
+            job.result()
+    return facts
+
+
+def _read_smi(host: Host, facts: NvidiaFacts) -> None:
+    report = parse_result(host.run(smi_command(host, "-q", "-x")), smi_xml.parse, DEVICES, facts.problems)
+    if report is None:
+        return  # above all after a hang, when each further call would be one more unkillable process
+    facts.driver_version, facts.cuda_version, facts.devices = report.driver_version, report.cuda_version, report.devices
+    queries = (("topo", "-m"), ("topo", "-p2p", "r"), ("nvlink", "-s"))
+    topology, peers, nvlinks = host.run_all([smi_command(host, *query) for query in queries])
+    facts.topology = parse_result(topology, smi_topo.parse, "topology", facts.problems)
+    facts.peer_access = parse_result(peers, smi_topo.parse_peer_access, "peer_access", facts.problems)
+    facts.nvlinks = parse_result(nvlinks, smi_nvlink.parse, "nvlinks", facts.problems)
+
+
+def _read_kernel_log(host: Host, facts: NvidiaFacts) -> None:
+    """The ring buffer can have wrapped since boot, and the journal can be off, so both are read."""
+    ring, journal = host.run_all([["dmesg"], ["journalctl", "-k", "-b", "-q", "-p", "warning", "-o", "cat"]])
+    errors = kernel_log.parse(journal.stdout) if journal.ok else []
+    # Without root the journal is empty rather than refused.
+    problems = [] if journal.ok and journal.stdout.strip() else facts.problems
+    recent = parse_result(ring, kernel_log.parse, "driver_errors", problems)
+    if recent is not None or problems is not facts.problems:
+        merged = {(error.kind, error.code, error.pci_address): error for error in (*(recent or []), *errors)}
+        facts.driver_errors = list(merged.values())
+
+
+def _read_stack(host: Host, facts: NvidiaFacts) -> None:
+    facts.kernel_module = stack.kernel_module(host)
+    facts.fabric_manager = stack.fabric_manager(host)
+    facts.gpudirect = stack.gpudirect(host)
+    facts.container_toolkit_version = stack.container_toolkit_version(host)
+    facts.has_device_links = stack.has_device_links(host)
+    facts.has_dcgm = host.which("dcgmi") is not None
+
+
+def processes(host: Host) -> list[DeviceProcess]:
+    result = host.run(smi_command(host, "--query-compute-apps=pid,process_name", "--format=csv,noheader"))
+    if not result.ok:
+        raise DeviceError(result.reason)
+    rows = [line.partition(",") for line in result.stdout.splitlines()]
+    return [DeviceProcess(to_int(pid), smi_xml.program_name(name)) for pid, comma, name in rows if comma]
+
+
+def _is_gpu(device: PciDevice) -> bool:
+    return device.vendor_id == _VENDOR_ID and device.class_id.startswith(_GPU_CLASSES)
+
+
+def _is_nvswitch(device: PciDevice) -> bool:
+    return device.vendor_id == _VENDOR_ID and device.class_id.startswith(_NVSWITCH_CLASS)
+
+
+def _has_tool(host: Host) -> bool:
+    return host.which("nvidia-smi", _TOOL_FOLDERS) is not None
+
+
+NVIDIA = Vendor("nvidia", NvidiaFacts, _is_gpu, _has_tool, probe, processes)

@@ -1,0 +1,76 @@
+"""What NVIDIA GPUs need around the driver: Fabric Manager, GPUDirect RDMA and the container toolkit."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from ..._host import Host
+from ..._parsers.text import version_key
+from ..._probes.processes import find_processes
+
+_PEER_MEMORY_MODULES = {
+    "nvidia_peermem": ("/sys/module/nvidia_peermem/version",),
+    "nv_peer_mem": (
+        "/sys/module/nv_peer_mem",
+        "/sys/kernel/mm/memory_peers/nv_mem/version",
+        "/sys/kernel/mm/memory_peers/nv_mem_nc/version",
+    ),
+}
+_DMA_BUF_KERNEL = (5, 12)
+_DMA_BUF_DRIVER = (515,)
+
+
+@dataclass
+class KernelModule:
+    version: str | None = None
+    is_open: bool = False
+
+
+@dataclass
+class FabricManager:
+    is_running: bool = False
+    version: str | None = None  # None where it is not installed on the host
+
+
+@dataclass
+class GpuDirect:
+    peer_memory_module: str | None = None
+    has_dma_buf: bool = False
+    is_operator_managed: bool = False  # the GPU Operator's driver container loads the modules
+
+
+def kernel_module(host: Host) -> KernelModule:
+    banner = (host.read("/proc/driver/nvidia/version") or "").partition("\n")[0]
+    version = re.search(r"\s(\d{3}\.\d+(\.\d+)?)\s", banner)
+    return KernelModule(version.group(1) if version else host.read("/sys/module/nvidia/version"), "Open Kernel" in banner)
+
+
+def fabric_manager(host: Host) -> FabricManager:
+    return FabricManager(bool(find_processes(host, "nv-fabricmanager")), _tool_version(host, "nv-fabricmanager"))
+
+
+def gpudirect(host: Host) -> GpuDirect:
+    module = kernel_module(host)
+    kernel = version_key(host.read("/proc/sys/kernel/osrelease") or "")
+    loaded = (name for name, paths in _PEER_MEMORY_MODULES.items() if any(map(host.exists, paths)))
+    return GpuDirect(
+        peer_memory_module=next(loaded, None),
+        has_dma_buf=module.is_open and kernel >= _DMA_BUF_KERNEL and version_key(module.version or "") >= _DMA_BUF_DRIVER,
+        is_operator_managed=bool(host.list_dir("/run/nvidia/driver")),
+    )
+
+
+def container_toolkit_version(host: Host) -> str | None:
+    return _tool_version(host, "nvidia-ctk")
+
+
+def has_device_links(host: Host) -> bool:
+    """Without these links, a systemd reload takes the GPUs away from running containers."""
+    return any("nvidia" in (host.read_link(f"/dev/char/{name}") or "") for name in host.list_dir("/dev/char"))
+
+
+def _tool_version(host: Host, tool: str) -> str | None:
+    result = host.run([tool, "--version"])
+    match = re.search(r"version\b\D*(\d+(\.\d+)+)", result.stdout, re.IGNORECASE)
+    return match.group(1) if match else None
