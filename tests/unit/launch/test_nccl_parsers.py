@@ -1,0 +1,129 @@
+import random
+
+import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers import nccl_log, nccl_tests
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
+from support.corpus import captures
+
+HEAD = """\
+# nThread 1 nGpus 1 minBytes 1024 maxBytes 2048 step: 2(factor) warmup iters: 1 iters: 2 validation: 1 graph: 0
+#  Rank  0 Group  0 Pid     11 on     left-1 device  0 [0x07] Card
+#  Rank  1 Group  0 Pid     12 on    right-1 device  0 [0x07] Card
+#       size         count      type   redop    root     time   algbw   busbw #wrong     time   algbw   busbw #wrong
+"""
+ROW = "        1024      256   float   sum    -1    10.00    1.00    2.00      0    10.00    1.00    3.00      0\n"
+FOOT = "# Out of bounds values : 0 OK\n# Avg bus bandwidth    : 2.5 \n"
+
+
+def said(host, gpu, message):
+    return f"{host}:11:12 [{gpu}] NCCL INFO {message}\n"
+
+
+def assert_log(log, expect):
+    assert log.version == expect["nccl_version"]
+    assert log.networks == expect["using_network"]
+    assert (log.net_channels, log.gdrdma_channels) == (expect["via_net_lines"], expect["via_net_lines_with_gdrdma"])
+
+
+@pytest.mark.parametrize(("path", "expect"), captures("nvidia", "nccl-tests/"))
+def test_nccl_tests_captures(path, expect):
+    output = nccl_tests.parse(path.read_text())
+    assert len(output.runs) == len(expect["runs"])
+    for run, wanted in zip(output.runs, expect["runs"], strict=True):
+        seen = {
+            **{name: getattr(run, name) for name in ("collective", "ranks", "hosts", "model", "complete")},
+            "rows": len(run.rows),
+            "validation": run.checks,
+            "avg_busbw": run.average_busbw_gbytes_s,
+            "out_of_bounds": run.out_of_bounds,
+        }
+        if run.failure:
+            seen["failure"] = run.failure
+        for row in run.rows[-1:]:
+            speeds = {"out_of_place_busbw": row.busbw_gbytes_s, "in_place_busbw": row.in_place_busbw_gbytes_s}
+            seen["last_row"] = {"size": row.bytes, **speeds}
+        assert seen == wanted
+        assert run.wrong_values == (0 if run.checks and run.complete else None)
+    assert output.version == expect.get("nccl_tests_version")
+    if "nccl_version" in expect:
+        assert_log(output.log, expect)
+
+
+@pytest.mark.parametrize(("path", "expect"), captures("nvidia", "nccl-debug/"))
+def test_nccl_log_captures(path, expect):
+    assert_log(nccl_tests.parse(path.read_text()).log, expect)
+
+
+@pytest.mark.parametrize(("path", "expect"), captures("other", "rccl-tests/"))
+def test_rccl_tests_captures(path, expect):
+    (run,) = nccl_tests.parse(path.read_text()).runs
+    seen = (run.ranks, len(run.rows), run.average_busbw_gbytes_s, run.out_of_bounds)
+    assert seen == (expect["ranks"], expect["rows"], expect["avg_busbw"], expect["out_of_bounds"])
+    assert run.complete and run.rows[0].in_place_busbw_gbytes_s is None
+
+
+@pytest.mark.parametrize(("path", "expect"), captures("nvidia", "nccl-tests/"))
+def test_cut_or_corrupt_captures_raise_nothing_but_parse_errors(path, expect):
+    text, chance = path.read_text(), random.Random(1)
+    for _ in range(10):
+        at = chance.randrange(len(text))
+        noise = "".join(chance.choices("0123456789 \n#:[]e+-\x00é", k=30))
+        for damaged in (text[:at], text[at:], text[:at] + noise + text[at + 30 :]):
+            try:
+                assert len(nccl_tests.parse(damaged).runs) <= len(expect["runs"])
+            except ParseError as error:
+                assert "nccl-tests" in str(error)
+
+
+def test_no_prefix_of_a_run_is_complete_or_has_an_invented_row():
+    text = HEAD + ROW + FOOT
+    for cut in range(20, text.index(": 2.5") + 2):
+        (run,) = nccl_tests.parse(text[:cut]).runs
+        assert not run.complete
+        assert [row.busbw_gbytes_s for row in run.rows] in ([], [2.0])
+
+
+@pytest.mark.parametrize("text", ["", "USAGE: all_reduce_perf\n\t[-t,--nthreads <num threads>]\n", "\x00" * 100])
+def test_other_text_is_refused(text):
+    with pytest.raises(ParseError):
+        nccl_tests.parse(text)
+
+
+def test_a_log_line_inside_a_row_is_taken_out():
+    at = ROW.index("-1") + 2
+    output = nccl_tests.parse(HEAD + ROW[:at] + said("left-1", 0, "Using network Socket") + ROW[at:] + FOOT)
+    assert output.runs[0].rows == [nccl_tests.Row(1024, 2.0, 3.0, 0)]
+    assert output.log.socket_hosts == ["left-1"]
+
+
+def test_wrong_values_count_even_without_the_closing_lines():
+    (run,) = nccl_tests.parse(HEAD + ROW.replace("3.00      0", "3.00  1e+06")).runs
+    assert (run.wrong_values, run.complete) == (1_000_000, False)
+
+
+def test_a_split_mask_shows_as_groups():
+    assert nccl_tests.parse(HEAD + ROW + FOOT).runs[0].groups == 1
+    assert nccl_tests.parse(HEAD.replace("1 Group  0", "1 Group  1") + ROW + FOOT).runs[0].groups == 2
+
+
+def test_interleaved_copies_of_a_build_without_mpi_never_look_like_one_run():
+    header, rank, _other, columns = HEAD.splitlines(keepends=True)
+    text = header * 2 + rank + rank.replace("left", "right") + columns * 2 + ROW * 2
+    runs = nccl_tests.parse(text + FOOT.replace("0 OK", "3 FAILED") + FOOT).runs
+    assert [run.ranks for run in runs] == [0, 1]
+    assert runs[1].wrong_values == 3
+
+
+def test_the_log_names_each_gpus_nic_and_the_hosts_without_gdrdma():
+    devices = "NET/IB : Using [0]mlx5_2:1/IB [1]mlx5_10:1/IB [RO]; OOB bond0:192.0.2.1<0>"
+    log = nccl_log.parse(
+        said("a", 0, devices)
+        + said("a", 0, "Channel 00/0 : 0[0] -> 8[0] [send] via NET/IB/1/GDRDMA")
+        + said("a", 1, "Channel 01/0 : 1[1] -> 8[0] [send] via NET/IB/1(0)/GDRDMA")
+        + said("b", 0, devices)
+        + said("b", 0, "Channel 00/0 : 0[0] -> 8[0] [receive] via NET/IB/0")
+        + "b:1:1 [0] misc/ibvwrap.cc:1 NCCL WARN Call to ibv_reg_mr failed\n" * 2
+    )
+    assert log.nics == {"a": {"0": ["mlx5_10"]}, "b": {"0": ["mlx5_2"]}}
+    assert (log.hosts_without_gdrdma, log.socket_hosts) == (["b"], [])
+    assert log.warnings == ["b: Call to ibv_reg_mr failed"]
