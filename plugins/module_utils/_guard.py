@@ -1,0 +1,114 @@
+"""Asks whether the node is free, just before a change or a load and during a test."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass, field
+from typing import Any, Iterator, Sequence
+
+from . import _busy, _lock
+from ._host import Host
+from ._module import host_of
+from ._probes import activity
+from ._settings.errors import BusyError, SettingError
+
+# Every load that the collection starts has this variable in its environment.
+OWN_LOAD_VARIABLE = "GPU_CLUSTER_READINESS_SESSION"
+
+
+def guard_argument_spec() -> dict[str, dict[str, Any]]:
+    """The options documented in the `_guard` fragment."""
+    lease = {
+        "run": {"type": "str", "required": True},
+        "owner": {"type": "str", "default": ""},
+        "process": {"type": "str", "default": ""},
+        "seconds": {"type": "int", "default": 1800},
+        "replaces": {"type": "str"},
+    }
+    return {
+        "ignore_busy": {"type": "bool", "default": False},
+        "resident_processes": {"type": "list", "elements": "str", "default": list(_busy.RESIDENT_PROCESSES)},
+        "slurm_job_id": {"type": "str"},
+        "lease": {"type": "dict", "options": lease},
+    }
+
+
+@dataclass
+class Guard:
+    host: Host
+    ignore_busy: bool = False
+    resident_processes: Sequence[str] = _busy.RESIDENT_PROCESSES
+    slurm_job_id: str | None = None
+    lease: _lock.Lease | None = None
+    replaces: str | None = None  # a run whose lease may be taken over
+    _own_pids: set[int] = field(default_factory=set)
+
+    @classmethod
+    def from_params(cls, host: Host, params: dict[str, Any]) -> Guard:
+        guard = cls(host, params["ignore_busy"], params["resident_processes"], params["slurm_job_id"])
+        lease = params["lease"]
+        if lease:
+            guard.lease = _lock.Lease(lease["run"], lease["owner"], lease["process"], lease["seconds"])
+            guard.replaces = lease["replaces"]
+        return guard
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[None]:
+        """Wraps a change. Raises BusyError if the node is not free, and SettingError if it cannot be locked."""
+        if not self.host.is_privileged:
+            raise SettingError("changing the node needs root; use become")
+        with _lock.exclusive(self.host):
+            _lock.claim(self.host, self.lease, self.replaces)
+            reason = self._usage(self._slurm("slurmd"))
+            if reason:
+                raise BusyError(reason)
+            yield
+
+    def before_load(self) -> str | None:
+        """Why no load may start now, or None. Takes or renews the run's lease."""
+        slurm = self._slurm("slurmd")
+        return self._claim() or self._usage(slurm) or _busy.in_service_reason(slurm, self.slurm_job_id)
+
+    def during_load(self) -> str | None:
+        """Why a test must stop and its result be discarded, or None. Renews the run's lease."""
+        # Only a node on which a job step has appeared asks Slurm, so that polling cannot flood its controller.
+        slurm = self._slurm("slurmstepd")
+        # The second look rules out a process of ours that ended between being listed and being examined.
+        return self._claim() or (self._usage(slurm, testing=True) and self._usage(slurm, testing=True))
+
+    def _claim(self) -> str | None:
+        if not self.host.is_privileged:  # Such a user can see a lease, but cannot leave one.
+            held = _lock.read(self.host)
+            return held.describe() if held and held.run != self.replaces else None
+        try:
+            with _lock.exclusive(self.host):
+                _lock.claim(self.host, self.lease, self.replaces)
+        except (BusyError, SettingError) as error:
+            return str(error)
+        return None
+
+    def _slurm(self, daemon: str) -> activity.Slurm | None:
+        if self.ignore_busy or not activity.pids_named(self.host, daemon):
+            return None
+        return activity.probe_slurm(self.host)
+
+    def _usage(self, slurm: activity.Slurm | None, testing: bool = False) -> str | None:
+        if self.ignore_busy:
+            return None
+        return _busy.allocation_reason(slurm, self.slurm_job_id) or self._processes(testing)
+
+    def _processes(self, testing: bool) -> str | None:
+        processes: list[tuple[int, str]] = []  # LEAD
+        foreign = [(pid, name) for pid, name in processes if not (testing and self._is_ours(pid))]
+        return _busy.process_reason(foreign, self.resident_processes)
+
+    def _is_ours(self, pid: int) -> bool:
+        environment = self.host.read_bytes(f"/proc/{pid}/environ")
+        # An exiting process has no environment left, and can take seconds to give back its memory.
+        if environment == b"" or f"\0{OWN_LOAD_VARIABLE}=".encode() in b"\0" + (environment or b""):
+            self._own_pids.add(pid)
+        return pid in self._own_pids
+
+
+def guard_of(module: Any) -> Guard:
+    return Guard.from_params(host_of(module), module.params)

@@ -1,0 +1,66 @@
+"""Who else is using the node: Slurm, and other runs of this collection."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from .. import _lock
+from .._host import Host
+
+# Slurm starts no job of others on a node with one of these in its state.
+_OUT_OF_SERVICE = {"DOWN", "DRAIN", "FAIL", "MAINT", "MAINTENANCE", "RESERVED"}
+
+
+@dataclass
+class SlurmJob:
+    id: str
+    user: str
+    name: str
+
+
+@dataclass
+class Slurm:
+    node_name: str | None = None
+    state: str | None = None  # such as IDLE+DRAIN
+    jobs: list[SlurmJob] = field(default_factory=list)
+    problem: str | None = None
+
+    @property
+    def takes_jobs(self) -> bool:
+        return not _OUT_OF_SERVICE.intersection(re.findall(r"[A-Z_]+", self.state or ""))
+
+
+@dataclass
+class Activity:
+    slurm: Slurm | None = None  # None where slurmd does not run
+    lease: _lock.Lease | None = None
+
+
+def probe(host: Host) -> Activity:
+    return Activity(probe_slurm(host) if pids_named(host, "slurmd") else None, _lock.read(host))
+
+
+def pids_named(host: Host, name: str) -> list[int]:
+    return [int(pid) for pid in host.list_dir("/proc") if pid.isdigit() and host.read(f"/proc/{pid}/comm") == name]
+
+
+def probe_slurm(host: Host) -> Slurm:
+    hostname = (host.read("/proc/sys/kernel/hostname") or "localhost").partition(".")[0]
+    # Slurm's name for a node need not be its host name.
+    aliases = host.run(["scontrol", "show", "aliases", hostname])
+    name = (aliases.stdout.split() if aliases.ok else []) or [hostname]
+    node, queue = host.run_all(
+        [
+            ["scontrol", "--oneliner", "show", "node", name[0]],
+            ["squeue", "--all", "--noheader", f"--nodelist={name[0]}", "--format=%A|%u|%j"],
+        ]
+    )
+    for result in (node, queue):
+        if not result.ok:
+            return Slurm(name[0], problem=result.reason)
+    state = re.search(r"(?:^|\s)State=(\S+)", node.stdout)
+    if state is None:
+        return Slurm(name[0], problem=f"`{node.command}` printed no state")
+    jobs = [SlurmJob(*match) for match in re.findall(r"^(\d+)\|([^|\n]*)\|(.*)$", queue.stdout, re.MULTILINE)]
+    return Slurm(name[0], state.group(1), jobs)

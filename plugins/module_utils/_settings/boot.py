@@ -1,0 +1,88 @@
+"""Repeating settings at boot: one unit that runs one shell script for each setting, in order.
+
+systemd is never told. It finds the unit when it next starts, and a reload would take the GPUs away from running
+containers.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from typing import Iterable, Mapping, Sequence
+
+from .._host import Host
+from .actions import Action, Command
+from .paths import BOOT_DIR, STATE_DIR, UNIT, UNIT_LINK
+from .record import remove_with_drafts
+
+HEADER = "# Written by gpu_cluster.readiness. Its playbook cluster_restore removes this file."
+DRIVER_WAIT_S = 300
+_DRIVER_POLL_S = 5
+
+# The units in After= load the drivers, or set the same values and must not have the last word.
+_UNIT_TEXT = f"""{HEADER}
+[Unit]
+Description=Repeat the settings made by gpu_cluster.readiness
+RequiresMountsFor={STATE_DIR}
+After=systemd-modules-load.service openibd.service nvidia-persistenced.service nvidia-fabricmanager.service
+After=tuned.service cpupower.service cpufrequtils.service
+Before=slurmd.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+TimeoutStartSec=20min
+ExecStart=/bin/sh -c 'failed=0; for step in {BOOT_DIR}/*.sh; do /bin/sh "$$step" || failed=1; done; exit $$failed'
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def step_path(order: int, name: str) -> str:
+    return f"{BOOT_DIR}/{order:02d}-{name}.sh"
+
+
+def step_files(host: Host, path: str, preamble: Sequence[str], groups: Iterable[Sequence[Action]]) -> dict[str, str]:
+    """A setting's script and the unit. A group of actions stops at its first failure, and the next group still runs."""
+    commands = [" &&\n  ".join(action.shell(host) for action in group) + " || failed=1" for group in groups if group]
+    if not commands:
+        return {}
+    lines = ["#!/bin/sh", HEADER, "export LC_ALL=C", *preamble, "failed=0", *commands, 'exit "$failed"']
+    return {path: "\n".join(lines) + "\n", UNIT: _UNIT_TEXT}
+
+
+def wait_for_driver(host: Host, argv: Sequence[str]) -> list[str]:
+    """Shell lines that wait until a command succeeds. The deadline counts from the first try."""
+    return [
+        f"deadline=$(($(date +%s) + {DRIVER_WAIT_S}))",
+        f"until {Command(argv).shell(host)} > /dev/null 2>&1; do",
+        '  [ "$(date +%s)" -lt "$deadline" ] || { echo "$0: the driver did not come up" >&2; exit 1; }',
+        f"  sleep {_DRIVER_POLL_S}",
+        "done",
+    ]
+
+
+def is_enabled(host: Host) -> bool:
+    return host.read_link(UNIT_LINK) == UNIT
+
+
+def install(host: Host, files: Mapping[str, str]) -> None:
+    for path, content in files.items():
+        if host.read(path) != content.strip():
+            host.make_dirs(posixpath.dirname(path))
+            host.write_file(path, content)
+    if UNIT in files and not is_enabled(host):
+        host.make_dirs(posixpath.dirname(UNIT_LINK))
+        host.remove(UNIT_LINK)
+        host.make_link(UNIT_LINK, UNIT)
+
+
+def uninstall(host: Host, paths: Iterable[str]) -> None:
+    """Remove a setting's files. The unit is shared, and goes with the last script."""
+    for path in paths:
+        if path != UNIT:
+            remove_with_drafts(host, path)
+    if not host.glob(f"{BOOT_DIR}/*.sh"):
+        host.remove(UNIT_LINK)
+        remove_with_drafts(host, UNIT)
+        host.remove_empty_dir(BOOT_DIR)

@@ -1,0 +1,120 @@
+"""The one way in which a setting is applied and undone.
+
+The order makes every interruption safe: the record is written before anything that it describes, and removed after.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, Mapping
+
+from .._guard import Guard
+from .._host import Host
+from . import boot, record
+from .errors import SettingError
+from .paths import RECORD, UNIT, UNIT_LINK
+from .plan import Plan, describe
+from .setting import Setting
+
+
+@dataclass
+class Outcome:
+    plan: Plan
+    files: dict[str, str] = field(default_factory=dict)  # what happens to each file that changes
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.plan.changes or self.files)
+
+    def as_result(self) -> dict[str, Any]:
+        changes = self.plan.changes
+        before = describe({target: self.plan.current.get(target, "") for target in changes})
+        after = [*describe(changes), *(f"{path}: {fate}" for path, fate in self.files.items())]
+        return {
+            "changed": self.changed,
+            "changes": self.plan.describe_changes(),
+            "files": list(self.files),
+            "diff": {"before": _text(before), "after": _text(after)},
+            "msg": self.plan.note,
+        }
+
+
+def apply(setting: Setting, guard: Guard, check_mode: bool, always_persist: bool = False) -> Outcome:
+    host = guard.host
+    is_recorded = setting.name in record.load(host).settings
+    plan = setting.survey(host)
+    if not plan.wanted or not (plan.changes or is_recorded or always_persist):
+        return Outcome(plan)
+    files = _files(setting, host, plan.wanted)
+    outcome = Outcome(plan, _files_to_write(host, files))
+    if not outcome.changed:
+        return outcome
+    refusal = setting.refusal(host)
+    if refusal:
+        raise SettingError(refusal)
+    if check_mode:
+        return outcome
+    with guard.changing():
+        record.remember(host, setting.name, {target: plan.current[target] for target in plan.wanted}, files)
+        boot.install(host, files)
+        try:
+            _set_and_read_back(setting, host, plan.changes)
+        except SettingError:
+            if not is_recorded:
+                boot.uninstall(host, files)  # What never worked is not tried again unattended.
+            raise
+    return outcome
+
+
+def restore(setting: Setting, guard: Guard, check_mode: bool) -> Outcome:
+    host = guard.host
+    entry = record.load(host).settings.get(setting.name)
+    if entry is None:
+        return Outcome(Plan(note="nothing is recorded"))
+    current = setting.survey(host).current
+    # A target that has gone took its value with it, and one that only our files set goes back with them.
+    original = {target: str(value) for target, value in entry.original.items() if target in current}
+    plan = Plan(current, original if setting.actions(host, original) else {})
+    removed = {path: "removed" for path in entry.files if path != UNIT and host.exists(path)}
+    outcome = Outcome(plan, {**removed, RECORD: f"{setting.name} removed"})
+    if check_mode:
+        return outcome
+    with guard.changing():
+        boot.uninstall(host, entry.files)
+        _set_and_read_back(setting, host, plan.changes)
+        record.forget(host, setting.name)
+    return outcome
+
+
+def _files(setting: Setting, host: Host, wanted: Mapping[str, str]) -> dict[str, str]:
+    # One group for each target, so that a GPU that is lost at boot does not cost the others their setting.
+    groups = [setting.actions(host, {target: value}) for target, value in wanted.items()]
+    step = boot.step_path(setting.boot_order, setting.name)
+    return {**boot.step_files(host, step, setting.boot_preamble(host), groups), **setting.files(host)}
+
+
+def _files_to_write(host: Host, files: Mapping[str, str]) -> dict[str, str]:
+    stale = [path for path, content in files.items() if host.read(path) != content.strip()]
+    if UNIT in files and not boot.is_enabled(host):
+        stale.append(UNIT_LINK)
+    return dict.fromkeys(stale, "written")
+
+
+def _set_and_read_back(setting: Setting, host: Host, values: dict[str, str]) -> None:
+    if not values:
+        return
+    for action in setting.actions(host, values):
+        action.run(host)
+    current = setting.survey(host).current
+    wrong = {
+        target: f"reads {current.get(target, 'nothing')} after it was set to {value}"
+        for target, value in Plan(current, values).changes.items()
+    }
+    if wrong:
+        raise SettingError(
+            f"the change had no effect: {'; '.join(describe(wrong))}. {setting.ineffective_hint}".strip()
+        )
+
+
+def _text(lines: list[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)

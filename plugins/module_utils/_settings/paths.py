@@ -1,0 +1,19 @@
+"""Where the collection keeps its own files on a node."""
+
+from __future__ import annotations
+
+STATE_DIR = "/var/lib/gpu_cluster_readiness"
+RECORD = f"{STATE_DIR}/record.json"
+BOOT_DIR = f"{STATE_DIR}/boot"
+
+RUN_DIR = "/run/gpu_cluster_readiness"
+LOCK = f"{RUN_DIR}/lock.json"
+
+UNIT_DIR = "/etc/systemd/system"
+UNIT_NAME = "gpu-cluster-readiness.service"
+UNIT = f"{UNIT_DIR}/{UNIT_NAME}"
+UNIT_LINK = f"{UNIT_DIR}/multi-user.target.wants/{UNIT_NAME}"
+
+
+def drop_in(unit: str) -> str:
+    return f"{UNIT_DIR}/{unit}.d/90-gpu-cluster-readiness.conf"

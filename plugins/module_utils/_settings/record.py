@@ -1,0 +1,128 @@
+"""The node's record of original values, and of the files that each setting added."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import posixpath
+from dataclasses import asdict, dataclass, field
+from typing import Any, Mapping
+
+from .._host import Host
+from .errors import SettingError
+from .paths import BOOT_DIR, RECORD, STATE_DIR
+
+VERSION = 1
+
+
+@dataclass
+class Entry:
+    original: dict[str, Any] = field(default_factory=dict)  # by target, as first found
+    files: dict[str, str] = field(default_factory=dict)  # the digest of each file's content, by path
+
+
+@dataclass
+class Record:
+    settings: dict[str, Entry] = field(default_factory=dict)
+    folders: list[str] = field(default_factory=list)  # those that were made for the files
+
+
+def digest(content: str) -> str:
+    return hashlib.sha256(content.strip().encode()).hexdigest()
+
+
+def load(host: Host) -> Record:
+    """The record, which is empty on a node that was never changed. Raises SettingError if it cannot be trusted."""
+    if not host.exists(RECORD):
+        if host.glob(f"{BOOT_DIR}/*.sh"):
+            raise _damaged(f"it is missing, although {BOOT_DIR} shows that settings were applied")
+        return Record()
+    text = host.read(RECORD)
+    if text is None:
+        raise SettingError(f"the record of original values, {RECORD}, cannot be read; that needs root")
+    try:
+        stored = json.loads(text)
+    except ValueError as error:
+        raise _damaged(f"it is not JSON: {error}") from error
+    return _decode(stored)
+
+
+def remember(host: Host, name: str, original: Mapping[str, Any], files: Mapping[str, str] | None = None) -> None:
+    """Store what a setting is about to replace, and the files (by path) that it is about to add.
+
+    Call this before the change. An original value that is already stored stays as it is.
+    """
+    record = load(host)
+    before = asdict(record)
+    entry = record.settings.setdefault(name, Entry())
+    entry.original = {**original, **entry.original}
+    for path, content in (files or {}).items():
+        entry.files[path] = digest(content)
+        record.folders = sorted({*record.folders, *_missing_folders(host, path)})
+    if asdict(record) != before:
+        _save(host, record)
+
+
+def forget(host: Host, name: str) -> None:
+    """Drop a setting that has been restored. The record goes with the last one."""
+    record = load(host)
+    if record.settings.pop(name, None) is None:
+        return
+    if record.settings:
+        _save(host, record)
+        return
+    for folder in reversed(record.folders):
+        host.remove_empty_dir(folder)
+    remove_with_drafts(host, RECORD)
+    host.remove_empty_dir(STATE_DIR)
+
+
+def remove_with_drafts(host: Host, path: str) -> None:
+    """Remove a file, and what a process left that was killed while writing it."""
+    folder, name = posixpath.split(path)
+    for leftover in [*host.glob(f"{folder}/.{name}.*.draft"), path]:
+        host.remove(leftover)
+
+
+def _missing_folders(host: Host, path: str) -> list[str]:
+    folder = posixpath.dirname(path)
+    return [] if host.exists(folder) else [*_missing_folders(host, folder), folder]
+
+
+def _save(host: Host, record: Record) -> None:
+    try:
+        host.make_dirs(STATE_DIR)
+        host.write_file(RECORD, json.dumps({"version": VERSION, **asdict(record)}, indent=1) + "\n", 0o600)
+    except OSError as error:
+        host.remove_empty_dir(STATE_DIR)
+        raise SettingError(f"cannot write the record of original values, {RECORD}: {error.strerror}") from error
+
+
+def _decode(stored: Any) -> Record:
+    version = stored.get("version") if isinstance(stored, dict) else None
+    if not isinstance(version, int):
+        raise _damaged("it has no version")
+    if version != VERSION:
+        raise SettingError(f"{RECORD} has version {version}, not {VERSION}; use the release that wrote it")
+    settings, folders = stored.get("settings"), stored.get("folders")
+    if not isinstance(settings, dict) or not isinstance(folders, list) or not _are_paths(folders):
+        raise _damaged("its settings or folders are missing")
+    return Record({name: _decode_entry(name, entry) for name, entry in settings.items()}, folders)
+
+
+def _decode_entry(name: str, stored: Any) -> Entry:
+    parts = [stored.get(key) for key in ("original", "files")] if isinstance(stored, dict) else [None]
+    if not all(isinstance(part, dict) for part in parts) or not _are_paths(list(stored["files"])):
+        raise _damaged(f"the entry for {name} is incomplete")
+    return Entry(stored["original"], stored["files"])
+
+
+def _are_paths(values: list[Any]) -> bool:
+    return all(isinstance(value, str) and value.startswith("/") for value in values)
+
+
+def _damaged(why: str) -> SettingError:
+    return SettingError(
+        f"the record of original values, {RECORD}, is damaged ({why}). Put back a good copy, or give up the "
+        f"originals: remove {STATE_DIR} and reboot"
+    )
