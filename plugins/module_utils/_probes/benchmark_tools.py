@@ -1,0 +1,139 @@
+"""Which benchmarks and launchers a node has. Asks each only for its version or help, so it starts no load."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from dataclasses import dataclass, field
+
+from .._host import Host
+from .._parsers.text import version_key
+from .._vendors.suites import SUITES
+
+OPEN_MPI = "open_mpi"
+MPICH = "mpich"
+
+_PERFTEST_FOLDERS = ("/opt/perftest*/bin", "/opt/perftest*", "/usr/local/perftest*/bin")
+_MPI_FOLDERS = (
+    "/opt/hpcx*/ompi/bin",
+    "/opt/amazon/openmpi*/bin",
+    "/opt/openmpi*/bin",
+    "/usr/local/mpi/bin",
+    "/usr/local/openmpi*/bin",
+    "/usr/mpi/gcc/openmpi*/bin",
+    "/usr/lib64/openmpi/bin",
+    "/opt/mpi/bin",
+    "/opt/mpich*/bin",
+    "/usr/local/mpich*/bin",
+    "/usr/lib64/mpich/bin",
+)
+_SLURM_FOLDERS = ("/opt/slurm*/bin", "/cm/shared/apps/slurm/current/bin", "/cm/local/apps/slurm/current/bin")
+_NCCL_LIBRARIES = (
+    "/usr/lib/*-linux-gnu",
+    "/usr/lib64",
+    "/usr/local/lib",
+    "/usr/local/cuda/lib64",
+    "/opt/nccl/build/lib",
+)
+_MPI_BANNERS = (
+    (OPEN_MPI, re.compile(r"\((?:Open MPI|OpenRTE)\) (\d\S*)")),
+    (MPICH, re.compile(r"HYDRA build details:\s+Version:\s+(\d\S*)")),
+)
+
+
+@dataclass
+class Perftest:
+    path: str
+    version: str | None = None
+    options: list[str] = field(default_factory=list)  # the `use_*` ones in its help, such as use_cuda_dmabuf
+
+
+@dataclass
+class Mpirun:
+    path: str
+    flavour: str | None = None  # OPEN_MPI, MPICH, or None for one that we cannot drive
+    version: str | None = None
+
+
+@dataclass
+class BenchmarkTools:
+    ib_write_bw: Perftest | None = None
+    collectives: dict[str, str] = field(default_factory=dict)  # a binary's name, then its path
+    mpirun: Mpirun | None = None
+    missing_ssh_tools: list[str] = field(default_factory=list)
+    srun: str | None = None
+    docker: str | None = None
+    nccl_version: str | None = None  # of the system's library; a framework may bring its own
+    nccl_conf: dict[str, str] = field(default_factory=dict)
+
+
+def probe(host: Host) -> BenchmarkTools:
+    found = _collective_binaries(host)
+    return BenchmarkTools(
+        ib_write_bw=_perftest(host),
+        collectives=found,
+        mpirun=find_mpirun(host, next(iter(found.values()), None)),
+        missing_ssh_tools=[tool for tool in ("sshd", "ssh", "ssh-keygen") if not host.which(tool)],
+        srun=find_srun(host),
+        docker=host.which("docker"),
+        nccl_version=_nccl_version(host),
+        nccl_conf=dict(re.findall(r"^([NR]CCL_\w+)=(.*?)\s*$", host.read("/etc/nccl.conf") or "", re.MULTILINE)),
+    )
+
+
+def find_srun(host: Host) -> str | None:
+    return host.which("srun", _SLURM_FOLDERS)
+
+
+def find_mpirun(host: Host, binary: str | None) -> Mpirun | None:
+    """The mpirun that belongs to `binary`. Under another MPI's, each rank would run alone."""
+    named = [f"{folder}/mpirun" for folder in host.tool_paths]
+    candidates = [*named, *_beside_linked_mpi(host, binary)]
+    path = next(filter(host.which, candidates), None) or host.which("mpirun", _MPI_FOLDERS)
+    if path is None:
+        return None
+    result = host.run([path, "--version"])
+    return identify_mpirun(path, result.stdout + result.stderr)
+
+
+def identify_mpirun(path: str, banner: str) -> Mpirun:
+    for flavour, pattern in _MPI_BANNERS:
+        match = pattern.search(banner)
+        if match:
+            return Mpirun(path, flavour, match.group(1))
+    return Mpirun(path)
+
+
+def _collective_binaries(host: Host) -> dict[str, str]:
+    paths = [(name, host.which(name, suite.folders)) for suite in SUITES.values() for name in suite.binaries.values()]
+    return {name: path for name, path in paths if path}
+
+
+def _beside_linked_mpi(host: Host, binary: str | None) -> list[str]:
+    if binary is None or not host.which("ldd"):
+        return []
+    library = re.search(
+        r"^\s*libmpi(?:ch)?\.so\S* => (/\S+)", host.run(["ldd", host.path(binary)]).stdout, re.MULTILINE
+    )
+    return [posixpath.normpath(f"{library.group(1)}/../../bin/mpirun")] if library else []
+
+
+def _perftest(host: Host) -> Perftest | None:
+    path = host.which("ib_write_bw", _PERFTEST_FOLDERS)
+    if path is None:
+        return None
+    # Both exit 1 in some releases, so only the text counts.
+    said_version, said_help = (
+        result.stdout + result.stderr for result in host.run_all([[path, "--version"], [path, "--help"]])
+    )
+    version = re.search(r"Version: (\d\S*)", said_version)
+    options = set(re.findall(r"--(use_\w+)", said_help))
+    return Perftest(path, version.group(1) if version else None, sorted(options))
+
+
+def _nccl_version(host: Host) -> str | None:
+    for folder in (*host.library_paths, *_NCCL_LIBRARIES):
+        versions = [path.rpartition(".so.")[2] for path in host.glob(f"{folder}/libnccl.so.2.*")]
+        if versions:
+            return max(versions, key=version_key)
+    return None

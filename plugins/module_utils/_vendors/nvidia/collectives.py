@@ -1,0 +1,68 @@
+"""nccl-tests."""
+
+from __future__ import annotations
+
+from ..._launch.suite import Suite, Wiring, Workload
+from ..._parsers import nccl_tests
+
+
+def _arguments(workload: Workload, devices_per_process: int) -> list[str]:
+    # Only flags that every release knows: on any other, the tool prints its usage and exits 0.
+    flags = {
+        "-b": workload.min_bytes,
+        "-e": workload.max_bytes,
+        "-f": 2,
+        "-g": devices_per_process,
+        "-n": workload.iterations,
+        "-w": workload.warmup_iterations,
+        "-c": workload.checks,
+    }
+    return [str(word) for flag in flags.items() for word in flag]
+
+
+def _run_environment(workload: Workload) -> dict[str, str]:
+    env = {"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,NET", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    return {**env, "NCCL_ALGO": workload.algorithm} if workload.algorithm else env
+
+
+def _network_environment(wiring: Wiring) -> dict[str, str]:
+    # Without the leading `=` NCCL takes names as prefixes: mlx5_1 would also select mlx5_10.
+    env = {}
+    if wiring.management_interface:
+        env["NCCL_SOCKET_IFNAME"] = f"={wiring.management_interface}"
+        env["GLOO_SOCKET_IFNAME"] = wiring.management_interface
+    if wiring.rails:
+        env["NCCL_IB_DISABLE"] = "0"
+        env["NCCL_IB_HCA"] = "=" + ",".join(wiring.rails)
+        env["UCX_NET_DEVICES"] = ",".join(wiring.rails)
+    if wiring.gid_index is not None:
+        env["NCCL_IB_GID_INDEX"] = str(wiring.gid_index)
+    return env
+
+
+NCCL_TESTS = Suite(
+    name="nccl-tests",
+    how_to_get="build https://github.com/NVIDIA/nccl-tests with `make MPI=1`",
+    binaries={
+        "all_reduce": "all_reduce_perf",
+        "all_gather": "all_gather_perf",
+        "reduce_scatter": "reduce_scatter_perf",
+        "all_to_all": "alltoall_perf",
+    },
+    folders=(
+        "/opt/nccl[-_]test*/build",
+        "/opt/nccl[-_]test*/bin",
+        "/opt/nccl[-_]test*",
+        "/usr/local/nccl[-_]test*/build",
+        "/usr/local/cuda/efa/test-cuda-*",
+        "/opt/oci-hpc/nccl-test*/build",
+    ),
+    library_folders=("/usr/local/cuda/lib64", "/opt/nccl/build/lib"),
+    arguments=_arguments,
+    parse=lambda text, _workload, _ranks: nccl_tests.parse(text),
+    run_environment=_run_environment,
+    network_environment=_network_environment,
+    env_file="nccl.env",
+    container_arguments=lambda _host: ["--gpus", "all"],
+    log_file_variable="NCCL_DEBUG_FILE",
+)
