@@ -1,0 +1,122 @@
+"""Facts about a node's Huawei Ascend NPUs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Sequence
+
+from ..._host import Host
+from ..._probes.pci import PciDevice, PciFacts
+from ..._problem import Problem, parse_result
+from ..._process import TIMED_OUT
+from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, Vendor
+from . import cann, hccl_host, npu_smi, npu_smi_details, ports
+from .cann import Cann
+from .npu_smi import Npu
+from .ports import NpuPort
+
+_VENDOR_ID = "19e5"
+_ACCELERATOR_CLASS = "1200"
+_TOOL_FOLDERS = (f"{cann.PREFIX}/driver/tools",)
+# An A3 calls itself plain Ascend910, so the generation comes from the PCI id.
+_GENERATIONS = {"d100": "310", "d500": "310P", "d801": "910A", "d802": "910B", "d803": "A3", "d806": "A5"}
+
+
+@dataclass
+class AscendFacts(GpuFacts):
+    devices: Sequence[Npu] = field(default_factory=list)
+    generation: str | None = None
+    topology: npu_smi_details.Topology | None = None
+    ports: list[NpuPort] = field(default_factory=list)
+    cann: Cann | None = None
+    hccl: hccl_host.HcclHost = field(default_factory=hccl_host.HcclHost)
+
+    @property
+    def is_for_training(self) -> bool:
+        """The 310 family has neither HCCS nor network ports."""
+        return not (self.generation or "").startswith("310")
+
+
+def _info(host: Host, *arguments: object) -> list[str]:
+    tool = "npu-smi" if host.which("npu-smi") else host.which("npu-smi", _TOOL_FOLDERS)
+    return [tool or "npu-smi", "info", *map(str, arguments)]
+
+
+def probe(host: Host, pci: PciFacts) -> AscendFacts:
+    device_id = next((device.device_id for device in pci.devices if _is_npu(device)), None)
+    facts = AscendFacts(
+        generation=_GENERATIONS.get(device_id or ""),
+        driver_version=cann.driver_version(host),
+        cann=cann.find(host),
+        hccl=hccl_host.probe(host),
+    )
+    report = parse_result(host.run(_info(host)), npu_smi.parse, DEVICES, facts.problems)
+    if report is None:
+        return facts
+    facts.devices, facts.driver_version = report.devices, facts.driver_version or report.version
+    for read in (_read_ids, _read_cards, _read_health, _read_fabric):
+        # After a hang, each further call would be one more unkillable process.
+        if not any(problem.kind == TIMED_OUT for problem in facts.problems):
+            read(host, facts)
+    return facts
+
+
+def _read_ids(host: Host, facts: AscendFacts) -> None:
+    listed = parse_result(host.run(_info(host, "-m")), npu_smi_details.parse_mapping, "logic_ids", facts.problems)
+    logic_ids = {(ids.card_id, ids.chip_id): ids.logic_id for ids in listed or []}
+    for chip in facts.devices:
+        chip.logic_id = logic_ids.get((chip.card_id, chip.chip_id))
+
+
+def _read_cards(host: Host, facts: AscendFacts) -> None:
+    cards = sorted({chip.card_id for chip in facts.devices})
+    results = host.run_all([_info(host, "-t", query, "-i", card) for card in cards for query in ("board", "ecc")])
+    for card, board_result, ecc_result in zip(cards, results[::2], results[1::2]):
+        board = parse_result(board_result, npu_smi_details.parse_board, f"board {card}", facts.problems)
+        errors = parse_result(ecc_result, npu_smi_details.parse_ecc, f"ecc {card}", facts.problems) or {}
+        for chip in (chip for chip in facts.devices if chip.card_id == card):
+            chip.memory_errors = errors.get(chip.chip_id)
+            if board:
+                chip.firmware_version, chip.serial = board.firmware_version, board.serial
+                chip.is_firmware_compatible = None if board.compatibility is None else board.compatibility == "OK"
+
+
+def _read_health(host: Host, facts: AscendFacts) -> None:
+    unwell = [chip for chip in facts.devices if chip.health != "OK"]
+    results = host.run_all([_info(host, "-t", "health", "-i", chip.card_id, "-c", chip.chip_id) for chip in unwell])
+    for chip, result in zip(unwell, results):
+        health = parse_result(result, npu_smi_details.parse_health, f"health {chip.name}", facts.problems)
+        if health:
+            chip.health_codes, chip.health_details = health.codes, health.details
+
+
+def _read_fabric(host: Host, facts: AscendFacts) -> None:
+    if facts.is_for_training:
+        result = host.run(_info(host, "-t", "topo"))
+        facts.topology = parse_result(result, npu_smi_details.parse_topology, "topology", facts.problems)
+        facts.ports = ports.probe(host, [chip.index for chip in facts.devices])
+        hangs = [problem for port in facts.ports for problem in port.problems if problem.kind == TIMED_OUT]
+        facts.problems += hangs[:1]
+
+
+def processes(host: Host) -> list[DeviceProcess]:
+    problems: list[Problem] = []
+    report = parse_result(host.run(_info(host)), npu_smi.parse, DEVICES, problems)
+    if report is None:
+        raise DeviceError(problems[0].reason)
+    found = [process for chip in report.devices for process in chip.processes]
+    if not found and not report.lists_processes:
+        raise DeviceError("npu-smi did not list the processes of every card")
+    return found
+
+
+def _is_npu(device: PciDevice) -> bool:
+    # Huawei's id is also on the bridges, network cards and management chips of its servers.
+    return device.vendor_id == _VENDOR_ID and device.class_id.startswith(_ACCELERATOR_CLASS)
+
+
+def _has_tool(host: Host) -> bool:
+    return host.which("npu-smi", _TOOL_FOLDERS) is not None
+
+
+ASCEND = Vendor("ascend", AscendFacts, _is_npu, _has_tool, probe, processes)

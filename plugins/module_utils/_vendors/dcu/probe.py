@@ -1,0 +1,115 @@
+"""Facts about a node's Hygon DCUs."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Sequence
+
+from ..._host import Host
+from ..._probes.pci import DEVICES as PCI_DEVICES
+from ..._probes.pci import PciDevice, PciFacts
+from ..._problem import Problem, parse_result
+from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, Vendor
+from . import access, rocm_smi, smi_details
+from .rocm_smi import Dcu
+
+DTK = "/opt/dtk"
+
+_VENDOR_ID = "1d94"
+_TOOL_FOLDERS = ("/opt/hyhal/bin", f"{DTK}/bin")
+_KFD_PROCESSES = "/sys/class/kfd/kfd/proc"
+_QUERY = "--showid --showproductname --showbus --showserial --showuniqueid --showtemp --showmeminfo vram --json"
+
+
+@dataclass
+class DcuFacts(GpuFacts):
+    devices: Sequence[Dcu] = field(default_factory=list)
+    topology: smi_details.Topology | None = None
+    dtk_version: str | None = None
+    setup_script: str | None = None
+    device_files: list[access.DeviceFile] = field(default_factory=list)
+
+
+def smi_command(host: Host, *arguments: str) -> list[str]:
+    """Older toolkits have only their own `rocm-smi`, which takes the same options."""
+    for tool in ("hy-smi", "rocm-smi"):
+        found = host.which(tool, _TOOL_FOLDERS)
+        if found:
+            return [tool if host.which(tool) else found, *arguments]
+    return ["hy-smi", *arguments]
+
+
+def read_summary(host: Host) -> list[Dcu]:
+    """The cards as they are now. Raises DeviceError."""
+    problems: list[Problem] = []
+    report = parse_result(host.run(smi_command(host)), rocm_smi.parse, DEVICES, problems)
+    if report is None:
+        raise DeviceError(problems[0].reason)
+    return report.devices
+
+
+def probe(host: Host, pci: PciFacts) -> DcuFacts:
+    facts = DcuFacts(
+        driver_version=host.read("/sys/module/hycu/version") or host.read("/sys/module/hydcu/version"),
+        dtk_version=_dtk_version(host),
+        setup_script=f"{DTK}/env.sh" if host.exists(f"{DTK}/env.sh") else None,
+        device_files=access.probe(host, [device.address for device in pci.devices if _is_dcu(device)]),
+    )
+    report = parse_result(host.run(smi_command(host, *_QUERY.split())), rocm_smi.parse, DEVICES, facts.problems)
+    if report is None:
+        return facts  # above all after a hang, when each further call would be one more unkillable process
+    facts.devices = report.devices
+    queries = ((), ("--showtopo",), ("--healthcheck",))
+    table, topology, health = host.run_all([smi_command(host, *query) for query in queries])
+    facts.topology = parse_result(topology, smi_details.parse_topology, "topology", facts.problems)
+    states = parse_result(health, smi_details.parse_health, "health", facts.problems) or {}
+    summary = parse_result(table, rocm_smi.parse, "summary", facts.problems)
+    rows = {row.index: row for row in summary.devices} if summary else {}
+    facts.devices[0].processes = _processes(host)  # the driver lists them for the node, not by card
+    for card in facts.devices:
+        row = rows.get(card.index, card)
+        card.performance_level, card.mode = row.performance_level, row.mode
+        card.power_draw_w, card.power_limit_w = row.power_draw_w, row.power_limit_w
+        card.health = states.get(card.index)
+        _read_errors(host, card)
+    return facts
+
+
+def _dtk_version(host: Host) -> str | None:
+    texts = (host.read(f"{DTK}/.dtk_version") or "", host.resolve(DTK))
+    match = re.search(r"dtk-(\d[\w.-]*)", " ".join(texts), re.IGNORECASE)
+    return match.group(1) if match else None
+
+
+def _read_errors(host: Host, card: Dcu) -> None:
+    text = "\n".join(host.read(path) or "" for path in host.glob(f"{PCI_DEVICES}/{card.pci_address}/ras/*_err_count"))
+    corrected, uncorrected = (re.findall(rf"^{kind}: (\d+)", text, re.MULTILINE) for kind in ("ce", "ue"))
+    if corrected and uncorrected:
+        card.corrected_errors, card.uncorrected_errors = sum(map(int, corrected)), sum(map(int, uncorrected))
+
+
+def _processes(host: Host) -> list[DeviceProcess]:
+    """Monitors open the driver too, but only a process that computes has queues."""
+    pids = [pid for pid in host.list_dir(_KFD_PROCESSES) if pid.isdigit()]
+    folders = {pid: f"{_KFD_PROCESSES}/{pid}/queues" for pid in pids}
+    working = [pid for pid, folder in folders.items() if host.list_dir(folder) or not host.is_dir(folder)]
+    return [DeviceProcess(int(pid), host.read(f"/proc/{pid}/comm") or "") for pid in working]
+
+
+def processes(host: Host) -> list[DeviceProcess]:
+    if not host.is_dir(_KFD_PROCESSES):
+        raise DeviceError(f"{_KFD_PROCESSES} is missing, so the driver is not loaded")
+    return _processes(host)
+
+
+def _is_dcu(device: PciDevice) -> bool:
+    # Hygon's processors carry the same vendor id.
+    return device.vendor_id == _VENDOR_ID and (device.device_id or "").startswith(("5", "6"))
+
+
+def _has_tool(host: Host) -> bool:
+    return host.which("hy-smi", _TOOL_FOLDERS) is not None
+
+
+DCU = Vendor("dcu", DcuFacts, _is_dcu, _has_tool, probe, processes)

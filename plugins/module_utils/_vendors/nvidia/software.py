@@ -1,0 +1,102 @@
+"""The CUDA software on the host: toolkits, cuDNN, NCCL and its network plugins. Nothing is loaded or run."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from dataclasses import dataclass, field
+
+from ..._host import Host
+
+DEFAULT_TOOLKIT = "/usr/local/cuda"
+
+_TOOLKITS = ("/usr/local/cuda*", "/opt/cuda*")
+_SYSTEM_LIBRARIES = ("/usr/local/lib", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib", f"{DEFAULT_TOOLKIT}/lib64")
+_TOOLKIT_VERSION = re.compile(r'(?:"cuda"\s*:\s*\{[^}]*?"version"\s*:\s*"|CUDA Version )(\d+(?:\.\d+)+)')
+_NCCL_BANNER = re.compile(rb"NCCL version (\d+\.\d+\.\d+)[\w.-]*\+cuda(\d+\.\d+)")
+# A plugin exports one such symbol for each interface it offers, and NCCL holds the names of those it looks for.
+_PLUGIN_INTERFACE = re.compile(rb"ncclNetPlugin_v(\d{1,3})\0")
+
+
+@dataclass
+class Toolkit:
+    path: str
+    version: str | None
+    is_default: bool
+    has_forward_compatibility: bool  # the cuda-compat package, which lets an older driver run it
+
+
+@dataclass
+class Library:
+    path: str
+    version: str | None = None
+    cuda_version: str | None = None  # what it was built for
+    plugin_interfaces: list[int] = field(default_factory=list)
+
+
+@dataclass
+class CudaSoftware:
+    toolkits: list[Toolkit] = field(default_factory=list)
+    cudnn: Library | None = None
+    nccl: Library | None = None
+    network_plugins: list[Library] = field(default_factory=list)
+
+
+def probe(host: Host) -> CudaSoftware:
+    folders = _library_folders(host)
+    plugins = [_plugin(host, path) for path in _find(host, folders, "libnccl-net*.so")]
+    cudnn = next(iter(_find(host, folders, "libcudnn.so.*")), None)
+    nccl = next(iter(_find(host, folders, "libnccl.so.*")), None)
+    return CudaSoftware(_toolkits(host), _cudnn(host, cudnn) if cudnn else None, _nccl(host, nccl) if nccl else None, plugins)
+
+
+def _toolkits(host: Host) -> list[Toolkit]:
+    toolkits = []
+    for path in sorted({host.resolve(path) for pattern in _TOOLKITS for path in host.glob(pattern)}):
+        text = host.read(f"{path}/version.json") or host.read(f"{path}/version.txt")
+        if text is None and not host.exists(f"{path}/bin/nvcc"):
+            continue
+        version = _TOOLKIT_VERSION.search(text or "") or re.search(r"cuda-(\d+\.\d+)", path)
+        is_default = path == host.resolve(DEFAULT_TOOLKIT)
+        has_compat = bool(host.glob(f"{path}/compat/libcuda.so*"))
+        toolkits.append(Toolkit(path, version.group(1) if version else None, is_default, has_compat))
+    return toolkits
+
+
+def _library_folders(host: Host) -> list[str]:
+    """In about the order of the dynamic loader."""
+    configured = "\n".join(host.read(path) or "" for path in host.glob("/etc/ld.so.conf.d/*.conf"))
+    listed = re.findall(r"^\s*(/\S+)", configured, re.MULTILINE)
+    return [*host.library_paths, *listed, *_SYSTEM_LIBRARIES]
+
+
+def _find(host: Host, folders: list[str], pattern: str) -> list[str]:
+    return list(dict.fromkeys(host.resolve(path) for folder in folders for path in host.glob(f"{folder}/{pattern}")))
+
+
+def _version_in_name(path: str) -> str | None:
+    return posixpath.basename(path).partition(".so.")[2] or None
+
+
+def _interfaces(binary: bytes) -> list[int]:
+    return sorted(set(map(int, _PLUGIN_INTERFACE.findall(binary))))
+
+
+def _plugin(host: Host, path: str) -> Library:
+    return Library(path, _version_in_name(path), plugin_interfaces=_interfaces(host.read_bytes(path) or b""))
+
+
+def _nccl(host: Host, path: str) -> Library:
+    binary = host.read_bytes(path) or b""  # the strings come well before the hundreds of megabytes of GPU code
+    banner = _NCCL_BANNER.search(binary)
+    version, cuda = (banner.group(1).decode(), banner.group(2).decode()) if banner else (_version_in_name(path), None)
+    return Library(path, version, cuda, _interfaces(binary))
+
+
+def _cudnn(host: Host, path: str) -> Library:
+    version = _version_in_name(path)
+    major = (version or "").partition(".")[0]
+    # The library does not say which CUDA it is for, but its folder or its package's name does.
+    hints = [path, *host.glob(f"/usr/share/doc/libcudnn{major}-*"), *host.glob(f"/usr/share/licenses/libcudnn{major}-*")]
+    cuda = re.search(r"cuda-?(\d\d)\b", " ".join(hints))
+    return Library(path, version, cuda.group(1) if cuda else None)
