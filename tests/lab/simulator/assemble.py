@@ -1,0 +1,180 @@
+"""The parts from which profiles put a server together."""
+
+from . import addresses
+from .machine import (
+    ACS_REDIRECT,
+    BRIDGE,
+    DOWNSTREAM_PORT,
+    ROOT_PORT,
+    UPSTREAM_PORT,
+    Hca,
+    Interface,
+    Module,
+    PciDevice,
+    Process,
+    Unit,
+)
+
+INTEL, BROADCOM, MELLANOX = 0x8086, 0x1000, 0x15B3
+# PCI device, HCA type, board, firmware
+CONNECTX5 = (0x1017, "MT4119", "MT_0000000080", "16.35.3006")
+CONNECTX6 = (0x101B, "MT4123", "MT_0000000223", "20.39.1002")
+CONNECTX6_VF = (0x101C, "MT4124", "MT_0000000223", "20.39.1002")
+CONNECTX7 = (0x1021, "MT4129", "MT_0000000838", "28.41.1000")
+_BASE_TOOLS = ("ip", "systemctl", "modprobe", "modinfo", "dmesg", "df", "ufw", "iptables")
+
+
+def _take_bus(machine):
+    machine.next_bus += 1
+    return f"0000:{machine.next_bus - 1:02x}"
+
+
+def add_device(machine, parent, vendor, device, pci_class, **fields):
+    """Plug a function into the port `parent`. With None, it sits on the root bus, as in a guest."""
+    if parent is None:
+        slot = sum(len(other.path) == 2 for other in machine.pci) + 1
+        path, inherited = ["pci0000:00", f"0000:00:{slot:02x}.0"], {"numa_node": -1}
+    else:
+        siblings = [other for other in machine.pci if other.path[:-1] == parent.path]
+        bus = siblings[0].address[:7] if siblings else _take_bus(machine)
+        place = f"{len(siblings):02x}.0" if parent.port_type == UPSTREAM_PORT else f"00.{len(siblings)}"
+        path = [*parent.path, f"{bus}:{place}"]
+        inherited = {"numa_node": parent.numa_node, "generation": parent.generation, "width": parent.width}
+    function = PciDevice(path=path, vendor=vendor, device=device, pci_class=pci_class, **{**inherited, **fields})
+    machine.pci.append(function)
+    return function
+
+
+def add_root_port(machine, numa_node, generation, width=16, acs=0):
+    """A root port on a host bridge of its own."""
+    bus = _take_bus(machine)
+    port = PciDevice(path=[f"pci{bus}", f"{bus}:01.0"], vendor=INTEL, device=0x352A, pci_class=BRIDGE)
+    vars(port).update(port_type=ROOT_PORT, driver="pcieport", numa_node=numa_node)
+    vars(port).update(generation=generation, width=width, acs=acs)
+    machine.pci.append(port)
+    return port
+
+
+def add_switch(machine, port):
+    """Returns the switch's upstream port, to which `add_slot` adds downstream ports."""
+    return add_device(machine, port, BROADCOM, 0xC030, BRIDGE, port_type=UPSTREAM_PORT, driver="pcieport")
+
+
+def add_slot(machine, switch):
+    return add_device(machine, switch, BROADCOM, 0xC030, BRIDGE, port_type=DOWNSTREAM_PORT, driver="pcieport", acs=0)
+
+
+def add_hca(machine, port, name, card, gbits_s, link_layer="InfiniBand", subnet=None, netdev=True, **fields):
+    """An HCA and its netdev, which has an address if `subnet` (a number of the address plan) is given."""
+    device_id, hca_type, board_id, firmware = card
+    is_infiniband = link_layer == "InfiniBand"
+    function = add_device(machine, port, MELLANOX, device_id, 0x020700 if is_infiniband else 0x020000)
+    function.driver = "mlx5_core"
+    bus, slot = int(function.address[5:7], 16), int(function.address[8:10], 16)
+    netdev_name = (f"ibp{bus}s{slot}" if is_infiniband else f"enp{bus}s{slot}np0") if netdev else None
+    if netdev:
+        interface = Interface(name=netdev_name, device=function.address, is_infiniband=is_infiniband)
+        interface.addresses = [] if subnet is None else [addresses.host(subnet, machine.number)]
+        interface.up = subnet is not None
+        interface.mtu, interface.mbits_s = 2044 if is_infiniband else 4200, gbits_s * 1000
+        machine.interfaces.append(interface)
+    hca = Hca(name=name, address=function.address, gbits_s=gbits_s, link_layer=link_layer, netdev=netdev_name)
+    vars(hca).update(hca_type=hca_type, board_id=board_id, firmware=firmware, network="side")
+    vars(hca).update(fields)
+    machine.hcas.append(hca)
+    return hca
+
+
+def add_rail(machine, port, name, card, gbits_s, link_layer="InfiniBand"):
+    """InfiniBand rails have no IPoIB address. Each RoCE rail has a subnet, and reaches only the same rail of a peer."""
+    subnet = None if link_layer == "InfiniBand" else addresses.FIRST_RAIL + len(machine.rails)
+    network = "compute" if subnet is None else f"rail{subnet}"
+    return add_hca(machine, port, name, card, gbits_s, link_layer, subnet, network=network, is_rail=True)
+
+
+def add_management(machine, name="eno1"):
+    """A plain Ethernet port. On bare metal ACS is on above it, where it hurts nobody."""
+    if machine.guest:
+        function = add_device(machine, None, 0x1AF4, 0x1041, 0x020000, driver="virtio-pci")
+    else:
+        port = add_root_port(machine, 0, 3, width=8, acs=ACS_REDIRECT)
+        function = add_device(machine, port, INTEL, 0x158B, 0x020000, driver="i40e")
+    _manage_through(machine, Interface(name=name, device=function.address))
+
+
+def add_management_bond(machine):
+    """bond0 over both ports of a ConnectX-5, of which only the first has an RDMA device."""
+    port = add_root_port(machine, 0, 3, width=8, acs=ACS_REDIRECT)
+    hca = add_hca(machine, port, "mlx5_bond_0", CONNECTX5, 25, "Ethernet", netdev=False, network="management", lanes=1)
+    second = add_device(machine, port, MELLANOX, CONNECTX5[0], 0x020000, driver="mlx5_core")
+    members = {"ens1f0np0": hca.address, "ens1f1np1": second.address}
+    machine.interfaces += [Interface(name=name, device=address) for name, address in members.items()]
+    _manage_through(machine, Interface(name="bond0", members=list(members), mbits_s=50000))
+    hca.netdev = "bond0"
+
+
+def _manage_through(machine, interface):
+    interface.addresses = [addresses.host(addresses.MANAGEMENT, machine.number)]
+    machine.interfaces.append(interface)
+    machine.management = interface.name
+
+
+def add_tool(machine, name, module, folder="/usr/bin"):
+    machine.tools[f"{folder}/{name}"] = module
+
+
+def add_answer(machine, command, output):
+    """A tool that prints `output` for exactly this command line."""
+    add_tool(machine, command.split()[0], "tools.canned")
+    machine.answers[command] = output
+
+
+def add_daemon(machine, unit, process, **fields):
+    pid = 1000 + 37 * len(machine.processes)
+    machine.processes.append(Process(pid=pid, name=process, **fields))
+    machine.units[f"{unit}.service"] = Unit(pid=pid)
+
+
+def remove_daemon(machine, unit):
+    stopped = machine.units.pop(f"{unit}.service", None)
+    machine.processes = [process for process in machine.processes if not stopped or process.pid != stopped.pid]
+
+
+def add_linux(machine):
+    """The operating system, as delivered or as the site tuned it. Every machine gets this before its profile."""
+    machine.disks = {"/": 31, "/raid": 4}
+    machine.memory_errors = {"ce_count": 0, "ue_count": 0}
+    machine.interfaces.append(Interface(name="lo", addresses=["127.0.0.1/8"], mtu=65536))
+    machine.processes.append(Process(pid=1, name="systemd", parent=0))
+    add_daemon(machine, "ssh", "sshd")
+    machine.units["ufw.service"] = Unit()
+    for name in _BASE_TOOLS:
+        add_tool(machine, name, f"tools.{name}")
+    add_tool(machine, "iptables-save", "tools.iptables")
+    machine.files["/etc/security/limits.conf"] = "# <domain> <type> <item> <value>\n\n# End of file\n"
+    if machine.tuned:
+        machine.governor, machine.firewall_on = "performance", False
+        machine.files["/etc/security/limits.d/50-site.conf"] = "".join(
+            f"{domain} {kind} memlock unlimited\n" for domain in ("*", "root") for kind in ("soft", "hard")
+        )
+
+
+def add_rdma_stack(machine, ofed=None):
+    """The RDMA drivers: NVIDIA's, of release `ofed`, or else the distribution's own."""
+    machine.modules["ib_core"] = Module()
+    machine.modules["mlx5_core"] = Module(version=ofed and ofed.rpartition(".")[0])
+    for name in ("ib_uverbs", "ib_umad", "mlx5_ib"):
+        machine.modules[name] = Module(needs=["ib_core"])
+    machine.files["/usr/lib/x86_64-linux-gnu/libibverbs.so.1"] = ""
+    if ofed:
+        add_answer(machine, "ofed_info -s", f"MLNX_OFED_LINUX-{ofed}:")
+
+
+def add_docker(machine):
+    add_tool(machine, "docker", "tools.docker")
+    add_daemon(machine, "docker", "dockerd")
+    machine.interfaces.append(Interface(name="docker0", addresses=[addresses.DOCKER_BRIDGE], up=False))
+
+
+def add_slurmd(machine):
+    add_daemon(machine, "slurmd", "slurmd", memlock_bytes=None)

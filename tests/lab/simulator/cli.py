@@ -1,0 +1,40 @@
+"""The command line of simcluster."""
+
+import argparse
+
+from . import SimulationError, build, registry
+
+
+def _catalogue():
+    registry.discover()
+    lines = []
+    for title, table in (("profiles", registry.PROFILES), ("faults", registry.FAULTS)):
+        lines += ["", f"{title}:", *(f"  {name:<25}{function.__doc__}" for name, function in table.items())]
+    return "\n".join(lines[1:])
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description="Write a simulated GPU cluster: DIR/inventory and the roots DIR/nodes/node001, ...",
+        epilog=_catalogue(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("directory", metavar="DIR", help="new, empty, or an earlier cluster, which is replaced")
+    parser.add_argument("--nodes", type=int, required=True, metavar="N")
+    parser.add_argument(
+        "--profile", action="append", metavar="NAME", help="default h100; several are dealt to the nodes in turn"
+    )
+    parser.add_argument("--tuned", action="store_true", help="already configured by the site, instead of as delivered")
+    parser.add_argument(
+        "--fault",
+        action="append",
+        default=[],
+        metavar="NODE:FAULT[:DEVICE]",
+        help="NODE is node003, 3 or all; DEVICE is a GPU index or an HCA name, by default the first GPU or rail",
+    )
+    args = parser.parse_args()
+    try:
+        cluster = build(args.directory, args.nodes, args.profile or "h100", args.tuned, args.fault)
+    except (SimulationError, OSError) as error:
+        parser.exit(2, f"{parser.prog}: {error}\n")
+    print(cluster.inventory)

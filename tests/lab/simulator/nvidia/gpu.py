@@ -1,0 +1,141 @@
+"""NVIDIA's GPUs and driver."""
+
+from ..machine import Accelerator, Driver, Module
+
+VENDOR = 0x10DE
+HARDWARE_SLOWDOWNS = ("hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown")
+FABRIC_MANAGER = "nvidia-fabricmanager.service"
+_LIBRARIES = "/usr/lib/x86_64-linux-gnu"
+# The newest CUDA that each driver branch supports.
+_CUDA = {470: "11.4", 525: "12.0", 535: "12.2", 550: "12.4", 560: "12.6", 570: "12.8", 580: "13.0", 595: "13.2"}
+
+
+class Gpu(Accelerator):
+    architecture: str
+    device_id: int
+    uuid: str
+    serial: str
+    vbios: str
+    memory_mhz: int
+    max_mhz: int
+    default_mhz: int
+    default_power_w: int
+    nvlinks: list[float]  # GB/s of each link; 0: inactive
+    application_mhz: int | None = None  # None: the default
+    locked_mhz: list[int]
+    persistence: bool = False
+    power_limit_w: int | None = None  # None: the default
+    temperature_c: int = 33
+    slowdowns: list[str]
+    slowdown_us: int = 0  # time spent too hot
+    overheats: bool = False
+    ecc: bool = True
+    ecc_corrected: int = 0
+    ecc_uncorrected: int = 0
+    ecc_corrected_per_load: int = 0
+    sram_threshold_exceeded: bool = False
+    remapped_rows: int = 0
+    remap_pending: bool = False
+    remap_failed: bool = False
+    recovery_action: str = "None"
+    mig: bool = False
+    compute_mode: str = "Default"
+    peer_access: bool = True
+    fails_diagnostic: bool = False
+
+    @property
+    def bus_id(self):
+        return f"0000{self.address.upper()}"
+
+    @property
+    def supported_mhz(self):
+        return sorted({self.default_mhz, *range(self.max_mhz, 344, -75)}, reverse=True)
+
+    @property
+    def clock_mhz(self):
+        clock = self.locked_mhz[1] if self.locked_mhz else self.application_mhz or self.default_mhz
+        return clock // 4 if set(self.slowdowns) & set(HARDWARE_SLOWDOWNS) else clock
+
+    def link_gbytes_s(self):
+        return min(self.interconnect_gbytes_s, sum(self.nvlinks)) if self.peer_access else 0
+
+    def compute_share(self):
+        power = (self.power_limit_w or self.default_power_w) / self.default_power_w
+        # Under a dense load the power limit, not the clock setting, decides: low clocks cost only a little.
+        return self.speed * (self.clock_mhz / self.max_mhz) ** 0.5 * power**0.5 * (0.6 if self.overheats else 1)
+
+    def problem(self):
+        if self.mig or self.compute_mode == "Prohibited":
+            return "CUDA-capable device(s) is/are busy or unavailable"
+        return "uncorrectable ECC error encountered" if self.ecc_uncorrected else super().problem()
+
+    def wears(self):
+        return bool(self.ecc_corrected_per_load or self.overheats)
+
+    def wear(self):
+        self.ecc_corrected += self.ecc_corrected_per_load
+        self.slowdown_us += 9000000 * self.overheats
+
+
+class NvidiaDriver(Driver):
+    version: str
+    is_open: bool = False
+    loaded: bool = True
+    library_version: str | None = None  # None: the same as the module's
+    fabric_manager: str | None = None  # its version; None: the hardware needs none
+    peermem_error: str | None = None
+    toolkit: str
+    nccl: str
+    cudnn: str
+
+    @property
+    def branch(self):
+        return int(self.version.partition(".")[0])
+
+    @property
+    def cuda(self):
+        return _CUDA[max(branch for branch in _CUDA if branch <= self.branch)]
+
+    def fabric_is_up(self, machine):
+        return FABRIC_MANAGER in machine.units and machine.units[FABRIC_MANAGER].active
+
+    def problem(self, machine):
+        if not self.loaded or not machine.accelerators:
+            return "no CUDA-capable device is detected"
+        if self.library_version:
+            return "system has unsupported display driver / cuda driver combination"
+        if int(self.toolkit.partition(".")[0]) > int(self.cuda.partition(".")[0]):
+            return "CUDA driver version is insufficient for CUDA runtime version"
+        return "system not yet initialized" if self.fabric_manager and not self.fabric_is_up(machine) else None
+
+    def direct_rdma(self, node):
+        kernel = [int(part) for part in node.machine.kernel.split(".")[:2]]
+        routes = {"peermem": node.exists("/sys/module/nvidia_peermem"), "dmabuf": self.is_open and kernel >= [5, 12]}
+        return [route for route, works in routes.items() if works]
+
+    def install(self, machine):
+        terms = "Dual MIT/GPL" if self.is_open else "NVIDIA"
+        machine.modules["nvidia"] = Module(version=self.version, loaded=self.loaded, license=terms)
+        machine.modules["nvidia_uvm"] = Module(version=self.version, loaded=self.loaded, needs=["nvidia"])
+        machine.modules["nvidia_peermem"] = Module(
+            version=self.version,
+            loaded=machine.tuned and self.loaded and not self.peermem_error,
+            needs=["nvidia", "ib_core"],
+            load_error=self.peermem_error,
+        )
+        if self.loaded:
+            kind = "Open Kernel Module for x86_64" if self.is_open else "x86_64 Kernel Module"
+            built = "Release Build  (builder@build.example)  " if self.is_open else "Wed Oct 29 23:15:11 UTC 2025"
+            machine.files["/proc/driver/nvidia/version"] = (
+                f"NVRM version: NVIDIA UNIX {kind}  {self.version}  {built}\nGCC version:  gcc version 11.4.0\n"
+            )
+        if self.fabric_manager:
+            machine.tools["/usr/bin/nv-fabricmanager"] = "tools.canned"
+            for flag in ("--version", "-v"):
+                machine.answers[f"nv-fabricmanager {flag}"] = f"Fabric Manager version is : {self.fabric_manager}"
+        toolkit = f"/usr/local/cuda-{self.toolkit.rpartition('.')[0]}"
+        machine.files[f"{toolkit}/version.json"] = f'{{"cuda": {{"name": "CUDA SDK", "version": "{self.toolkit}"}}}}\n'
+        machine.links["/usr/local/cuda"] = toolkit
+        for name, version in (("libnccl", self.nccl), ("libcudnn", self.cudnn)):
+            machine.files[f"{_LIBRARIES}/{name}.so.{version}"] = ""
+            machine.links[f"{_LIBRARIES}/{name}.so.{version.partition('.')[0]}"] = f"{_LIBRARIES}/{name}.so.{version}"

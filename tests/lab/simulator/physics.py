@@ -1,0 +1,70 @@
+"""What the simulated hardware carries, and what load does to it."""
+
+ACS_OFFSET = 0x148
+_ACS_REDIRECTING = 0x2C
+_HARDWARE_COUNTERS = ("local_ack_timeout_err", "packet_seq_err", "out_of_sequence", "rx_icrc_encapsulated")
+_WIRE_EFFICIENCY = 0.98
+
+
+def port_path(machine, hca):
+    return f"{machine.device(hca.address).sysfs}/infiniband/{hca.name}/ports/1"
+
+
+def counter_path(machine, hca, name):
+    return f"{port_path(machine, hca)}/{'hw_counters' if name in _HARDWARE_COUNTERS else 'counters'}/{name}"
+
+
+def port_gbits_s(machine, hca):
+    """What an HCA can move one way between the wire and host memory."""
+    return min(hca.gbits_s * _WIRE_EFFICIENCY, machine.pcie_gbits_s(hca.address)) * hca.speed
+
+
+def path_share(one, other):
+    """The share of normal speed that the switches between two machines allow."""
+    return min(one.slow_paths.get(other.name, 1), other.slow_paths.get(one.name, 1))
+
+
+def is_redirected(node, first, second):
+    """Whether ACS, as config space has it now, sends traffic between two neighbours through the CPU."""
+    above = [set(node.machine.bridges_above(address)) for address in (first, second)]
+    for bridge in above[0] ^ above[1] if above[0] & above[1] else ():
+        with open(f"{node.root}{bridge.sysfs}/config", "rb") as config:
+            config.seek(ACS_OFFSET + 6)
+            if int.from_bytes(config.read(2), "little") & _ACS_REDIRECTING:
+                return True
+    return False
+
+
+def direct_share(node, accelerator, hca):
+    """The share of an HCA's speed that is left when it reads an accelerator's memory itself."""
+    machine = node.machine
+    share = min(1, machine.pcie_gbits_s(accelerator.address) / port_gbits_s(machine, hca))
+    if not is_near(machine, accelerator, hca):
+        return share * (0.3 if machine.distance(accelerator.address, hca.address) == "SYS" else 0.5)
+    return share * (0.4 if is_redirected(node, accelerator.address, hca.address) else 1)
+
+
+def is_near(machine, accelerator, hca):
+    """A guest's flat PCI tree hides the switches that its devices really share."""
+    return machine.guest or machine.distance(accelerator.address, hca.address) in ("PIX", "PXB")
+
+
+def noise(*seed):
+    """A repeatable factor within half a percent of 1, so that no two results are quite equal."""
+    return 0.995 + int.from_bytes(repr(seed).encode(), "big") % 1009 / 100900
+
+
+def wear(node, hcas=(), accelerators=()):
+    """Let the counters of failing parts grow. A healthy node's files are not touched."""
+    growing = [hca for hca in hcas if hca.growth]
+    failing = [accelerator.address for accelerator in accelerators if accelerator.wears()]
+    if not growing and not failing:
+        return
+    with node.changing() as machine:
+        for hca in growing:
+            for name, step in hca.growth.items():
+                path = counter_path(machine, hca, name)
+                node.write(path, f"{int(node.read(path)) + step}\n")
+        for accelerator in machine.accelerators:
+            if accelerator.address in failing:
+                accelerator.wear()

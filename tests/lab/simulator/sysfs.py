@@ -1,0 +1,198 @@
+"""Writes /sys for a machine."""
+
+import struct
+
+from . import addresses
+from .machine import BRIDGE, GT_S
+from .physics import ACS_OFFSET, counter_path, port_path
+
+_COUNTERS = (
+    *("symbol_error", "link_downed", "link_error_recovery", "port_rcv_errors", "port_xmit_discards"),
+    *("local_link_integrity_errors", "excessive_buffer_overrun_errors", "port_rcv_remote_physical_errors"),
+    *("local_ack_timeout_err", "packet_seq_err", "out_of_sequence", "rx_icrc_encapsulated"),
+)
+_STATES = {"ACTIVE": ("4: ACTIVE", "5: LinkUp"), "INIT": ("2: INIT", "5: LinkUp"), "DOWN": ("1: DOWN", "3: Disabled")}
+_LANE_NAMES = {10: "QDR", 25: "EDR", 50: "HDR", 100: "NDR", 200: "XDR"}
+_CPU = "/sys/devices/system/cpu"
+_CPU_MAX_KHZ = 3800000
+
+
+def write(tree, machine):
+    for folder in ("/sys/bus/pci/devices", "/sys/class/infiniband", "/sys/kernel/iommu_groups", "/sys/module"):
+        tree.folder(folder)
+    groups = {}
+    for device in machine.pci:
+        _write_pci_device(tree, device)
+        if machine.iommu:
+            _write_iommu_group(tree, machine, device, groups)
+    for position, hca in enumerate(machine.hcas):
+        _write_hca(tree, machine, hca, position)
+    for position, interface in enumerate(machine.interfaces):
+        _write_interface(tree, machine, interface, position)
+    _write_cpus(tree, machine)
+    _write_memory(tree, machine)
+    tree.attributes(
+        "/sys/class/dmi/id",
+        sys_vendor=machine.maker,
+        product_name=machine.product,
+        product_serial=f"SIM{machine.number:07}",
+        bios_version=machine.bios,
+    )
+
+
+def _config_space(device):
+    config = bytearray(4096)
+    struct.pack_into("<HHHHI", config, 0, device.vendor, device.device, 0x0547, 0x0010, device.pci_class << 8 | 1)
+    config[0x0E], config[0x34] = device.pci_class == BRIDGE, 0x40
+    struct.pack_into("<BBH", config, 0x40, 0x10, 0, device.port_type << 4 | 2)
+    # Error reporting comes first, as on real bridges, so that ACS is found only by walking the list.
+    struct.pack_into("<I", config, 0x100, (0 if device.acs is None else ACS_OFFSET) << 20 | 0x10001)
+    if device.acs is not None:
+        struct.pack_into("<IHH", config, ACS_OFFSET, 0x1000D, 0x5F, device.acs)
+    return bytes(config)
+
+
+def _vital_product_data(text):
+    name, field = b"ConnectX-7", b"VA" + bytes([len(text)]) + text.encode()
+    return b"\x82" + struct.pack("<H", len(name)) + name + b"\x90" + struct.pack("<H", len(field)) + field + b"\x78"
+
+
+def _write_pci_device(tree, device):
+    folder = device.sysfs
+    ids = {"vendor": f"{device.vendor:#06x}", "device": f"{device.device:#06x}", "class": f"{device.pci_class:#08x}"}
+    tree.attributes(folder, numa_node=device.numa_node, **ids)
+    if device.generation:
+        tree.attributes(
+            folder,
+            max_link_speed=f"{GT_S[device.generation]} GT/s PCIe",
+            max_link_width=device.width,
+            current_link_speed=f"{GT_S[device.current_generation or device.generation]} GT/s PCIe",
+            current_link_width=device.current_width or device.width,
+        )
+    (tree.constant if device.acs is None else tree.file)(f"{folder}/config", _config_space(device))
+    tree.link(f"/sys/bus/pci/devices/{device.address}", folder)
+    if device.driver:
+        tree.link(f"/sys/bus/pci/drivers/{device.driver}/{device.address}", folder)
+        tree.link(f"{folder}/driver", f"/sys/bus/pci/drivers/{device.driver}")
+    if device.vpd:
+        tree.constant(f"{folder}/vpd", _vital_product_data(device.vpd))
+    if device.physfn:
+        tree.link(f"{folder}/physfn", f"{folder.rpartition('/')[0]}/{device.physfn}")
+
+
+def _write_iommu_group(tree, machine, device, groups):
+    """Without ACS, everything below one root port shares a group."""
+    is_new = device.path[1] not in groups
+    group = f"/sys/kernel/iommu_groups/{groups.setdefault(device.path[1], len(groups))}"
+    if is_new:
+        tree.attributes(group, type=machine.iommu)
+    tree.link(f"{device.sysfs}/iommu_group", group)
+
+
+def _groups_of_four(digits):
+    return ":".join(digits[start : start + 4] for start in range(0, len(digits), 4))
+
+
+def _write_hca(tree, machine, hca, position):
+    function = machine.device(hca.address).sysfs
+    folder = f"{function}/infiniband/{hca.name}"
+    guid = _groups_of_four(f"02005e03{machine.number:06x}{position:02x}")
+    tree.attributes(folder, fw_ver=hca.firmware, board_id=hca.board_id, hca_type=hca.hca_type, node_type="1: CA")
+    tree.attributes(folder, node_guid=guid, sys_image_guid=guid)
+    tree.link(f"{folder}/device", function)
+    tree.link(f"/sys/class/infiniband/{hca.name}", folder)
+    port = port_path(machine, hca)
+    state, physical = _STATES[hca.state]
+    # A port that is down reports a rate that means nothing.
+    gbits_s, lanes = (40, 4) if hca.state == "DOWN" else (hca.gbits_s, hca.lanes)
+    has_lid = hca.link_layer == "InfiniBand" and hca.state == "ACTIVE"
+    no_lid = 0xFFFF if hca.link_layer == "InfiniBand" else 0
+    tree.attributes(
+        port,
+        state=state,
+        phys_state=physical,
+        rate=f"{gbits_s} Gb/sec ({lanes}X {_LANE_NAMES[gbits_s // lanes]})",
+        link_layer=hca.link_layer,
+        lid=hex(machine.number * 16 + position if has_lid else no_lid),
+        sm_lid=hex(has_lid),
+    )
+    for name in dict.fromkeys([*_COUNTERS, *hca.counters, *hca.growth]):
+        tree.constant(counter_path(machine, hca, name), f"{hca.counters.get(name, 0)}\n")
+    tree.attributes(f"{port}/hw_counters", lifespan=12)
+    _write_gids(tree, machine, hca, port, f"fe80:0000:0000:0000:{guid}")
+
+
+def _write_gids(tree, machine, hca, port, link_local):
+    gids = {0: (link_local, "IB/RoCE v1")}
+    if hca.link_layer == "Ethernet":
+        gids[1] = (link_local, "RoCE v2")
+        interface = machine.interface(hca.netdev)
+        if hca.gid_index and interface and interface.addresses:
+            mapped = _groups_of_four(f"{0xFFFF << 32 | addresses.to_number(interface.addresses[0].split('/')[0]):032x}")
+            gids.update({hca.gid_index - 1: (mapped, "IB/RoCE v1"), hca.gid_index: (mapped, "RoCE v2")})
+    for index in range(max(gids) + 2):
+        gid, kind = gids.get(index, (_groups_of_four("0" * 32), None))
+        tree.constant(f"{port}/gids/{index}", f"{gid}\n")
+        if kind and hca.link_layer == "Ethernet":
+            tree.constant(f"{port}/gid_attrs/types/{index}", f"{kind}\n")
+            tree.constant(f"{port}/gid_attrs/ndevs/{index}", f"{hca.netdev}\n")
+
+
+def _interface_path(machine, interface):
+    parent = machine.device(interface.device).sysfs if interface.device else "/sys/devices/virtual"
+    return f"{parent}/net/{interface.name}"
+
+
+def _write_interface(tree, machine, interface, position):
+    folder = _interface_path(machine, interface)
+    is_loopback = interface.name == "lo"
+    tree.attributes(
+        folder,
+        mtu=interface.mtu,
+        operstate="unknown" if is_loopback else "up" if interface.up else "down",
+        speed=None if is_loopback else interface.mbits_s if interface.up else -1,
+        type=772 if is_loopback else 32 if interface.is_infiniband else 1,
+        dev_port=0,
+        ifindex=position + 1,
+    )
+    tree.link(f"/sys/class/net/{interface.name}", folder)
+    if interface.device:
+        tree.link(f"{folder}/device", machine.device(interface.device).sysfs)
+    if interface.members:
+        tree.attributes(f"{folder}/bonding", slaves=" ".join(interface.members), mode="802.3ad 4")
+    for member in map(machine.interface, interface.members):
+        member_folder = _interface_path(machine, member)
+        tree.link(f"{member_folder}/master", folder)
+        tree.link(f"{folder}/lower_{member.name}", member_folder)
+        tree.attributes(f"{member_folder}/bonding_slave", mii_status="up" if member.up else "down")
+
+
+def _write_cpus(tree, machine):
+    tree.attributes(_CPU, online=machine.cpus_of(-1), present=machine.cpus_of(-1))
+    for cpu in range(machine.cpus):
+        tree.folder(f"{_CPU}/cpu{cpu}")
+        if machine.governor is None:
+            continue
+        policy = f"{_CPU}/cpufreq/policy{cpu}"
+        tree.link(f"{_CPU}/cpu{cpu}/cpufreq", policy)
+        tree.attributes(
+            policy,
+            affected_cpus=cpu,
+            related_cpus=cpu,
+            scaling_driver="intel_pstate",
+            scaling_available_governors="performance powersave",
+            cpuinfo_min_freq=800000,
+            cpuinfo_max_freq=_CPU_MAX_KHZ,
+        )
+        preference = "performance" if machine.governor == "performance" else "balance_performance"
+        tree.file(f"{policy}/scaling_governor", f"{machine.governor}\n")
+        tree.file(f"{policy}/energy_performance_preference", f"{preference}\n")
+        tree.file(f"{policy}/scaling_max_freq", f"{machine.cpu_limit_khz}\n")
+
+
+def _write_memory(tree, machine):
+    for node in range(machine.numa_nodes):
+        tree.attributes(f"/sys/devices/system/node/node{node}", cpulist=machine.cpus_of(node))
+        if not machine.guest:
+            counts = {name: 0 if node else count for name, count in machine.memory_errors.items()}
+            tree.attributes(f"/sys/devices/system/edac/mc/mc{node}", **counts)
