@@ -6,15 +6,17 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: framework_probe
 short_description: Check that a training framework sees every device and computes correctly
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Imports PyTorch, TensorFlow, Paddle or MindSpore in the training team's Python or container image.
   - Loads all devices at once, each from a process of its own, with a matrix product, a double-precision matrix product
     and a symmetric eigen-decomposition. Every result is verified, and the first call is timed apart from later ones.
   - A crash, a hang or a wrong value is returned with its device and step. It does not fail the task.
+  - On a node that is in use no load starts, and one that has started is stopped.
 author: gpu_cluster.readiness maintainers
 extends_documentation_fragment:
   - gpu_cluster.readiness._node
+  - gpu_cluster.readiness._guard
 attributes:
   check_mode:
     description: Can run in check mode.
@@ -94,6 +96,10 @@ reason:
   description: The problem in words.
   type: str
   returned: always
+busy:
+  description: What is using the node, if that kept the probe from starting or finishing. Otherwise null.
+  type: str
+  returned: always
 python_version:
   description: The version of the Python that ran.
   type: str
@@ -120,7 +126,10 @@ frameworks:
       description: One of V(cuda), V(rocm), V(npu) or V(cpu).
       type: str
     libraries:
-      description: Versions of what it was built with, out of C(cuda), C(cudnn), C(nccl), C(hip) and C(torch_npu).
+      description: Versions of what it was built with, out of C(cuda), C(cudnn), C(nccl) and C(hip).
+      type: dict
+    packages:
+      description: The installed version of C(torch_npu) or C(mindspore), known even if the import crashes.
       type: dict
     device_count:
       description: The devices that it sees, or null if it cannot say.
@@ -139,8 +148,9 @@ from dataclasses import fields
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._framework.runner import FRAMEWORKS, Request, probe
-from ..module_utils._module import host_of, node_argument_spec
+from ..module_utils._framework.runner import FRAMEWORKS, NO_RESULT, Request, probe
+from ..module_utils._guard import guard_argument_spec, guard_of
+from ..module_utils._module import node_argument_spec
 
 _POSITIVE = ("device_count", "matrix_size", "linear_algebra_size", "duration_s", "timeout_s")
 
@@ -160,17 +170,17 @@ def main() -> None:
             linear_algebra_size={"type": "int"},
             duration_s={"type": "float", "default": 3},
             timeout_s={"type": "int", "default": 180},
+            **guard_argument_spec(),
         ),
         supports_check_mode=True,
     )
     for name in _POSITIVE:
         if module.params[name] is not None and module.params[name] <= 0:
             module.fail_json(msg=f"{name} must be above 0, not {module.params[name]}")
-    host = host_of(module)
     if module.check_mode:
-        module.exit_json(changed=False, problem=None, reason=None, python_version=None, frameworks=[])
+        module.exit_json(changed=False, **NO_RESULT)
     request = Request(**{option.name: module.params[option.name] for option in fields(Request)})
-    module.exit_json(changed=False, **probe(host, request))
+    module.exit_json(changed=False, **probe(guard_of(module), request))
 
 
 if __name__ == "__main__":

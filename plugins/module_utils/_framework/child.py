@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import glob
 import importlib
 import importlib.util
 import json
@@ -41,6 +42,7 @@ class Backend:
     """What the measurements need from a framework. Tensors of all four share `@`, `+`, `-`, `*` and indexing."""
 
     module = ""
+    packages: Sequence[str] = ()  # those whose versions must fit the vendor's toolkit
     dtype = "float16"
 
     def __init__(self, on_cpu: bool) -> None:
@@ -80,6 +82,7 @@ class Backend:
 
 class Torch(Backend):
     module = "torch"
+    packages = ("torch_npu",)
 
     def __init__(self, on_cpu: bool) -> None:
         super().__init__(on_cpu)
@@ -87,7 +90,7 @@ class Torch(Backend):
         self.device = "cpu"
         if importlib.util.find_spec("torch_npu"):
             self.built_for = self.kind = "npu"
-            self.libraries["torch_npu"] = importlib.import_module("torch_npu").__version__
+            importlib.import_module("torch_npu")
         elif getattr(self.lib.version, "hip", None):
             self.built_for, self.libraries["hip"] = "rocm", self.lib.version.hip
         elif self.lib.version.cuda:
@@ -191,6 +194,7 @@ class TensorFlow(Backend):
 
 class MindSpore(Backend):
     module = "mindspore"
+    packages = ("mindspore",)
 
     def __init__(self, on_cpu: bool) -> None:
         super().__init__(on_cpu)
@@ -343,6 +347,7 @@ class Worker:
         self.notes.flush()
 
     def _work(self, work: Callable[[Callable[..., None]], None]) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.alarm(self.timeout_s + 5)  # ends the load even if nobody is left to do it
         for stream in (1, 2):
             os.dup2(self.log.fileno(), stream)
@@ -381,6 +386,18 @@ class Worker:
         return {**outcome, "output": output}
 
 
+def _installed_versions(modules: Sequence[str]) -> dict[str, str]:
+    """From the names of the packages' folders, which can be read even when the import crashes."""
+    versions: dict[str, str] = {}
+    for folder in filter(os.path.isdir, sys.path):
+        for module in modules:
+            for path in glob.glob(f"{glob.escape(folder)}/{module}*-*.dist-info"):
+                package, _dash, version = os.path.basename(path)[: -len(".dist-info")].partition("-")
+                if package in (module, f"{module}_ascend"):
+                    versions.setdefault(module, version)
+    return versions
+
+
 def probe_framework(name: str, request: dict[str, Any]) -> dict[str, Any]:
     if importlib.util.find_spec(BACKENDS[name].module) is None:
         return {"name": name, "status": "absent"}
@@ -390,7 +407,8 @@ def probe_framework(name: str, request: dict[str, Any]) -> dict[str, Any]:
         Worker(functools.partial(_measure_device, name, index, request), request["timeout_s"])
         for index in range(request["device_count"] if count is None else count)
     ]
-    return {"name": name, **found, "devices": [{"index": i, **worker.result()} for i, worker in enumerate(workers)]}
+    devices = [{"index": index, **worker.result()} for index, worker in enumerate(workers)]
+    return {"name": name, "packages": _installed_versions(BACKENDS[name].packages), **found, "devices": devices}
 
 
 def main(request: dict[str, Any]) -> None:
@@ -399,6 +417,7 @@ def main(request: dict[str, Any]) -> None:
     scratch = tempfile.mkdtemp(prefix="framework_probe.")
     os.environ["HOME"] = scratch
     os.chdir(scratch)
+    signal.signal(signal.SIGTERM, lambda *_details: sys.exit(1))  # so that the folder is removed
     try:
         frameworks = [probe_framework(name, request) for name in request["frameworks"]]
     finally:

@@ -2,20 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import json
+import time
 import uuid
 from dataclasses import dataclass
 from typing import Any
 
+from .._guard import OWN_LOAD_VARIABLE, Guard
 from .._host import Host
-from .._process import FAILED, MISSING, CommandResult
+from .._probes import pci
+from .._process import FAILED, MISSING, TIMED_OUT, CommandResult
+from .._vendors import registry
+from .._vendors.suites import SUITES
 from . import child
 
 FRAMEWORKS = tuple(child.BACKENDS)
+NO_RESULT: dict[str, Any] = {"problem": None, "reason": None, "busy": None, "python_version": None, "frameworks": []}
+
 _SIZES = {"accelerator": (8192, 2048), "cpu": (512, 256)}
 _START_S = 60
-_ENVIRONMENT = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "PYTHONDONTWRITEBYTECODE": "1"}
+_GUARD_INTERVAL_S = 10
+_POLL_S = 0.05
+_ENVIRONMENT = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "PYTHONDONTWRITEBYTECODE": "1", OWN_LOAD_VARIABLE: "framework"}
 # The script sees no arguments, and cannot swallow the program that waits on standard input.
 _AFTER_SETUP = 'command=("$@"); set --; . "$0" </dev/null >&2 && exec "${command[@]}"'
 
@@ -43,17 +53,24 @@ def longest_s(framework_count: int, timeout_s: int) -> int:
     return 2 * framework_count * timeout_s + _START_S
 
 
-def probe(host: Host, request: Request) -> dict[str, Any]:
+class _BusyError(Exception):
+    """Someone else has begun to use the node."""
+
+
+def probe(guard: Guard, request: Request) -> dict[str, Any]:
+    busy = guard.before_load() if request.device_type == "accelerator" else None
+    if busy:
+        return {**NO_RESULT, "busy": busy}
     env = {**_ENVIRONMENT, **{name: str(value) for name, value in request.env.items()}}
-    result = _run_in_image(host, request, env) if request.image else _run_on_host(host, request, env)
-    for line in reversed(result.stdout.splitlines()):
-        if line.startswith(child.MARKER):
-            try:
-                return {"problem": None, "reason": None, **json.loads(line[len(child.MARKER) :])}
-            except (ValueError, TypeError):
-                break
+    try:
+        result = _run_in_image(guard, request, env) if request.image else _run_on_host(guard, request, env)
+    except _BusyError as error:
+        return {**NO_RESULT, "busy": str(error)}
+    _before, marker, line = result.stdout.rpartition(child.MARKER)
+    with contextlib.suppress(ValueError, TypeError):
+        return {**NO_RESULT, **json.loads(line.partition("\n")[0] if marker else "")}
     reason = result.reason or f"{request.python} printed no result"
-    return {"problem": result.problem or FAILED, "reason": reason, "python_version": None, "frameworks": []}
+    return {**NO_RESULT, "problem": result.problem or FAILED, "reason": reason}
 
 
 def _command(python: str, setup_script: str | None, request: Request) -> list[str]:
@@ -71,12 +88,28 @@ def _command(python: str, setup_script: str | None, request: Request) -> list[st
     return [*setup, python, "-", json.dumps(work)]
 
 
-def _run(host: Host, argv: list[str], request: Request, env: dict[str, str]) -> CommandResult:
-    return host.run(argv, longest_s(len(request.frameworks), request.timeout_s), env, inspect.getsource(child))
+def _run(guard: Guard, argv: list[str], request: Request, env: dict[str, str]) -> CommandResult:
+    try:
+        process = guard.host.start(argv, env, inspect.getsource(child))
+    except OSError as error:
+        return CommandResult(argv, problem=FAILED, reason=f"{argv[0]} cannot start: {error.strerror}")
+    limit_s = longest_s(len(request.frameworks), request.timeout_s)
+    started = looked = time.monotonic()
+    while process.running and time.monotonic() < started + limit_s:
+        time.sleep(_POLL_S)
+        if request.device_type == "accelerator" and time.monotonic() > looked + _GUARD_INTERVAL_S:
+            busy, looked = guard.during_load(), time.monotonic()
+            if busy:
+                process.stop()
+                raise _BusyError(busy)
+    result = process.wait(0)
+    if result.problem == TIMED_OUT:
+        result.reason = f"{request.python} did not finish within {limit_s} s"
+    return result
 
 
-def _run_on_host(host: Host, request: Request, env: dict[str, str]) -> CommandResult:
-    python, script = request.python, request.setup_script
+def _run_on_host(guard: Guard, request: Request, env: dict[str, str]) -> CommandResult:
+    host, python, script = guard.host, request.python, request.setup_script
     if script and not host.exists(script):
         return CommandResult([], problem=FAILED, reason=f"the set-up script {script} does not exist")
     # A bare name is left to the set-up script, which may put another Python first on the PATH.
@@ -86,18 +119,23 @@ def _run_on_host(host: Host, request: Request, env: dict[str, str]) -> CommandRe
             return CommandResult([], problem=MISSING, reason=f"{python} is not installed")
         python = host.path(found) if script or request.user else found
     as_user = ["runuser", "-u", request.user, "--"] if request.user else []
-    return _run(host, [*as_user, *_command(python, script and host.path(script), request)], request, env)
+    return _run(guard, [*as_user, *_command(python, script and host.path(script), request)], request, env)
 
 
-def _run_in_image(host: Host, request: Request, env: dict[str, str]) -> CommandResult:
+def _run_in_image(guard: Guard, request: Request, env: dict[str, str]) -> CommandResult:
     name = f"readiness-framework-{uuid.uuid4().hex[:12]}"
     entry_point, *arguments = _command(request.python, request.setup_script, request)
     argv = ["docker", "run", "--rm", "--interactive", "--name", name, "--network", "none"]
-    argv += [] if request.device_type == "cpu" else ["--gpus", "all"]
+    argv += _device_arguments(guard.host) if request.device_type == "accelerator" else []
     argv += ["--user", request.user] if request.user else []
     for variable, value in env.items():
         argv += ["--env", f"{variable}={value}"]
-    result = _run(host, [*argv, "--entrypoint", entry_point, "--", str(request.image), *arguments], request, {})
-    if not result.ok and result.problem != MISSING:
-        host.run(["docker", "rm", "--force", name])
-    return result
+    try:
+        return _run(guard, [*argv, "--entrypoint", entry_point, "--", str(request.image), *arguments], request, {})
+    finally:
+        guard.host.run(["docker", "rm", "--force", name])  # stopping the client does not stop the container
+
+
+def _device_arguments(host: Host) -> list[str]:
+    vendor = registry.detect(host, pci.probe(host))
+    return SUITES[vendor.name].container_arguments(host) if vendor else []

@@ -5,10 +5,12 @@ from __future__ import annotations
 from .._host import Host
 from .._probes import pci as pci_probe
 from .._probes.pci import PciFacts
+from .ascend.probe import ASCEND
 from .base import DeviceProcess, GpuFacts, Vendor
+from .dcu.probe import DCU
 from .nvidia.probe import NVIDIA
 
-VENDORS = {vendor.name: vendor for vendor in (NVIDIA,)}
+VENDORS = {vendor.name: vendor for vendor in (NVIDIA, ASCEND, DCU)}
 
 
 def detect(host: Host, pci: PciFacts) -> Vendor | None:

@@ -24,7 +24,9 @@ def probe(host: Host) -> HcclHost:
     reserved = re.findall(r"(\d+)(?:-(\d+))?", host.read("/proc/sys/net/ipv4/ip_local_reserved_ports") or "")
     profiles = ("/etc/environment", "/etc/profile", *host.glob("/etc/profile.d/*.sh"))
     return HcclHost(
-        listening_ports=None if ipv4 is None else sorted({int(port, 16) for port in _LISTENER.findall(f"{ipv4}\n{ipv6}")}),
+        listening_ports=None
+        if ipv4 is None
+        else sorted({int(port, 16) for port in _LISTENER.findall(f"{ipv4}\n{ipv6}")}),
         ephemeral_ports=list(map(int, re.findall(r"\d+", host.read("/proc/sys/net/ipv4/ip_local_port_range") or ""))),
         reserved_ports=[[int(first), int(last or first)] for first, last in reserved],
         settings=dict(_SETTING.findall("\n".join(host.read(path) or "" for path in profiles))),

@@ -22,7 +22,9 @@ class DeviceFile:
 
 
 def probe(host: Host, pci_addresses: Sequence[str]) -> list[DeviceFile]:
-    render_nodes = [path.rpartition("/")[2] for at in pci_addresses for path in host.glob(f"{DEVICES}/{at}/drm/renderD*")]
+    render_nodes = [
+        path.rpartition("/")[2] for at in pci_addresses for path in host.glob(f"{DEVICES}/{at}/drm/renderD*")
+    ]
     optional = ["/dev/mkfd"] if host.exists("/dev/mkfd") else []
     groups: dict[int, tuple[str, list[str] | None]] = {}
     files = []

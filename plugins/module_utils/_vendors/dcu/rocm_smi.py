@@ -59,7 +59,9 @@ def _parse_json(text: str) -> SmiReport:
         for one, other in _LINK_KEY.findall(key):
             links.setdefault(f"DCU{one}", {})[f"DCU{other}"] = link
             links.setdefault(f"DCU{other}", {})[f"DCU{one}"] = link
-    return SmiReport(system.get("driver version"), [_card(index, cards[index]) for index in sorted(cards)], links or None)
+    return SmiReport(
+        system.get("driver version"), [_card(index, cards[index]) for index in sorted(cards)], links or None
+    )
 
 
 def _fields(entry: Any) -> dict[str, str]:

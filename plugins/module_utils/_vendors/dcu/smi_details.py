@@ -25,7 +25,9 @@ def parse_topology(text: str) -> Topology:
     return Topology(
         links=_matrix(text, "Link Type between", r"None|[A-Z]+"),
         peer_access={card: {peer: cell == "TRUE" for peer, cell in row.items()} for card, row in access.items()},
-        numa_nodes={f"DCU{card}": int(node) for card, node in re.findall(rf"{_CARD}\s*: Numa Node:\s*(\d{{1,4}})", text)},
+        numa_nodes={
+            f"DCU{card}": int(node) for card, node in re.findall(rf"{_CARD}\s*: Numa Node:\s*(\d{{1,4}})", text)
+        },
     )
 
 

@@ -47,7 +47,9 @@ def probe(host: Host) -> CudaSoftware:
     plugins = [_plugin(host, path) for path in _find(host, folders, "libnccl-net*.so")]
     cudnn = next(iter(_find(host, folders, "libcudnn.so.*")), None)
     nccl = next(iter(_find(host, folders, "libnccl.so.*")), None)
-    return CudaSoftware(_toolkits(host), _cudnn(host, cudnn) if cudnn else None, _nccl(host, nccl) if nccl else None, plugins)
+    return CudaSoftware(
+        _toolkits(host), _cudnn(host, cudnn) if cudnn else None, _nccl(host, nccl) if nccl else None, plugins
+    )
 
 
 def _toolkits(host: Host) -> list[Toolkit]:
@@ -97,6 +99,10 @@ def _cudnn(host: Host, path: str) -> Library:
     version = _version_in_name(path)
     major = (version or "").partition(".")[0]
     # The library does not say which CUDA it is for, but its folder or its package's name does.
-    hints = [path, *host.glob(f"/usr/share/doc/libcudnn{major}-*"), *host.glob(f"/usr/share/licenses/libcudnn{major}-*")]
+    hints = [
+        path,
+        *host.glob(f"/usr/share/doc/libcudnn{major}-*"),
+        *host.glob(f"/usr/share/licenses/libcudnn{major}-*"),
+    ]
     cuda = re.search(r"cuda-?(\d\d)\b", " ".join(hints))
     return Library(path, version, cuda.group(1) if cuda else None)

@@ -1,0 +1,98 @@
+"""hccl_test, in the terms of nccl-tests."""
+
+from __future__ import annotations
+
+from ..._host import Host
+from ..._launch.suite import Suite, Wiring, Workload
+from ..._parsers import nccl_tests
+from . import hccl_test
+from .cann import HOMES, PREFIX
+
+_CONTROL_DEVICES = ("/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
+_DRIVER_FILES = (f"{PREFIX}/driver", "/usr/local/dcmi", "/etc/ascend_install.info", "/etc/hccn.conf")
+
+
+def bus_bandwidth_gbytes_s(row: hccl_test.Row, collective: str, ranks: int) -> float:
+    """From the time, because the printed algorithm bandwidth is in GB/s in some builds and in GiB/s in others."""
+    passes = 2 if collective == "all_reduce" else 1
+    return round(row.bytes / row.time_us / 1000 * passes * (ranks - 1) / ranks, 2)
+
+
+def _parse(text: str, workload: Workload, ranks: int) -> nccl_tests.Output:
+    return nccl_tests.Output([_run(table, workload.collective, ranks) for table in hccl_test.parse(text)])
+
+
+def _run(table: hccl_test.Table, collective: str, ranks: int) -> nccl_tests.Run:
+    wrong = [None if row.correct is None else int(not row.correct) for row in table.rows]
+    all_checked = bool(wrong) and None not in wrong
+    return nccl_tests.Run(
+        collective=collective,
+        rows=[
+            nccl_tests.Row(row.bytes, bus_bandwidth_gbytes_s(row, collective, ranks), wrong=count)
+            for row, count in zip(table.rows, wrong)
+        ],
+        wrong_values=wrong.count(1) if all_checked or 1 in wrong else None,
+        # There is no closing line. Sizes double, so the last one is more than half of the largest.
+        complete=bool(table.rows) and table.rows[-1].bytes * 2 > table.max_bytes,
+    )
+
+
+def _arguments(workload: Workload, _devices_per_process: int) -> list[str]:
+    flags = {
+        "-p": workload.device_count,
+        "-b": workload.min_bytes,
+        "-e": workload.max_bytes,
+        "-f": 2,
+        "-d": "fp32",
+        "-n": workload.iterations,
+        "-w": workload.warmup_iterations,
+        "-c": min(workload.checks, 1),
+    }
+    return [str(word) for flag in flags.items() for word in flag]
+
+
+def _run_environment(workload: Workload) -> dict[str, str]:
+    # The algorithm can be chosen only between nodes; inside one, HCCL always picks its own.
+    return {"HCCL_ALGO": f"level0:NA;level1:{workload.algorithm.lower()}"} if workload.algorithm else {}
+
+
+def _network_environment(wiring: Wiring) -> dict[str, str]:
+    """Data goes through the NPUs' own ports, which need no naming. The host's interface only sets the job up."""
+    name = wiring.management_interface
+    return {"HCCL_SOCKET_IFNAME": f"={name}", "GLOO_SOCKET_IFNAME": name} if name else {}
+
+
+def _container_arguments(host: Host) -> list[str]:
+    devices = [*host.glob("/dev/davinci[0-9]*"), *filter(host.exists, _CONTROL_DEVICES)]
+    mounts = [f"{host.path(path)}:{path}:ro" for path in _DRIVER_FILES if host.exists(path)]
+    return [*(f"--device={device}" for device in devices), *(f"--volume={mount}" for mount in mounts)]
+
+
+HCCL_TEST = Suite(
+    name="hccl_test",
+    how_to_get="build CANN's tools/hccl_test with `make MPI_HOME=... ASCEND_DIR=...`",
+    binaries={
+        "all_reduce": "all_reduce_test",
+        "all_gather": "all_gather_test",
+        "reduce_scatter": "reduce_scatter_test",
+        "all_to_all": "alltoall_test",
+    },
+    folders=[f"{home}/tools/hccl_test/bin" for home in HOMES],
+    library_folders=[
+        *(f"{home}/lib64" for home in HOMES),
+        f"{PREFIX}/driver/lib64/common",
+        f"{PREFIX}/driver/lib64/driver",
+    ],
+    arguments=_arguments,
+    parse=_parse,
+    run_environment=_run_environment,
+    network_environment=_network_environment,
+    env_file="hccl.env",
+    container_arguments=_container_arguments,
+    log_file_variable=None,
+    torch_backend="hccl",
+    torch_device="npu",
+    torch_extension="torch_npu",
+    prints_ranks=False,
+    always_needs_mpirun=True,
+)
