@@ -52,9 +52,9 @@ def parse_mapping(text: str) -> list[ChipIds]:
 
 
 def _fields(text: str) -> list[tuple[str, str]]:
-    """`key : value` lines. One without a key continues the key above it."""
+    """Whole `key : value` lines. One without a key continues the key above it."""
     fields: list[tuple[str, str]] = []
-    for line in clean(text).splitlines():
+    for line in clean(text).split("\n")[:-1]:
         key, colon, value = (part.strip() for part in line.partition(":"))
         if colon and value not in ("", "NA") and (key or fields):
             fields.append((key or fields[-1][0], value))
@@ -87,6 +87,8 @@ def parse_ecc(text: str) -> dict[int, MemoryErrors]:
             counts.append((key[4:], to_int(value)))
         elif key == "Chip ID" and counts:
             chips[to_int(value) or 0], counts = _memory_errors(counts), []
+    if counts and "Chip Count" in text:
+        raise ParseError("the memory error counts of npu-smi are cut short")
     if counts or not chips:
         chips[len(chips)] = _memory_errors(counts)
     return chips

@@ -1,0 +1,130 @@
+"""Faults of Ascend servers."""
+
+from .. import SimulationError, addresses
+from ..registry import fault
+from .npu import AscendDriver
+
+
+def _driver(machine):
+    if not isinstance(machine.driver, AscendDriver):
+        raise SimulationError(f"{machine.name} has no Ascend NPUs")
+    return machine.driver
+
+
+def _npu(machine, device):
+    _driver(machine)
+    return machine.pick_accelerator(device)
+
+
+@fault
+def npu_link_down(machine, device):
+    """an NPU's port is down"""
+    _npu(machine, device).port.up = False
+
+
+@fault
+def npu_link_slow(machine, device):
+    """an NPU's port came up at half its rate"""
+    _npu(machine, device).port.gbits_s //= 2
+
+
+@fault
+def npu_link_flaps(machine, device):
+    """an NPU's port went down six times in the last hour"""
+    _npu(machine, device).port.drops = 6
+
+
+@fault
+def npu_gateway_unreachable(machine, device):
+    """an NPU's port is up but gets no answer"""
+    _npu(machine, device).port.reaches_gateway = False
+
+
+@fault
+def npu_tls_mismatch(machine, device):
+    """TLS is on for one NPU, and off for the rest"""
+    _npu(machine, device).port.tls = True
+
+
+@fault
+def npu_duplicate_ip(machine, device):
+    """an NPU was given, by hand, the address that the same NPU of a neighbouring node has"""
+    port = _npu(machine, device).port
+    neighbour = addresses.to_number(port.address.partition("/")[0]) + (1 if machine.number == 1 else -1)
+    port.address = f"{addresses.to_text(neighbour)}/{addresses.PREFIX}"
+
+
+@fault
+def npu_no_ip(machine, device):
+    """an NPU's port has no address"""
+    _npu(machine, device).port.address = None
+
+
+@fault
+def hccn_tool_silent(machine, device):
+    """hccn_tool prints nothing for an NPU"""
+    _npu(machine, device).port.silent = True
+
+
+@fault
+def npu_alarm(machine, device):
+    """an NPU's health is Alarm"""
+    npu = _npu(machine, device)
+    npu.health, npu.errors = "Alarm", {"80E01801": "node type=HBM, event state=multiple-bit ECC error"}
+
+
+@fault
+def npu_hot(machine, device):
+    """an idle NPU is at 97 C"""
+    _npu(machine, device).temperature_c = 97
+
+
+@fault
+def npu_memory_errors(machine, device):
+    """an NPU has had double-bit errors, and has a page waiting to be isolated"""
+    npu = _npu(machine, device)
+    npu.double_bit_errors, npu.pages_to_isolate = 2, 1
+
+
+@fault
+def npu_firmware_incompatible(machine, device):
+    """an NPU's firmware does not fit the driver"""
+    npu = _npu(machine, device)
+    npu.firmware, npu.is_compatible = "6.4.0.4.220", False
+
+
+@fault
+def npu_hccs_down(machine, device):
+    """an NPU reaches the others only over PCIe"""
+    _npu(machine, device).has_hccs = False
+
+
+@fault
+def npu_driver_unloaded(machine):
+    """the NPUs are on PCI, but their driver is not loaded"""
+    _driver(machine).loaded = False
+
+
+@fault
+def cann_mismatch(machine):
+    """CANN is 8.0.RC3, unlike that of the other nodes and the one that torch_npu is paired with"""
+    _driver(machine).cann = "8.0.RC3"
+
+
+@fault
+def hccl_port_taken(machine):
+    """a service listens on one of HCCL's host ports"""
+    _driver(machine).listening_ports.append(60003)
+
+
+@fault
+def hccl_ports_unreserved(machine):
+    """the kernel may give HCCL's host ports to any connection"""
+    _driver(machine).reserved_ports = ""
+
+
+@fault
+def hccl_timeouts_reversed(machine):
+    """every login gets a connect timeout that is longer than the execution timeout"""
+    _driver(machine)
+    machine.files["/etc/profile.d/hccl.sh"] = "export HCCL_CONNECT_TIMEOUT=3600\n"

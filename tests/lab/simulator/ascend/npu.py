@@ -1,0 +1,79 @@
+"""Huawei's NPUs, their RoCE ports and their driver."""
+
+from ..machine import Accelerator, Driver, Module
+from ..record import Record
+
+VENDOR = 0x19E5
+PREFIX = "/usr/local/Ascend"
+NETMASK = "255.255.248.0"
+TOOLKIT = f"{PREFIX}/ascend-toolkit/latest"
+
+
+class Port(Record):
+    address: str | None  # with its prefix length; None: not set
+    boot_address: str  # in /etc/hccn.conf
+    gbits_s: int = 200
+    up: bool = True
+    reaches_gateway: bool = True
+    tls: bool = False
+    drops: int = 0  # in the last hour
+    silent: bool = False  # hccn_tool prints nothing for it
+    speed: float = 1.0  # the share of normal speed that no inspection can explain
+
+
+class Npu(Accelerator):
+    port: Port
+    firmware: str = "7.5.0.2.220"
+    is_compatible: bool = True
+    health: str = "OK"
+    errors: dict[str, str]  # code: description
+    temperature_c: int = 39
+    double_bit_errors: int = 0
+    pages_to_isolate: int = 0
+    has_hccs: bool = True
+
+    def link_gbytes_s(self):
+        return self.interconnect_gbytes_s if self.has_hccs else 0
+
+    def problem(self):
+        return "the device is abnormal" if self.health == "Alarm" else super().problem()
+
+
+class AscendDriver(Driver):
+    version: str = "24.1.0"
+    cann: str | None = "8.0.0"
+    loaded: bool = True
+    listening_ports: list[int]
+    reserved_ports: str = "60000-60031"
+
+    def problem(self, machine):
+        return None if self.loaded and self.cann else "aclInit failed, error code is 507008"
+
+    def install(self, machine):
+        machine.modules["drv_pcie_host"] = Module(loaded=self.loaded)
+        ports = [(npu.index, npu.port) for npu in machine.accelerators]
+        sockets = "".join(
+            f"{at:4}: 00000000:{port:04X} 00000000:0000 0A 00000000:00000000 00:00000000 00000000     0        0 {at}\n"
+            for at, port in enumerate([22, *self.listening_ports])
+        )
+        machine.files.update(
+            {
+                f"{PREFIX}/driver/version.info": f"Version={self.version}\npackage_version={self.version}\n",
+                "/etc/hccn.conf": "".join(_boot_settings(index, port) for index, port in ports),
+                "/proc/net/tcp": f"  sl  local_address rem_address   st tx_queue rx_queue tr tm->when\n{sockets}",
+                "/proc/sys/net/ipv4/ip_local_port_range": "32768\t60999\n",
+                "/proc/sys/net/ipv4/ip_local_reserved_ports": f"{self.reserved_ports}\n",
+            }
+        )
+        for name in ("_manager", *(index for index, _port in ports)) if self.loaded else ():
+            machine.files[f"/dev/davinci{name}"] = ""
+        if self.cann:
+            info = f"package_name=Ascend-cann-toolkit\nversion={self.cann}\narch=x86_64\nos=linux\n"
+            machine.files[f"{TOOLKIT}/x86_64-linux/ascend_toolkit_install.info"] = info
+            machine.files[f"{TOOLKIT}/lib64/libhccl.so"] = ""
+            machine.files[f"{PREFIX}/ascend-toolkit/set_env.sh"] = f"export ASCEND_HOME_PATH={TOOLKIT}\n"
+
+
+def _boot_settings(index, port):
+    address = f"address_{index}={port.boot_address.partition('/')[0]}\nnetmask_{index}={NETMASK}\n"
+    return f"{address}tls_enable_{index}={port.tls:d}\n"

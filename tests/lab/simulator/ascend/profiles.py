@@ -1,0 +1,26 @@
+"""Servers with Huawei NPUs."""
+
+from .. import addresses
+from .. import assemble as parts
+from ..framework import add_bash, add_pytorch
+from ..registry import profile
+from .npu import PREFIX, VENDOR, AscendDriver, Npu, Port
+
+
+@profile
+def ascend910b(machine):
+    """8 Ascend 910B3 in an HCCS mesh, each with its own 200 Gb/s RoCE port; no HCA; CANN 8.0.0"""
+    machine.product, machine.system, machine.kernel = "NPU Training Server", "openEuler 22.03", "5.10.0-136.12.0"
+    machine.driver = AscendDriver()
+    parts.add_management(machine)
+    for index in range(8):
+        port = parts.add_root_port(machine, index // 4, 4)
+        device = parts.add_device(machine, port, VENDOR, 0xD802, 0x120000, driver="devdrv_device_driver")
+        address = addresses.host(addresses.FIRST_RAIL + 16 + index, machine.number)
+        npu = Npu(index=index, address=device.address, model="910B3", memory_mib=65536, tflops=290)
+        npu.port, npu.interconnect_gbytes_s = Port(address=address, boot_address=address), 196
+        machine.accelerators.append(npu)
+    parts.add_tool(machine, "npu-smi", "ascend.npu_smi", "/usr/local/bin")
+    parts.add_tool(machine, "hccn_tool", "ascend.hccn_tool", f"{PREFIX}/driver/tools")
+    add_pytorch(machine, "2.4.0", torch_npu="2.4.0.post2")
+    add_bash(machine)

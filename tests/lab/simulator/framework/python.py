@@ -1,0 +1,112 @@
+"""`python3 -`: the real interpreter, with as much of PyTorch as dense linear algebra needs."""
+
+import os
+import signal
+import sys
+import time
+from importlib.machinery import ModuleSpec
+from types import ModuleType, SimpleNamespace
+
+from .. import physics
+from ..standin import Refusal
+from . import SITE_PACKAGES
+from .tensor import Clock, Tensor
+
+_DOUBLE_PRECISION_SHARE = 0.07
+_EIGH_S = 1.2
+
+
+def main(node, name, args):
+    if args[:1] != ["-"]:
+        raise Refusal(f"{name}: the stand-in only reads a program from standard input", 2)
+    clock = Clock()
+    time.perf_counter = clock.read
+    build = node.machine.quirks.get("torch")
+    if build:
+        Torch(node.machine, build, clock).install()
+    sys.path.append(node.root + SITE_PACKAGES)
+    sys.argv = args
+    exec(compile(sys.stdin.read(), "<stdin>", "exec"), {"__name__": "__main__"})
+
+
+class Device:
+    def __init__(self, machine, accelerator, clock):
+        self.accelerator, self.clock = accelerator, clock
+        self.trouble = machine.quirks.get("torch_trouble", {}).get(accelerator.address)
+        self.tflops = accelerator.tflops * accelerator.compute_share() * physics.noise(machine.name, accelerator.index)
+        self.products = self.decompositions = 0
+
+    def multiply(self, product, size, dtype):
+        self.products += 1
+        if self.trouble == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self.trouble == "hang":
+            signal.pause()
+        share = _DOUBLE_PRECISION_SHARE if dtype == "torch.float64" else 1
+        self.clock.now += 2 * size**3 / (self.tflops * share * 1e12) + 0.2 * (self.products == 1)
+        if self.trouble == "wrong" and self.products > 500:  # only once it is warm
+            return [product[0], [value + 512 for value in product[1]], *product[2:]]
+        return product
+
+    def decompose(self):
+        self.decompositions += 1
+        self.clock.now += 21 if self.trouble == "slow_start" and self.decompositions == 1 else _EIGH_S
+
+
+class Torch:
+    def __init__(self, machine, build, clock):
+        self.machine, self.build, self.clock = machine, build, clock
+        self.kind = "npu" if build.get("torch_npu") else "cuda"
+        self.devices = {}
+        trouble = machine.quirks.get("torch_trouble", {})
+        visible = [] if machine.driver.problem(machine) else machine.driver.visible(machine)
+        self.visible = [accelerator for accelerator in visible if trouble.get(accelerator.address) != "hidden"]
+
+    def install(self):
+        runtime = SimpleNamespace(
+            device_count=self.device_count,
+            set_device=self.set_device,
+            get_device_properties=self.properties,
+            nccl=SimpleNamespace(version=lambda: (2, 21, 5)),
+        )
+        _add_module(
+            "torch",
+            __version__=self.build["version"],
+            version=SimpleNamespace(cuda=self.build.get("cuda"), hip=self.build.get("hip")),
+            backends=SimpleNamespace(cudnn=SimpleNamespace(version=lambda: 90100)),
+            linalg=SimpleNamespace(eigh=Tensor.eigh),
+            randn=self.randn,
+            **{name: f"torch.{name}" for name in ("bfloat16", "float16", "float32", "float64")},
+            **{self.kind: runtime},
+        )
+        if self.kind == "npu":
+            _add_module("torch_npu")
+
+    def device_count(self):
+        if not self.visible:
+            print(f"UserWarning: initialization: {self.machine.driver.problem(self.machine)}", file=sys.stderr)
+        return len(self.visible)
+
+    def set_device(self, index):
+        if self.visible[index].problem():
+            raise RuntimeError(f"{self.kind.upper()} error: {self.visible[index].problem()}")
+        self.devices[f"{self.kind}:{index}"] = Device(self.machine, self.visible[index], self.clock)
+
+    def properties(self, index):
+        accelerator = self.visible[index]
+        if self.kind == "npu":
+            return SimpleNamespace(name=f"Ascend{accelerator.model}")
+        domain, bus, slot = (int(part, 16) for part in accelerator.address[:-2].split(":"))
+        return SimpleNamespace(
+            name=accelerator.model, major=9, pci_domain_id=domain, pci_bus_id=bus, pci_device_id=slot
+        )
+
+    def randn(self, rows, _columns, dtype, device):
+        # Like torch_npu, which only warns that it has no double precision.
+        held_as = "torch.float32" if self.kind == "npu" and dtype == "torch.float64" else dtype
+        return Tensor.random(rows, held_as, self.devices[device])
+
+
+def _add_module(name, **attributes):
+    sys.modules[name] = module = ModuleType(name)
+    vars(module).update(attributes, __spec__=ModuleSpec(name, None))
