@@ -129,7 +129,9 @@ class Host:
         matches = ["/"]
         for part in filter(None, pattern.split("/")):
             if any(wildcard in part for wildcard in "*?["):
-                matches = [posixpath.join(at, name) for at in matches for name in fnmatch.filter(self.list_dir(at), part)]
+                matches = [
+                    posixpath.join(at, name) for at in matches for name in fnmatch.filter(self.list_dir(at), part)
+                ]
             else:
                 matches = [posixpath.join(at, part) for at in matches]
         return [match for match in matches if self.exists(match)]

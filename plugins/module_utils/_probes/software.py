@@ -51,7 +51,10 @@ def _docker(host: Host, problems: list[Problem]) -> Docker:
     # Asking a stopped daemon would start it through its socket unit, and it would add firewall rules.
     if not find_processes(host, "dockerd"):
         return Docker()
-    return parse_result(host.run(["docker", "info", "--format", "{{json .}}"]), _parse_info, "docker", problems) or Docker()
+    return (
+        parse_result(host.run(["docker", "info", "--format", "{{json .}}"]), _parse_info, "docker", problems)
+        or Docker()
+    )
 
 
 def _parse_info(text: str) -> Docker:

@@ -12,6 +12,8 @@ from ..._probes.pci import PciDevice, PciFacts
 from ..._problem import Problem, parse_result
 from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, Vendor
 from . import kernel_log, smi_nvlink, smi_topo, smi_xml, stack
+from .software import CudaSoftware
+from .software import probe as probe_software
 
 _VENDOR_ID = "10de"
 _GPU_CLASSES = ("0300", "0302")
@@ -34,6 +36,7 @@ class NvidiaFacts(GpuFacts):
     container_toolkit_version: str | None = None
     has_device_links: bool = False
     has_dcgm: bool = False
+    software: CudaSoftware = field(default_factory=CudaSoftware)
 
 
 def smi_command(host: Host, *arguments: str) -> list[str]:
@@ -89,6 +92,7 @@ def _read_stack(host: Host, facts: NvidiaFacts) -> None:
     facts.container_toolkit_version = stack.container_toolkit_version(host)
     facts.has_device_links = stack.has_device_links(host)
     facts.has_dcgm = host.which("dcgmi") is not None
+    facts.software = probe_software(host)
 
 
 def processes(host: Host) -> list[DeviceProcess]:

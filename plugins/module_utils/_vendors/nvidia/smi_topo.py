@@ -38,7 +38,10 @@ def parse(text: str) -> Topology:
     )
     for gpu in topology.gpus:
         separator = "\t" if "\t" in rows[gpu] else None
-        cpus, numa, *_rest = [cell.strip() for cell in rows[gpu].strip().split(separator)[1 + len(columns) :]] + ["", ""]
+        cpus, numa, *_rest = [cell.strip() for cell in rows[gpu].strip().split(separator)[1 + len(columns) :]] + [
+            "",
+            "",
+        ]
         # A short cell is padded with a second tab.
         numa = numa or next(filter(None, _rest), "")
         topology.cpu_affinity[gpu] = cpus or None

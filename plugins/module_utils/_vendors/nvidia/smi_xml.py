@@ -37,6 +37,7 @@ class MemoryHealth:
 
 @dataclass
 class NvidiaGpu(Accelerator):
+    architecture: str | None = None
     pci_device_id: str | None = None
     virtualization: str | None = None
     persistence: bool | None = None
@@ -125,6 +126,7 @@ def _gpu(index: int, gpu: Element) -> NvidiaGpu:
         index=index,
         model=_text(gpu, "product_name"),
         pci_address=normal_address(_text(gpu, "pci/pci_bus_id") or gpu.get("id", "")),
+        architecture=_text(gpu, "product_architecture"),
         pci_device_id=(_text(gpu, "pci/pci_device_id") or "")[:4].lower() or None,
         serial=_text(gpu, "serial"),
         uuid=_text(gpu, "uuid"),
@@ -171,7 +173,9 @@ def _process(entry: Element) -> DeviceProcess:
 
 
 def _watts(gpu: Element, *tags: str) -> float | None:
-    return to_float(_text(gpu, *(f"{block}/{tag}" for block in ("gpu_power_readings", "power_readings") for tag in tags)))
+    return to_float(
+        _text(gpu, *(f"{block}/{tag}" for block in ("gpu_power_readings", "power_readings") for tag in tags))
+    )
 
 
 def _top_clocks(gpu: Element) -> tuple[int | None, int | None]:

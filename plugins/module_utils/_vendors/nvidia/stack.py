@@ -43,7 +43,9 @@ class GpuDirect:
 def kernel_module(host: Host) -> KernelModule:
     banner = (host.read("/proc/driver/nvidia/version") or "").partition("\n")[0]
     version = re.search(r"\s(\d{3}\.\d+(\.\d+)?)\s", banner)
-    return KernelModule(version.group(1) if version else host.read("/sys/module/nvidia/version"), "Open Kernel" in banner)
+    return KernelModule(
+        version.group(1) if version else host.read("/sys/module/nvidia/version"), "Open Kernel" in banner
+    )
 
 
 def fabric_manager(host: Host) -> FabricManager:
@@ -56,7 +58,9 @@ def gpudirect(host: Host) -> GpuDirect:
     loaded = (name for name, paths in _PEER_MEMORY_MODULES.items() if any(map(host.exists, paths)))
     return GpuDirect(
         peer_memory_module=next(loaded, None),
-        has_dma_buf=module.is_open and kernel >= _DMA_BUF_KERNEL and version_key(module.version or "") >= _DMA_BUF_DRIVER,
+        has_dma_buf=module.is_open
+        and kernel >= _DMA_BUF_KERNEL
+        and version_key(module.version or "") >= _DMA_BUF_DRIVER,
         is_operator_managed=bool(host.list_dir("/run/nvidia/driver")),
     )
 

@@ -1,0 +1,31 @@
+---
+- name: Look for nodes
+  hosts: localhost
+  gather_facts: false
+  tags: [always]
+  tasks:
+    - name: Require an inventory
+      ansible.builtin.import_role:
+        name: gpu_cluster.readiness.prepare
+        tasks_from: require_hosts
+        rolespec_validate: false
+
+# One linear play that no node drops out of. The role `prepare` validates the variables of all roles at once,
+# which costs one task instead of one for each role and node.
+- name: Make the cluster ready
+  hosts: "{{ readiness_hosts | default('all', true) }}"
+  strategy: linear
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Prepare
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.prepare, rolespec_validate: false}
+      tags: [always]
+
+    - name: Inspect
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.inspect, rolespec_validate: false}
+      tags: [always, inspect]
+
+    - name: Report
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.report, rolespec_validate: false}
+      tags: [always, report]

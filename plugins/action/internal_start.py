@@ -1,0 +1,74 @@
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleError
+from ansible.plugins.action import ActionBase
+
+from ..plugin_utils._errors import UserError
+from ..plugin_utils._loading import import_everything
+from ..plugin_utils._model import Node, Run
+from ..plugin_utils._report.folder import checked_parent
+from ..plugin_utils._variables.spec import PREFIX
+from ..plugin_utils._variables.validation import validate_all
+from ..plugin_utils._workspace import Workspace
+
+# Ansible loads this file in its main process, so each forked worker inherits the imports instead of repeating them.
+import_everything()
+
+
+class ActionModule(ActionBase):
+    _requires_connection = False
+    _VALID_ARGS = frozenset({"inventory"})
+
+    def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        try:
+            run = self._new_run(task_vars)
+            checked_parent(run.variables["readiness_report_dir"])
+        except UserError as error:
+            return {"failed": True, "msg": str(error)}
+        workspace = Workspace(constants.DEFAULT_LOCAL_TMP)
+        workspace.clear()
+        workspace.save(run)
+        return {"changed": False}
+
+    def _new_run(self, task_vars: dict[str, Any]) -> Run:
+        selected = _plain(list(task_vars["ansible_play_hosts_all"]))
+        given = {name: self._variables_of(name) for name in selected}
+        addresses = {name: given[name].pop("ansible_host", name) for name in selected}
+        variables = validate_all(given)
+        return Run(
+            nodes={name: Node(name, variables[name], addresses[name]) for name in selected},
+            not_selected=[name for name in _plain(self._task.args["inventory"]) if name not in given],
+            check_mode=bool(self._task.check_mode),
+            diff_mode=bool(self._task.diff),
+            tags=_plain(list(task_vars["ansible_run_tags"])),
+            skip_tags=_plain(list(task_vars["ansible_skip_tags"])),
+            forks=int(task_vars["ansible_forks"]),
+        )
+
+    def _variables_of(self, name: str) -> dict[str, Any]:
+        """What a task on that host would see. Unlike `hostvars`, this includes play and role variables."""
+        manager = self._task.get_variable_manager()
+        host = manager._inventory.get_host(name)
+        known = manager.get_vars(self._task.get_play(), host, self._task, _hosts=[name], _hosts_all=[name])
+        templar = self._templar.copy_with_new_env(available_variables=known)
+        given = {}
+        for variable in known:
+            if variable.lower().startswith(PREFIX) or variable == "ansible_host":
+                try:
+                    given[variable] = templar.template(known[variable])
+                except AnsibleError as error:
+                    raise UserError(f"No node was touched: {variable} has no value for {name}: {error}") from None
+        plain: dict[str, Any] = _plain(given)
+        return plain
+
+
+def _plain(value: Any) -> Any:
+    """Without Ansible's own string and container types."""
+    return json.loads(json.dumps(value, default=str))

@@ -1,0 +1,28 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: internal_decide
+short_description: Run one stage of a run on the controller (private)
+version_added: 1.0.0
+description:
+  - Private to this collection's roles. It may change or go away in any release.
+  - A stage reads the nodes' replies, judges them and gives the next orders.
+author: gpu_cluster.readiness maintainers
+options:
+  stage:
+    description: The stage, as a file and a function in C(plugin_utils/_stages).
+    type: str
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Run one stage of a run on the controller
+  gpu_cluster.readiness.internal_decide:
+    stage: inspect.judge
+  run_once: true
+"""
+
+RETURN = r""" # """

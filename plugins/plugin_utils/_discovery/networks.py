@@ -1,0 +1,56 @@
+"""What each of a node's networks is for, and why we think so."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Role = Literal["rail", "storage", "management", "other"]
+
+
+@dataclass
+class Rail:
+    name: str  # the device, with `:port` beyond the first port
+    device: str
+    port: int = 1
+    pci_address: str | None = None
+    link_layer: str | None = None
+    is_active: bool = False
+    rate_gbits_s: float | None = None  # None while the link is down
+    numa_node: int | None = None
+    interface: str | None = None
+    address: str | None = None  # with its prefix length
+    gid_index: int | None = None  # RoCE v2
+    is_hca: bool = True  # False for an accelerator's own port, which has no verbs device
+
+
+@dataclass
+class PortRole:
+    role: Role
+    reason: str
+
+
+@dataclass
+class Management:
+    interface: str
+    address: str  # without a prefix length
+    subnet: str
+    reason: str
+
+
+@dataclass
+class Doubt:
+    question: str
+    variable: str  # the one that settles it
+
+
+@dataclass
+class Networks:
+    rails: list[Rail] = field(default_factory=list)  # in PCI order
+    roles: dict[str, PortRole] = field(default_factory=dict)  # every RDMA port, by name
+    management: Management | None = None
+    doubts: list[Doubt] = field(default_factory=list)
+
+    @property
+    def fabric(self) -> str | None:
+        return self.rails[0].link_layer if self.rails else None

@@ -1,0 +1,115 @@
+"""Checks, and the findings that they give."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..module_utils._problem import Problem
+
+Status = Literal["pass", "warn", "fail", "unknown", "not_applicable"]
+RemedyKind = Literal["rerun", "configure", "reset", "reseat", "return"]
+
+REMEDY_LABELS: dict[RemedyKind, str] = {
+    "rerun": "Rerun to fix",
+    "configure": "Configure",
+    "reset": "Reset",
+    "reseat": "Reseat",
+    "return": "Return to the vendor",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    kind: RemedyKind
+    advice: str  # continues the label, so it starts in lower case
+
+    def __str__(self) -> str:
+        return f"{REMEDY_LABELS[self.kind]}: {self.advice}"
+
+
+@dataclass(frozen=True, slots=True)
+class Waiver:
+    check: str
+    reason: str
+    nodes: tuple[str, ...] = ()
+    component: str | None = None
+    expires: str | None = None
+
+
+@dataclass(slots=True)
+class Finding:
+    check: str
+    status: Status
+    component: str | None = None
+    observed: Any = None
+    expected: Any = None
+    source: str | None = None
+    remedy: Remedy | None = None
+    waiver: Waiver | None = None
+
+    @property
+    def is_problem(self) -> bool:
+        return self.status in ("warn", "fail", "unknown")
+
+    def counts_as(self, status: Status) -> bool:
+        return self.status == status and self.waiver is None
+
+
+CATALOGUE: dict[str, Check] = {}
+
+
+@dataclass(frozen=True)
+class Check:
+    """Declaring one puts it in the catalogue, from which waivers are validated and docs/checks.md is written."""
+
+    id: str
+    title: str  # what holds when it passes, such as "Rails run at full rate"
+    reads: str  # the file or command; a finding's source unless it gives its own
+    rule: str  # when it fails or warns, and where the threshold comes from
+    waivable: bool = True
+    needs_load: bool = False  # gives findings only in a run with benchmarks
+
+    def __post_init__(self) -> None:
+        if CATALOGUE.setdefault(self.id, self) != self:
+            raise ValueError(f"two checks are named {self.id}")
+
+    def finding(
+        self,
+        status: Status,
+        observed: Any = None,
+        expected: Any = None,
+        remedy: Remedy | None = None,
+        component: str | None = None,
+        source: str | None = None,
+    ) -> Finding:
+        remedy = None if status in ("pass", "not_applicable") else remedy
+        return Finding(self.id, status, component, observed, expected, source or self.reads, remedy)
+
+    def passed(self, observed: Any = None, expected: Any = None, **about: str | None) -> Finding:
+        return self.finding("pass", observed, expected, None, **about)
+
+    def warned(self, observed: Any, expected: Any, remedy: Remedy, **about: str | None) -> Finding:
+        return self.finding("warn", observed, expected, remedy, **about)
+
+    def failed(self, observed: Any, expected: Any, remedy: Remedy, **about: str | None) -> Finding:
+        return self.finding("fail", observed, expected, remedy, **about)
+
+    def required(self, holds: bool, observed: Any, expected: Any, remedy: Remedy, **about: str | None) -> Finding:
+        """Passes if `holds`, and fails otherwise."""
+        return self.finding("pass" if holds else "fail", observed, expected, remedy, **about)
+
+    def advised(self, holds: bool, observed: Any, expected: Any, remedy: Remedy, **about: str | None) -> Finding:
+        """Passes if `holds`, and warns otherwise."""
+        return self.finding("pass" if holds else "warn", observed, expected, remedy, **about)
+
+    def unknown(self, reason: str, remedy: Remedy | None = None, **about: str | None) -> Finding:
+        remedy = remedy or Remedy("configure", "make it readable on the node, then run again.")
+        return self.finding("unknown", reason, "a measurement", remedy, **about)
+
+    def unreadable(self, problem: Problem, component: str | None = None) -> Finding:
+        remedy = Remedy("configure", f"make `{problem.source}` work as root on the node, then run again.")
+        return self.unknown(problem.reason, remedy, component=component, source=problem.source)
+
+    def not_applicable(self, reason: str, **about: str | None) -> Finding:
+        return self.finding("not_applicable", reason, None, None, **about)

@@ -1,0 +1,175 @@
+"""A run and its nodes: the state that stages read and add to."""
+
+from __future__ import annotations
+
+import datetime
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ..module_utils._facts import NodeFacts
+from . import _waivers
+from ._discovery.networks import Networks
+from ._finding import Finding, Waiver
+
+Failure = Literal["unreachable", "no_python", "no_root", "timed_out", "failed"]
+NodeStatus = Literal["not_selected", "unreachable", "not_ready", "busy", "unproven", "audited", "ready"]
+
+# A node is ready only with the results of both.
+REQUIRED_BENCHMARKS = frozenset({"rdma", "collective"})
+
+
+@dataclass
+class Reply:
+    """What came back from one module call."""
+
+    result: dict[str, Any] = field(default_factory=dict)  # also filled when the module itself failed
+    failure: Failure | None = None
+    reason: str = ""
+    root_refusal: str | None = None  # set when the order was repeated without root
+    sent_at: float = 0.0
+    received_at: float = 0.0
+
+
+@dataclass
+class Change:
+    setting: str
+    component: str | None
+    before: Any
+    after: Any
+
+
+@dataclass
+class Decision:
+    """What a stage tells the play."""
+
+    message: str = ""  # printed
+    values: dict[str, Any] = field(default_factory=dict)  # registered on every host, so keep it small
+    error: str | None = None  # fails the task, after the run's state is saved
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    variables: dict[str, Any]  # every readiness_ variable, typed and with its default
+    connection_address: str | None = None
+    contact: Reply | None = None  # the latest inspection, without its result
+    inspected: NodeFacts | None = None
+    networks: Networks = field(default_factory=Networks)
+    pool: str | None = None
+    busy: str | None = None  # the reason
+    inspection_findings: list[Finding] = field(default_factory=list)  # replaced whenever facts are judged
+    stage_findings: list[Finding] = field(default_factory=list)
+    pending_changes: list[Change] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    not_tested: dict[str, str] = field(default_factory=dict)  # what, and why not
+    benchmarks_settled: set[str] = field(default_factory=set)  # of REQUIRED_BENCHMARKS: measured, or not applicable
+    data: dict[str, Any] = field(default_factory=dict)  # each area's own state, under its name
+    orders: dict[str, dict[str, Any]] = field(default_factory=dict)
+    replies: dict[str, Reply] = field(default_factory=dict)
+    waivers: list[Waiver] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.waivers = _waivers.waivers_for(self.name, self.variables.get("readiness_waivers") or ())
+
+    @property
+    def facts(self) -> NodeFacts:
+        """Only for a node that was inspected, such as any in `Run.accelerator_nodes`."""
+        if self.inspected is None:
+            raise LookupError(f"{self.name} has no facts")
+        return self.inspected
+
+    @property
+    def has_accelerator(self) -> bool:
+        return self.inspected is not None and self.inspected.gpu.vendor is not None
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.inspection_findings + self.stage_findings
+
+    @property
+    def has_failed(self) -> bool:
+        return any(finding.counts_as("fail") for finding in self.findings)
+
+    @property
+    def is_usable(self) -> bool:
+        """Whether it may be changed or loaded: it has accelerators that answer, gives us root and is not busy."""
+        return self.has_accelerator and bool(self.facts.gpu.devices) and self.facts.is_privileged and not self.busy
+
+    def add(self, *findings: Finding) -> None:
+        self.stage_findings.extend(_waivers.apply(self.waivers, finding) for finding in findings)
+
+    def expected(self, key: str) -> Any:
+        return self.variables["readiness_expect"][key]
+
+    def threshold(self, key: str) -> Any:
+        return self.variables["readiness_thresholds"][key]
+
+    def order(
+        self, step: str, module: str, args: dict[str, Any], timeout_s: float, root_optional: bool = False
+    ) -> None:
+        """Have the next `internal_dispatch` task for `step` call a module on this node, with the shared options."""
+        shared = ("root", "probe_timeout", "tool_paths", "library_paths")
+        self.orders[step] = {
+            "module": f"gpu_cluster.readiness.{module}",
+            "args": {**{option: self.variables[f"readiness_{option}"] for option in shared}, **args},
+            "timeout_s": timeout_s,
+            "root_optional": root_optional,
+        }
+
+    def take_reply(self, step: str) -> Reply | None:
+        """None if the node had no order for `step`, or the task was skipped."""
+        return self.replies.pop(step, None)
+
+
+@dataclass
+class Run:
+    nodes: dict[str, Node]  # the selected ones, in inventory order
+    not_selected: list[str] = field(default_factory=list)
+    check_mode: bool = False
+    diff_mode: bool = False
+    tags: list[str] = field(default_factory=lambda: ["all"])
+    skip_tags: list[str] = field(default_factory=list)
+    forks: int = 5
+    id: str = field(default_factory=lambda: secrets.token_hex(6))
+    started_at: datetime.datetime = field(default_factory=lambda: datetime.datetime.now(datetime.timezone.utc))
+    benchmarks_asked: set[str] = field(default_factory=set)  # of REQUIRED_BENCHMARKS: those whose role ran
+    data: dict[str, Any] = field(default_factory=dict)  # each area's own state, under its name
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """For the variables that describe the whole run, which are the first node's."""
+        return next(iter(self.nodes.values())).variables
+
+    @property
+    def accelerator_nodes(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.has_accelerator]
+
+    @property
+    def pools(self) -> dict[str, list[Node]]:
+        pools: dict[str, list[Node]] = {}
+        for node in self.accelerator_nodes:
+            pools.setdefault(node.pool or "", []).append(node)
+        return pools
+
+    def is_tag_selected(self, *tags: str) -> bool:
+        """Whether this run includes a task with these tags."""
+        return _overlap(self.tags, (*tags, "all", "tagged")) and not _overlap(self.skip_tags, (*tags, "all", "tagged"))
+
+    def status(self, node: Node) -> NodeStatus:
+        if node.contact and node.contact.failure == "unreachable":
+            return "unreachable"
+        if node.has_failed:
+            return "not_ready"
+        if node.busy:
+            return "busy"
+        if node.inspected is None or any(finding.counts_as("unknown") for finding in node.findings):
+            return "unproven"
+        if not self.benchmarks_asked <= node.benchmarks_settled:
+            return "unproven"
+        return "ready" if self.benchmarks_asked >= REQUIRED_BENCHMARKS else "audited"
+
+
+def _overlap(some: Iterable[str], others: Iterable[str]) -> bool:
+    return not set(some).isdisjoint(others)

@@ -1,0 +1,46 @@
+"""Lists of node names in Slurm's notation: `gpu[01-12,15]`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from itertools import groupby
+
+from ..module_utils._parsers.text import natural_key
+
+_NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)")
+_BRACKETS = re.compile(r"\[(\d{1,5}(?:[-:]\d{1,5})?(?:,\s*\d{1,5}(?:[-:]\d{1,5})?)*)\]")
+
+
+def compress(names: Iterable[str]) -> str:
+    families: dict[tuple[str, str], list[str]] = {}
+    for name in sorted(set(names), key=natural_key):
+        # The number that counts is in the first label: gpu01.pod2.example
+        label, dot, domain = name.partition(".")
+        match = _NUMBERED.fullmatch(name if label.isdigit() else label)
+        if match:
+            suffix = match[3] if label.isdigit() else match[3] + dot + domain
+            families.setdefault((match[1], suffix), []).append(match[2])
+        else:
+            families[name, "\0"] = []
+    return ",".join(_family(prefix, numbers, suffix) for (prefix, suffix), numbers in families.items())
+
+
+def _family(prefix: str, numbers: list[str], suffix: str) -> str:
+    if len(numbers) < 2:
+        return f"{prefix}{numbers[0]}{suffix}" if numbers else prefix
+    by_step = groupby(enumerate(numbers), key=lambda entry: (int(entry[1]) - entry[0], len(entry[1])))
+    runs = [[number for _position, number in run] for _step, run in by_step]
+    return f"{prefix}[{','.join(run[0] if len(run) == 1 else f'{run[0]}-{run[-1]}' for run in runs)}]{suffix}"
+
+
+@cache
+def expand(entry: str) -> tuple[str, ...]:
+    """The names in one entry. Ansible's `[01:12]` works too."""
+    match = _BRACKETS.search(entry)
+    if not match:
+        return (entry,)
+    spans = [re.split("[-:]", span.strip()) for span in match[1].split(",")]
+    numbers = [str(n).zfill(len(span[0])) for span in spans for n in range(int(span[0]), int(span[-1]) + 1)]
+    return tuple(entry[: match.start()] + number + rest for number in numbers for rest in expand(entry[match.end() :]))

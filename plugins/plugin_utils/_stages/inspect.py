@@ -1,0 +1,30 @@
+"""Stages of the role `inspect`."""
+
+from __future__ import annotations
+
+from .._inspection import absorb_facts, order_facts
+from .._model import Decision, Node, Run
+from .._node_ranges import compress
+
+
+def plan(run: Run) -> Decision:
+    order_facts(run.nodes.values())
+    return Decision()
+
+
+def judge(run: Run) -> Decision:
+    absorb_facts(run)
+    return Decision("\n".join(_describe(name, nodes) for name, nodes in run.pools.items()))
+
+
+def _describe(pool: str, nodes: list[Node]) -> str:
+    fullest = max(nodes, key=lambda node: (len(node.facts.gpu.devices), len(node.networks.rails)))
+    networks = fullest.networks
+    storage = [name for name, port in networks.roles.items() if port.role == "storage"]
+    parts = [
+        f"{len(fullest.facts.gpu.devices)} accelerators each",
+        f"rails {compress(rail.name for rail in networks.rails)} ({networks.fabric})" if networks.rails else "no rails",
+        f"storage {compress(storage)}" if storage else "",
+        f"management {networks.management.interface}" if networks.management else "",
+    ]
+    return f"Pool {pool}: {compress(node.name for node in nodes)}; {'; '.join(filter(None, parts))}"

@@ -1,0 +1,66 @@
+"""Where a run keeps its state between tasks.
+
+Each task runs in a forked worker. Host variables could carry the state, but their cost grows with every value and
+every host, and what a node printed would pass through the templating engine. A private folder has neither flaw.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import pickle
+import shutil
+from pathlib import Path
+from typing import Any
+
+from ._errors import UserError
+from ._model import Reply, Run
+
+
+class Workspace:
+    def __init__(self, private_folder: str | Path) -> None:
+        self._folder = Path(private_folder) / "gpu_cluster_readiness"
+
+    def put(self, box: str, node: str, step: str, content: dict[str, Any]) -> None:
+        path = self._path(box, node, step)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps([node, step, content], default=str))
+
+    def take(self, box: str, node: str, step: str) -> dict[str, Any] | None:
+        path = self._path(box, node, step)
+        if not path.exists():
+            return None
+        content: dict[str, Any] = json.loads(path.read_text())[2]
+        path.unlink()
+        return content
+
+    def put_reply(self, node: str, step: str, reply: Reply) -> None:
+        self.put("replies", node, step, vars(reply))
+
+    def load(self) -> Run:
+        """The run, with the replies that arrived since it was saved."""
+        try:
+            run: Run = pickle.loads((self._folder / "run").read_bytes())
+        except FileNotFoundError:
+            raise UserError("The role gpu_cluster.readiness.prepare must run first.") from None
+        for path in (self._folder / "replies").glob("*"):
+            node, step, reply = json.loads(path.read_text())
+            run.nodes[node].replies[step] = Reply(**reply)
+            path.unlink()
+        return run
+
+    def save(self, run: Run) -> None:
+        """Store the run, and hand out the orders that a stage gave."""
+        for node in run.nodes.values():
+            while node.orders:
+                self.put("orders", node.name, *node.orders.popitem())
+        self._folder.mkdir(exist_ok=True)
+        (self._folder / "run").write_bytes(pickle.dumps(run, pickle.HIGHEST_PROTOCOL))
+
+    def clear(self) -> None:
+        """Forget an earlier run in the same playbook."""
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _path(self, box: str, node: str, step: str) -> Path:
+        # A node's name is text from the inventory, never a path.
+        return self._folder / box / hashlib.sha256(f"{node}\0{step}".encode(errors="replace")).hexdigest()

@@ -1,0 +1,80 @@
+"""Runs on simulated clusters: in process for speed, or through the real ansible-playbook."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._facts import gather
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _inspection
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+
+PROJECT = Path(__file__).resolve().parents[2]
+
+
+def facts_of(root, timeout_s=60):
+    """What `node_facts` returns for a root, as plain data that a test may edit."""
+    return json.loads(json.dumps(gather(Host(str(root), timeout_s))))
+
+
+def judged(facts_by_node, check_mode=False, **variables):
+    """A `Run` after inspection, from facts as plain data."""
+    run = Run({name: Node(name, validate(variables)) for name in facts_by_node}, check_mode=check_mode)
+    for name, facts in facts_by_node.items():
+        reply = Reply({"ansible_facts": {"node_facts": facts}}, sent_at=0, received_at=time.time())
+        run.nodes[name].replies[_inspection.STEP] = reply
+    _inspection.absorb_facts(run)
+    return run
+
+
+def inspected(cluster, check_mode=False, **variables):
+    """A `Run` after inspection of a simulated cluster, without Ansible."""
+    timeout_s = variables.get("readiness_probe_timeout", 60)
+    run = judged({name: facts_of(root, timeout_s) for name, root in cluster.roots.items()}, check_mode, **variables)
+    for name, root in cluster.roots.items():
+        run.nodes[name].variables["readiness_root"] = str(root)
+    return run
+
+
+def problems(run):
+    """Each `(node, check, status, component)` that is a warning or worse."""
+    return {
+        (node.name, finding.check, finding.status, finding.component)
+        for node in run.nodes.values()
+        for finding in node.findings
+        if finding.is_problem
+    }
+
+
+@dataclass
+class Played:
+    returncode: int
+    output: str
+    folder: Path  # the run's report folder
+
+    @property
+    def report(self):
+        assert self.folder.exists(), self.output
+        return json.loads((self.folder / "report.json").read_text())
+
+
+def play(inventory, *arguments, cwd, playbook=PROJECT / "cluster_ready.yml", env=None, **variables):
+    """Run a playbook from `cwd`, where there is no ansible.cfg and where `reports` is written."""
+    command = [Path(sys.executable).with_name("ansible-playbook"), playbook, *arguments, "-e", json.dumps(variables)]
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
+    result = subprocess.run(
+        command + (["-i", inventory] if inventory else []),
+        cwd=cwd,
+        env={**inherited, "ANSIBLE_NOCOLOR": "1", "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "0", **(env or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=1500,
+    )
+    return Played(result.returncode, result.stdout, (Path(cwd) / "reports" / "latest").resolve())
