@@ -29,6 +29,9 @@ argument_specs:
         type: list
         elements: path
         default: []
+      readiness_max_parallel:
+        description: The most nodes under a node or pair test at once; load ramps up in waves. By default all.
+        type: int
       readiness_root:
         description: The node's file system root. Under another root, the report says that the node was not a live machine.
         type: path
