@@ -21,6 +21,7 @@ CONNECTX5 = (0x1017, "MT4119", "MT_0000000080", "16.35.3006")
 CONNECTX6 = (0x101B, "MT4123", "MT_0000000223", "20.39.1002")
 CONNECTX6_VF = (0x101C, "MT4124", "MT_0000000223", "20.39.1002")
 CONNECTX7 = (0x1021, "MT4129", "MT_0000000838", "28.41.1000")
+COLLECTIVE_TESTS = ("all_reduce_perf", "all_gather_perf", "reduce_scatter_perf", "alltoall_perf")
 _BASE_TOOLS = ("ip", "systemctl", "modprobe", "modinfo", "dmesg", "df", "ufw", "iptables")
 
 
@@ -130,7 +131,7 @@ def add_answer(machine, command, output):
 
 
 def add_daemon(machine, unit, process, **fields):
-    pid = 1000 + 37 * len(machine.processes)
+    pid = 1000 + max(process.pid for process in machine.processes)
     machine.processes.append(Process(pid=pid, name=process, **fields))
     machine.units[f"{unit}.service"] = Unit(pid=pid)
 
@@ -168,6 +169,15 @@ def add_rdma_stack(machine, ofed=None):
     machine.files["/usr/lib/x86_64-linux-gnu/libibverbs.so.1"] = ""
     if ofed:
         add_answer(machine, "ofed_info -s", f"MLNX_OFED_LINUX-{ofed}:")
+
+
+def add_benchmarks(machine):
+    """The tools that start benchmarks and load the network. A vendor adds its own collective tests."""
+    add_tool(machine, "ib_write_bw", "tools.ib_write_bw")
+    for name in ("numactl", "taskset"):
+        add_tool(machine, name, "tools.pinning")
+    for name in ("sh", "sleep", "rm"):
+        add_tool(machine, name, "tools.basics")
 
 
 def add_docker(machine):

@@ -22,6 +22,7 @@ class PciDevice(Record):
     width: int = 16
     current_generation: int | None = None  # None: the maximum
     current_width: int | None = None
+    idle_generation: int | None = None  # what it drops to without load, to save power
     acs: int | None = None  # the control word as built; None: no capability
     vpd: str | None = None
     physfn: str | None = None
@@ -44,6 +45,7 @@ class Accelerator(Record):
     memory_mib: int
     tflops: float  # a dense half-precision matrix product, when healthy
     interconnect_gbytes_s: float = 0  # one way to its neighbours; 0: PCIe only
+    reduction_gain: float = 1.0  # how much faster an all-reduce is when switches do the sums
     speed: float = 1.0  # the share of normal speed that no inspection can explain
     wrong_values_every: int = 0  # one validation in this many finds wrong values; 0: none
     lost: bool = False  # on PCI, but the driver cannot reach it
@@ -70,6 +72,9 @@ class Accelerator(Record):
 
 class Driver(Record):
     """A vendor's software stack."""
+
+    perftest_memory: str | None = None  # "cuda" or "rocm", if ib_write_bw was built for it
+    daemons: list[str]  # units that exist only for the accelerators
 
     def install(self, machine):
         """Add its files, tools and modules. Called after the faults are planted."""
@@ -103,6 +108,7 @@ class Hca(Record):
     growth: dict[str, int]  # added to the counters by every benchmark
     speed: float = 1.0  # the share of normal speed that no inspection can explain
     bad_signal: bool = False
+    lossless_class: int | None = None  # the only RoCE traffic class that the switches do not drop
 
 
 class Interface(Record):

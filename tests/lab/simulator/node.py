@@ -65,7 +65,7 @@ class Node:
 
     @property
     def is_dead(self):
-        return os.path.exists(f"{self.cluster}/dead/{self.name}")
+        return "off" in self.machine.quirks or os.path.exists(f"{self.cluster}/dead/{self.name}")
 
     def die(self):
         os.makedirs(f"{self.cluster}/dead/{self.name}", exist_ok=True)

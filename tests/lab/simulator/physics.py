@@ -1,6 +1,10 @@
 """What the simulated hardware carries, and what load does to it."""
 
 ACS_OFFSET = 0x148
+PINNED_TO = "SIMULATED_NUMA_NODE"
+UNDER_LOAD = "under load"
+# Longer than any deadline in a test, yet nothing stays behind for ever.
+HANG_S = 900
 _ACS_REDIRECTING = 0x2C
 _HARDWARE_COUNTERS = ("local_ack_timeout_err", "packet_seq_err", "out_of_sequence", "rx_icrc_encapsulated")
 _WIRE_EFFICIENCY = 0.98
@@ -17,6 +21,20 @@ def counter_path(machine, hca, name):
 def port_gbits_s(machine, hca):
     """What an HCA can move one way between the wire and host memory."""
     return min(hca.gbits_s * _WIRE_EFFICIENCY, machine.pcie_gbits_s(hca.address)) * hca.speed
+
+
+def class_share(hca, traffic_class):
+    return 1 if hca.lossless_class in (None, traffic_class) else 0.6
+
+
+def rdma_mtu(machine, hca):
+    return 1024 if hca.link_layer == "Ethernet" and machine.interface(hca.netdev).mtu < 4200 else 4096
+
+
+def hang():
+    import time
+
+    time.sleep(HANG_S)
 
 
 def path_share(one, other):

@@ -62,11 +62,12 @@ def _write_pci_device(tree, device):
     ids = {"vendor": f"{device.vendor:#06x}", "device": f"{device.device:#06x}", "class": f"{device.pci_class:#08x}"}
     tree.attributes(folder, numa_node=device.numa_node, **ids)
     if device.generation:
+        current = device.idle_generation or device.current_generation or device.generation
         tree.attributes(
             folder,
             max_link_speed=f"{GT_S[device.generation]} GT/s PCIe",
             max_link_width=device.width,
-            current_link_speed=f"{GT_S[device.current_generation or device.generation]} GT/s PCIe",
+            current_link_speed=f"{GT_S[current]} GT/s PCIe",
             current_link_width=device.current_width or device.width,
         )
     (tree.constant if device.acs is None else tree.file)(f"{folder}/config", _config_space(device))

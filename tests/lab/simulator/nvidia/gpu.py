@@ -42,6 +42,7 @@ class Gpu(Accelerator):
     compute_mode: str = "Default"
     peer_access: bool = True
     fails_diagnostic: bool = False
+    under_load: bool = False  # never stored
 
     @property
     def bus_id(self):
@@ -55,6 +56,19 @@ class Gpu(Accelerator):
     def clock_mhz(self):
         clock = self.locked_mhz[1] if self.locked_mhz else self.application_mhz or self.default_mhz
         return clock // 4 if set(self.slowdowns) & set(HARDWARE_SLOWDOWNS) else clock
+
+    @property
+    def is_working(self):
+        return self.under_load or bool(self.processes)
+
+    @property
+    def reasons(self):
+        return self.slowdowns if self.is_working else [*self.slowdowns, "gpu_idle"]
+
+    def show_load(self):
+        self.under_load = True
+        self.temperature_c = 91 if self.overheats else max(self.temperature_c, 64)
+        self.slowdowns = self.slowdowns + ["hw_slowdown", "hw_thermal_slowdown"] * self.overheats
 
     def link_gbytes_s(self):
         return min(self.interconnect_gbytes_s, sum(self.nvlinks)) if self.peer_access else 0
@@ -78,6 +92,7 @@ class Gpu(Accelerator):
 
 
 class NvidiaDriver(Driver):
+    perftest_memory: str | None = "cuda"
     version: str
     is_open: bool = False
     loaded: bool = True

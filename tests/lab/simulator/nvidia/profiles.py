@@ -23,6 +23,7 @@ def _add_gpu(machine, port, model, **pci):
     gpu.default_power_w, gpu.tflops = watts, tflops
     gpu.nvlinks = [link_gbytes_s] * links
     gpu.interconnect_gbytes_s = links * (link_gbytes_s // 25 * 25)
+    gpu.reduction_gain = {"Hopper": 1.33, "Blackwell": 1.16}.get(gpu.architecture, 1)
     gpu.uuid = f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{gpu.index}.{machine.name}.example')}"
     gpu.serial = f"16500{machine.number:06}{gpu.index:02}"
     gpu.temperature_c += (machine.number + gpu.index * 3) % 7
@@ -42,11 +43,15 @@ def _add_software(machine, ofed, needs_fabric_manager=True, **driver):
     machine.driver = NvidiaDriver(**driver)
     parts.add_rdma_stack(machine, ofed)
     parts.add_docker(machine)
+    parts.add_benchmarks(machine)
+    for name in parts.COLLECTIVE_TESTS:
+        parts.add_tool(machine, name, "nvidia.nccl_tests", "/opt/nccl_tests/build")
     parts.add_tool(machine, "nvidia-smi", "nvidia.smi")
     parts.add_answer(machine, "nvidia-ctk --version", "NVIDIA Container Toolkit CLI version 1.17.8\ncommit: 0000000")
     machine.files["/etc/docker/daemon.json"] = '{"runtimes": {"nvidia": {"path": "nvidia-container-runtime"}}}\n'
     if needs_fabric_manager:
         machine.driver.fabric_manager = machine.driver.version
+        machine.driver.daemons.append("nvidia-fabricmanager")
         parts.add_daemon(machine, "nvidia-fabricmanager", "nv-fabricmanager")
 
 
@@ -67,6 +72,8 @@ def h100(machine):
     _add_hgx_board(machine, _H100)
     _add_software(machine, "24.10-1.1.4.0", version="580.105.08", toolkit="12.8.1", nccl="2.28.7", cudnn="9.8.0")
     parts.add_slurmd(machine)
+    parts.add_tool(machine, "dcgmi", "nvidia.dcgmi")
+    parts.add_tool(machine, "mlxlink", "tools.mlxlink")
 
 
 @profile
@@ -98,8 +105,13 @@ def l40s(machine):
     for index in range(4):
         switch = parts.add_switch(machine, parts.add_root_port(machine, index // 2, 4))
         for _ in range(2):
-            _add_gpu(machine, parts.add_slot(machine, switch), _L40S)
-        parts.add_rail(machine, parts.add_slot(machine, switch), f"mlx5_{index}", parts.CONNECTX6, 200, "Ethernet")
+            slot = parts.add_slot(machine, switch)
+            slot.idle_generation = 1
+            _add_gpu(machine, slot, _L40S, idle_generation=1)
+        rail = parts.add_rail(
+            machine, parts.add_slot(machine, switch), f"mlx5_{index}", parts.CONNECTX6, 200, "Ethernet"
+        )
+        rail.lossless_class = 106
     versions = {"version": "595.91.07", "toolkit": "13.0.2", "nccl": "2.28.7", "cudnn": "9.14.0"}
     _add_software(machine, None, needs_fabric_manager=False, is_open=True, peermem_error="Invalid argument", **versions)
     machine.files["/etc/nccl.conf"] = "NCCL_IB_TC=106\nNCCL_IB_SL=3\n"

@@ -2,8 +2,8 @@
 
 import os
 import sys
-import time
 
+from .. import physics, rendezvous
 from ..standin import Refusal, load, parse_options
 
 _FLAGS = (
@@ -16,7 +16,6 @@ _VALUED = (
 )
 _SETTERS = {"-pm", "-ac", "-rac", "-lgc", "-rgc", "-r", "-p"}
 _QUERIES = {"--query-gpu", "--query-compute-apps", "--query-supported-clocks"}
-_HANG_S = 600
 INVALID = "Invalid combination of input arguments. Please run 'nvidia-smi -h' for help."
 
 
@@ -28,11 +27,13 @@ def main(node, name, args):
     machine = node.machine
     quirk = machine.quirks.get("nvidia-smi")
     if quirk == "hang":
-        time.sleep(_HANG_S)
+        physics.hang()
     if quirk == "garbage":
         os.write(1, b"\x1b[31m\xff\xfe{{ 7 * 7 }} <script>alert(1)</script> $(reboot) <gpu\x00\n")
         return 0
     _check_driver(machine)
+    for gpu in machine.accelerators if rendezvous.has_flag(node, physics.UNDER_LOAD) else ():
+        gpu.show_load()
     text = load("nvidia.smi_links").answer(machine, args) if args[:1] in (["topo"], ["nvlink"]) else _answer(node, args)
     sys.stdout.write(text[: len(text) * 3 // 5] if quirk == "truncated" else text)
     return 15 if any(gpu.lost for gpu in machine.accelerators) and not {"-i", "--id"} & set(args) else 0

@@ -98,7 +98,7 @@ def _gpu_row(machine, gpu):
     elements = describe(machine, gpu)
     elements.update(index=gpu.index, count=len(machine.accelerators), driver_version=machine.driver.version)
     row = {name: _find(elements, paths) for names, paths in _FIELDS.items() for name in names.split()}
-    active = gpu.slowdowns if gpu.processes else [*gpu.slowdowns, "gpu_idle"]
+    active = set(gpu.reasons)
     for group in ["clocks_throttle_reasons"] + ["clocks_event_reasons"] * (machine.driver.branch >= 535):
         row[f"{group}.active"] = f"0x{sum(_REASON_BITS[name] for name in active):016X}"
         row.update({f"{group}.{name}": "Active" if name in active else "Not Active" for name in _REASON_BITS})

@@ -83,7 +83,7 @@ def describe(machine, gpu):
             "free": f"{gpu.memory_mib - 480 - used} MiB",
         },
         "compute_mode": gpu.compute_mode,
-        "utilization": {"gpu_util": f"{98 * bool(used)} %", "memory_util": f"{41 * bool(used)} %"},
+        "utilization": {"gpu_util": f"{98 * gpu.is_working} %", "memory_util": f"{41 * gpu.is_working} %"},
         **_memory_health(gpu, branch),
         "temperature": _temperature(gpu),
         **_power(gpu, branch),
@@ -100,7 +100,7 @@ def _process(process):
 
 def _pci(machine, gpu):
     device = machine.device(gpu.address)
-    current = device.current_generation or device.generation
+    current = (not gpu.is_working and device.idle_generation) or device.current_generation or device.generation
     return {
         "pci_bus": gpu.bus_id[9:11],
         "pci_device": gpu.bus_id[12:14],
@@ -127,11 +127,10 @@ def _pci(machine, gpu):
 
 def _reasons(gpu, branch):
     prefix = "clocks_event_reason" if branch >= 535 else "clocks_throttle_reason"
-    active = gpu.slowdowns if gpu.processes else [*gpu.slowdowns, "gpu_idle"]
     times = {"sw_power_cap": 0, "sw_therm_slowdown": gpu.slowdown_us, "hw_therm_slowdown": gpu.slowdown_us // 2}
     counters = {f"{prefix}s_counters_{name}": f"{us} us" for name, us in {**times, "hw_power_brake": 0}.items()}
     return {
-        f"{prefix}s": {f"{prefix}_{name}": "Active" if name in active else "Not Active" for name in _REASONS},
+        f"{prefix}s": {f"{prefix}_{name}": "Active" if name in gpu.reasons else "Not Active" for name in _REASONS},
         f"{prefix}s_counters": counters if branch >= 570 else None,
     }
 
@@ -178,7 +177,7 @@ def _power(gpu, branch):
     draws = ("average_power_draw", "instant_power_draw") if branch >= 570 else ("power_draw",)
     limits = ("current_power_limit", "requested_power_limit") if branch >= 535 else ("power_limit",)
     watts = {
-        **dict.fromkeys(draws, gpu.default_power_w * (0.9 if gpu.processes else 0.11)),
+        **dict.fromkeys(draws, gpu.default_power_w * (0.9 if gpu.is_working else 0.11)),
         **dict.fromkeys(limits, gpu.power_limit_w or gpu.default_power_w),
         "default_power_limit": gpu.default_power_w,
         "min_power_limit": 100,

@@ -1,0 +1,203 @@
+"""How fast a collective runs on simulated machines, given NCCL's or RCCL's settings on each."""
+
+import os
+from itertools import pairwise
+
+from . import addresses, firewall, physics
+
+_DISTANCES = ("PIX", "PXB", "PHB", "NODE", "SYS")
+_RING_EFFICIENCY = 0.8
+_STAGED_THROUGH_HOST = 0.55
+_REMOTE_ERROR = "remote process exited or there was a network error"
+_SYSTEM_ERROR = "unhandled system error (run with NCCL_DEBUG=INFO for details)"
+
+
+class Failure(Exception):
+    """The library gave up on `node`, with `error` as its result, after logging `warning`."""
+
+    def __init__(self, node, error, warning):
+        super().__init__(error)
+        self.node, self.error, self.warning = node, error, warning
+
+
+def selects(pattern, name):
+    """The rule of NCCL_IB_HCA and NCCL_SOCKET_IFNAME: prefixes, unless the list starts with `=`; `^` excludes."""
+    excludes = pattern.startswith("^")
+    exact = pattern.removeprefix("^").startswith("=")
+    entries = [entry.split(":") for entry in pattern.lstrip("^=").split(",") if entry]
+    wanted = [entry[0] for entry in entries if entry[1:2] in ([], ["1"])]
+    return not entries or excludes != any(name == entry if exact else name.startswith(entry) for entry in wanted)
+
+
+class Member:
+    """One node's part in a communicator."""
+
+    def __init__(self, node, env, accelerators):
+        self.node, self.machine, self.accelerators = node, node.machine, accelerators
+        lines = [line.partition("=") for line in node.read("/etc/nccl.conf").splitlines()]
+        self.env = {**{name.strip(): value.strip() for name, _, value in lines}, **env}
+        self.interface = self._choose_interface()
+        self.hcas = self._usable_hcas()
+        self.channels = self._choose_channels()
+
+    def _choose_interface(self):
+        pattern = self.env.get("NCCL_SOCKET_IFNAME")
+        usable = [interface for interface in self.machine.interfaces if interface.addresses]
+        for attempt in [pattern] if pattern else ["ib", "^docker,lo"]:
+            for interface in usable:
+                if selects(attempt, interface.name):
+                    return interface
+        raise Failure(self.node, "internal error - please report this issue", "Bootstrap : no socket interface found")
+
+    @property
+    def address(self):
+        return self.interface.addresses[0].partition("/")[0]
+
+    @property
+    def has_verbs(self):
+        return "no_verbs" not in self.machine.quirks
+
+    def _usable_hcas(self):
+        network = self.env.get("NCCL_NET", "").lower()
+        if self.env.get("NCCL_IB_DISABLE") == "1" or network == "socket" or not self.has_verbs:
+            hcas = []
+        else:
+            pattern = self.env.get("NCCL_IB_HCA", "")
+            hcas = [hca for hca in self.machine.hcas if hca.state == "ACTIVE" and selects(pattern, hca.name)]
+        if network not in ("", "socket") and not (network == "ib" and hcas):
+            warning = f"Error: network {self.env['NCCL_NET']} not found."
+            raise Failure(self.node, "invalid usage (run with NCCL_DEBUG=WARN for details)", warning)
+        return hcas
+
+    def _choose_channels(self):
+        """Each accelerator uses the HCAs that are nearest to it. Returns (HCA, accelerator) pairs, an HCA once."""
+        users = {}
+        for accelerator in self.accelerators:
+            ranks = {
+                hca: _DISTANCES.index(self.machine.distance(accelerator.address, hca.address)) for hca in self.hcas
+            }
+            nearest = [hca for hca in self.hcas if ranks[hca] == min(ranks.values())]
+            for hca in [nearest[accelerator.index % len(nearest)]] if nearest and self.machine.guest else nearest:
+                if hca not in users or ranks[hca] < users[hca][0]:
+                    users[hca] = ranks[hca], accelerator
+        return [(hca, users[hca][1]) for hca in self.hcas if hca in users]
+
+    def is_direct(self, hca, accelerator):
+        allowed = self.env.get("NCCL_NET_GDR_LEVEL") not in ("0", "LOC")
+        return (
+            allowed and physics.is_near(self.machine, accelerator, hca) and self.machine.driver.direct_rdma(self.node)
+        )
+
+    def network_gbytes_s(self, channels):
+        """The data is split evenly, so the slowest channel sets the pace of all."""
+        rates = []
+        for hca, accelerator in self.channels[:channels]:
+            direct = self.is_direct(hca, accelerator)
+            share = physics.direct_share(self.node, accelerator, hca) if direct else _STAGED_THROUGH_HOST
+            share *= physics.class_share(hca, int(self.env.get("NCCL_IB_TC", 0)))
+            # A storage or management fabric is oversubscribed.
+            rates.append(physics.port_gbits_s(self.machine, hca) * share * (1 if hca.is_rail else 0.5))
+        return 0.98 * channels * min(rates) / 8
+
+    def local_gbytes_s(self, reduces_in_switch):
+        health = min(1, *(accelerator.compute_share() / 0.85 for accelerator in self.accelerators))
+        if len(self.accelerators) == 1:
+            return health * 1000
+        slowest = min(accelerator.link_gbytes_s() for accelerator in self.accelerators)
+        if slowest and self.env.get("NCCL_P2P_DISABLE") != "1":
+            gain = self.accelerators[0].reduction_gain if reduces_in_switch else 1
+            return health * _RING_EFFICIENCY * slowest * gain
+        places = [accelerator.address for accelerator in self.accelerators]
+        redirected = any(physics.is_redirected(self.node, *pair) for pair in pairwise(places))
+        return health * _RING_EFFICIENCY * min(map(self.machine.pcie_gbits_s, places)) / 8 * (0.4 if redirected else 1)
+
+
+def bus_gbytes_s(members, operation):
+    """The bus bandwidth of large messages. `members` are in ring order. Raises `Failure`."""
+    env = members[0].env
+    algorithms = env.get("NCCL_ALGO", "").lower()
+    beyond_ring = operation == "all_reduce" and algorithms != "ring"
+    in_switch = beyond_ring and algorithms != "tree" and env.get("NCCL_NVLS_ENABLE") != "0"
+    local = min(member.local_gbytes_s(in_switch) for member in members)
+    if len(members) == 1:
+        return local
+    neighbours = list(zip(members, [*members[1:], members[0]], strict=True))
+    for one, other in neighbours:
+        for pair in ((one, other), (other, one), (one, members[0]), (members[0], one)):
+            _check_bootstrap(*pair)
+    network = min(_hop_gbytes_s(one, other) for one, other in neighbours)
+    if operation == "alltoall":
+        here, ranks = len(members[0].accelerators), sum(len(member.accelerators) for member in members)
+        network *= (ranks - 1) / (ranks - here) / here
+    elif beyond_ring and len(members) == 2 and len(members[0].accelerators) > 1:
+        # Between two nodes a tree sends each byte once, so the figure exceeds the wire rate.
+        network *= 1.85
+    return min(local, network)
+
+
+def uses_sockets(members):
+    return not all(member.channels for member in members)
+
+
+def _check_bootstrap(one, other):
+    private = other.interface.name in ("lo", "docker0") or not other.interface.up
+    routed = not private and addresses.contains(one.interface.addresses[0], other.address)
+    if one is not other and (other.node.is_dead or not routed or not firewall.accepts(other.node, one.address)):
+        warning = f"socketStartConnect: Connect to {other.address}<40123> failed : Connection timed out"
+        raise Failure(one.node, _SYSTEM_ERROR, warning)
+
+
+def _hop_gbytes_s(one, other):
+    if uses_sockets([one, other]):
+        return 0.7 * min(one.interface.mbits_s, other.interface.mbits_s) / 8000
+    for (hca, _), (far_hca, _) in zip(one.channels, other.channels, strict=False):
+        _check_connection(one, hca, other, far_hca)
+    channels = min(len(one.channels), len(other.channels))
+    slower = min(one.network_gbytes_s(channels), other.network_gbytes_s(channels))
+    return slower * physics.path_share(one.machine, other.machine)
+
+
+def _check_connection(one, hca, other, far_hca):
+    works = hca.network == far_hca.network
+    if works and hca.link_layer == "Ethernet":
+        if hca.gid_index is None or int(one.env.get("NCCL_IB_GID_INDEX", -1)) not in (-1, hca.gid_index):
+            raise Failure(
+                one.node, _SYSTEM_ERROR, f"Call to ibv_modify_qp failed with 61 No data available, on dev {hca.name}:1"
+            )
+        works = physics.rdma_mtu(one.machine, hca) == physics.rdma_mtu(other.machine, far_hca)
+    if not works:
+        peer = f"{other.address}<40123>"
+        warning = f"NET/IB: Got completion from peer {peer} with status=12 opcode=0 len=0 vendor err 129 (Recv)"
+        raise Failure(one.node, _REMOTE_ERROR, f"{warning} hca {hca.name}")
+
+
+def load(members):
+    """Put a run's load on its members. It takes no time, unless a machine's quirk `benchmark_s` says so."""
+    for member in members:
+        physics.wear(member.node, [hca for hca, _ in member.channels if len(members) > 1], member.accelerators)
+    seconds = max(member.machine.quirks.get("benchmark_s", 0) for member in members)
+    if seconds:
+        import time
+
+        from . import rendezvous
+
+        flags = [rendezvous.raise_flag(member.node, physics.UNDER_LOAD) for member in members]
+        time.sleep(seconds)
+        flags.clear()
+    dying = [member for member in members if "dies" in member.machine.quirks and len(members) > 1]
+    for member in dying:
+        member.node.die()
+    if dying:
+        survivor = next((member for member in members if member not in dying), members[0])
+        warning = f"socketProgress: Connection closed by remote peer {dying[0].address}<40123>"
+        raise Failure(survivor.node, _REMOTE_ERROR, warning)
+
+
+def visible_accelerators(node, env=os.environ):
+    """The accelerators that a process with this environment can open."""
+    accelerators = node.machine.driver.visible(node.machine)
+    wanted = env.get("CUDA_VISIBLE_DEVICES", env.get("HIP_VISIBLE_DEVICES"))
+    if wanted is None:
+        return accelerators
+    by_position = {str(position): accelerator for position, accelerator in enumerate(accelerators)}
+    return [by_position[position] for position in wanted.split(",") if position in by_position]

@@ -1,0 +1,286 @@
+"""Faults of NVIDIA's GPUs and software."""
+
+from .. import SimulationError
+from .. import assemble as parts
+from ..registry import fault
+from .gpu import FABRIC_MANAGER, NvidiaDriver
+
+
+def _driver(machine):
+    if not isinstance(machine.driver, NvidiaDriver):
+        raise SimulationError(f"That fault needs NVIDIA GPUs, which {machine.name} does not have.")
+    return machine.driver
+
+
+def _gpu(machine, device):
+    _driver(machine)
+    return machine.pick_accelerator(device)
+
+
+def _linked_gpu(machine, device):
+    gpu = _gpu(machine, device)
+    if not gpu.nvlinks:
+        raise SimulationError(f"That fault needs NVLink, which {machine.name} does not have.")
+    return gpu
+
+
+def _log_xid(machine, gpu, code, text):
+    machine.kernel_log.append(f"NVRM: Xid (PCI:{gpu.address[:-2]}): {code}, pid='<unknown>', name=<unknown>, {text}")
+
+
+@fault
+def no_nvidia_smi(machine):
+    """nvidia-smi is absent"""
+    machine.missing_tools.append("nvidia-smi")
+
+
+@fault
+def smi_hang(machine):
+    """nvidia-smi never answers"""
+    machine.quirks["nvidia-smi"] = "hang"
+    _log_xid(machine, _gpu(machine, None), 45, "Ch 00000010")
+    machine.kernel_log.append("INFO: task nvidia-smi:48211 blocked for more than 120 seconds.")
+
+
+@fault
+def smi_garbage(machine):
+    """nvidia-smi prints invalid UTF-8, markup and a template, and exits 0"""
+    machine.quirks["nvidia-smi"] = "garbage"
+
+
+@fault
+def smi_truncated(machine):
+    """nvidia-smi's output stops halfway, and it exits 0"""
+    machine.quirks["nvidia-smi"] = "truncated"
+
+
+@fault
+def no_driver(machine):
+    """the kernel module is not loaded"""
+    driver = _driver(machine)
+    driver.loaded = False
+    for device in machine.pci:
+        if (device.driver or "").startswith("nvidia"):
+            device.driver = None
+    if driver.fabric_manager:
+        fabric_manager_stopped(machine)
+
+
+@fault
+def driver_mismatch(machine):
+    """the libraries were upgraded under the loaded module"""
+    _driver(machine).library_version = f"{machine.driver.branch}.230.02"
+
+
+@fault
+def old_driver(machine):
+    """an earlier release of the same driver branch, with its Fabric Manager"""
+    driver = _driver(machine)
+    driver.version = f"{driver.branch}.65.06"
+    driver.fabric_manager = driver.fabric_manager and driver.version
+
+
+@fault
+def cuda_too_new(machine):
+    """the CUDA toolkit is a major version beyond the driver; for a toolkit 13, the driver is 570"""
+    driver = _driver(machine)
+    driver.toolkit = "13.0.2"
+    if driver.branch >= 580:
+        driver.version = "570.148.08"
+        driver.fabric_manager = driver.fabric_manager and driver.version
+
+
+@fault
+def vbios_differs(machine, device):
+    """a GPU has another VBIOS"""
+    gpu = _gpu(machine, device)
+    gpu.vbios = f"{gpu.vbios[:6]}30.00.01"
+
+
+@fault
+def gpu_off_bus(machine, device):
+    """a GPU fell off the bus (Xid 79): still on PCI, but the driver has lost it"""
+    gpu = _gpu(machine, device)
+    gpu.lost = True
+    _log_xid(machine, gpu, 79, "GPU has fallen off the bus.")
+
+
+@fault
+def ecc_uncorrectable(machine, device):
+    """a GPU has had uncorrectable memory errors since boot"""
+    _gpu(machine, device).ecc_uncorrected = 2
+
+
+@fault
+def ecc_storm(machine, device):
+    """a GPU's corrected errors grow by the hundred thousand under load"""
+    _gpu(machine, device).ecc_corrected_per_load = 177000
+
+
+@fault
+def ecc_off(machine, device):
+    """ECC is off on a GPU"""
+    _gpu(machine, device).ecc = False
+
+
+@fault
+def sram_threshold(machine, device):
+    """a GPU has exceeded its threshold of SRAM errors"""
+    _gpu(machine, device).sram_threshold_exceeded = True
+
+
+@fault
+def remap_repaired(machine, device):
+    """harmless: a GPU remapped two rows long ago"""
+    _gpu(machine, device).remapped_rows = 2
+
+
+@fault
+def remap_pending(machine, device):
+    """a GPU needs a reset to remap a row"""
+    gpu = _gpu(machine, device)
+    gpu.remapped_rows, gpu.remap_pending = 1, True
+
+
+@fault
+def remap_failed(machine, device):
+    """a GPU could not remap a row"""
+    gpu = _gpu(machine, device)
+    gpu.remapped_rows, gpu.remap_failed = 9, True
+
+
+@fault
+def hbm_failing(machine, device):
+    """a GPU has 12 remapped rows, and logged Xid 48, 63, 94 and 154"""
+    gpu = _gpu(machine, device)
+    gpu.remapped_rows = 12
+    _log_xid(machine, gpu, 48, "An uncorrectable double bit error (DBE) has been detected on GPU in the framebuffer")
+    _log_xid(
+        machine, gpu, 63, "Row Remapper: New row (0x00000004a1b2c300) marked for remapping, reset gpu to activate."
+    )
+    _log_xid(machine, gpu, 94, "Contained: SM (0x1). RST: No, D-RST: No")
+    _log_xid(machine, gpu, 154, "GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)")
+
+
+@fault
+def recovery_action(machine, device):
+    """a GPU asks for a reset"""
+    _gpu(machine, device).recovery_action = "Reset"
+
+
+@fault
+def power_brake(machine, device):
+    """the power supply holds a GPU's brake"""
+    _gpu(machine, device).slowdowns += ["hw_slowdown", "hw_power_brake_slowdown"]
+
+
+@fault
+def hot_gpu(machine, device):
+    """a GPU is at 90 C without load, and slowed for it"""
+    gpu = _gpu(machine, device)
+    gpu.temperature_c = 90
+    gpu.slowdowns += ["hw_slowdown", "hw_thermal_slowdown", "sw_thermal_slowdown"]
+
+
+@fault
+def overheats(machine, device):
+    """only under load: a GPU gets too hot and slows down"""
+    _gpu(machine, device).overheats = True
+
+
+@fault
+def low_power_limit(machine, device):
+    """a GPU's power limit is half the default"""
+    gpu = _gpu(machine, device)
+    gpu.power_limit_w = gpu.default_power_w // 2
+
+
+@fault
+def xid(machine, device):
+    """a GPU logged Xid 119, a firmware timeout"""
+    _log_xid(machine, _gpu(machine, device), 119, "Timeout after 6s of waiting for RPC response from GPU0 GSP!")
+
+
+@fault
+def harmless_xid(machine, device):
+    """harmless: a program's page fault logged Xid 31"""
+    _log_xid(machine, _gpu(machine, device), 31, "Ch 00000008, intr 00000000. MMU Fault: ENGINE GRAPHICS faulted")
+
+
+@fault
+def sxid(machine):
+    """an NVSwitch logged the fatal SXid 20034"""
+    switch = next((device for device in machine.pci if device.driver == "nvidia-nvswitch"), None)
+    if switch is None:
+        raise SimulationError(f"That fault needs an NVSwitch on PCI, which {machine.name} does not have.")
+    start = f"nvidia-nvswitch0: SXid (PCI:{switch.address}): 20034,"
+    machine.kernel_log += [f"{start} Fatal, Link 30 LTSSM Fault Up", f"{start} Severity 1 Engine instance 30"]
+
+
+@fault
+def nvlink_down(machine, device):
+    """two NVLinks of a GPU are inactive"""
+    _linked_gpu(machine, device).nvlinks[2:4] = [0, 0]
+
+
+@fault
+def nvlink_slow(machine, device):
+    """one NVLink of a GPU runs at half speed"""
+    _linked_gpu(machine, device).nvlinks[1] /= 2
+
+
+@fault
+def p2p_off(machine, device):
+    """a GPU has no peer access"""
+    _gpu(machine, device).peer_access = False
+
+
+@fault
+def fabric_manager_stopped(machine):
+    """Fabric Manager is not running"""
+    _linked_gpu(machine, None)
+    unit = machine.units[FABRIC_MANAGER]
+    machine.processes = [process for process in machine.processes if process.pid != unit.pid]
+    unit.active = False
+
+
+@fault
+def fabric_manager_mismatch(machine):
+    """an update moved Fabric Manager past the driver, so it stopped"""
+    fabric_manager_stopped(machine)
+    automatic_updates(machine)
+    machine.driver.fabric_manager = f"{machine.driver.branch}.230.02"
+
+
+@fault
+def automatic_updates(machine):
+    """unattended-upgrades is on, and can part Fabric Manager from the driver"""
+    parts.add_daemon(machine, "unattended-upgrades", "unattended-upgr")
+    machine.files["/etc/apt/apt.conf.d/20auto-upgrades"] = (
+        'APT::Periodic::Update-Package-Lists "1";\nAPT::Periodic::Unattended-Upgrade "1";\n'
+    )
+
+
+@fault
+def mig_on(machine, device):
+    """a GPU is in MIG mode"""
+    _linked_gpu(machine, device).mig = True
+
+
+@fault
+def compute_mode(machine, device):
+    """a GPU's compute mode is Prohibited"""
+    _gpu(machine, device).compute_mode = "Prohibited"
+
+
+@fault
+def dcgm_fail(machine, device):
+    """DCGM, which this installs, fails a GPU"""
+    parts.add_tool(machine, "dcgmi", "nvidia.dcgmi")
+    _gpu(machine, device).fails_diagnostic = True
+
+
+@fault
+def peermem_broken(machine):
+    """nvidia_peermem was built against another RDMA stack and does not load"""
+    _driver(machine).peermem_error = "Invalid argument"

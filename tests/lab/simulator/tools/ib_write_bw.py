@@ -1,0 +1,233 @@
+"""ib_write_bw, as in perftest 6.28. The two ends swap what they know, then each prints the same result."""
+
+import marshal
+import os
+import sys
+
+from .. import addresses, collective, firewall, physics, rendezvous
+from ..standin import Refusal, parse_options
+
+_FLAGS = (
+    "-h|--help -V|--version -a|--all -b|--bidirectional -F|--CPU-freq -R|--rdma_cm -N|--noPeak "
+    "--report_gbits --run_infinitely"
+)
+_VALUED = (
+    "-d|--ib-dev -i|--ib-port -p|--port -s|--size -n|--iters -D|--duration -q|--qp -x|--gid-index -S|--sl --tclass "
+    "-m|--mtu -t|--tx-depth"
+)
+_DEVICE_OPTIONS = {
+    "cuda": ("--use_cuda_dmabuf", "--use_cuda --use_cuda_bus_id"),
+    "rocm": ("", "--use_rocm"),
+    None: ("", ""),
+}
+_MUST_MATCH = {
+    "-a": "test_method",
+    "-s": "size",
+    "-n": "iters",
+    "-q": "num_of_qps",
+    "-D": "duration",
+    "-b": "duplex",
+    "-R": "work_rdma_cm",
+    "--report_gbits": "report_fmt",
+}
+_DEFAULTS = {"-i": 1, "-p": 18515, "-s": 65536, "-n": 5000, "-q": 1, "--tclass": 0}
+_RULE = "-" * 87
+_NO_EXCHANGE = " Unable to read to socket/rdma_cm\n Failed to exchange data between server and clients"
+_NO_COMPLETION = (
+    " Completion with error at client\n Failed status 12: wr_id 0 syndrom 0x81\nscnt=128, ccnt=0\n"
+    " Failed to complete run_iter_bw function successfully"
+)
+
+
+def main(node, name, args):
+    flags, valued = _DEVICE_OPTIONS[node.machine.driver.perftest_memory]
+    flags, valued = f"{_FLAGS} {flags}", f"{_VALUED} {valued}"
+    options, operands = parse_options(args, flags, valued, _unrecognized)
+    if "-h" in options:
+        return print(_usage(name, flags, valued))
+    if "-V" in options:
+        return print("Version: 6.28")
+    settings = _settings(options, operands)
+    hca = _open_port(node.machine, settings)
+    connection = _connect(node, operands[0], settings) if operands else _wait_for_client(node, settings)
+    here = _describe(node, hca, settings)
+    there = _exchange(connection, here)
+    _check(node, here, there)
+    _print_setup(hca, here, there, is_client=bool(operands))
+    if here["network"] != there["network"]:
+        raise Refusal(_NO_COMPLETION if operands else _NO_EXCHANGE)
+    physics.wear(node, [hca])
+    gbits_s = min(here["gbits_s"], there["gbits_s"]) * physics.noise(*sorted([here["guid"], there["guid"]]))
+    return _print_results(settings, gbits_s * physics.path_share(node.machine, node.peer(there["node"]).machine))
+
+
+def _unrecognized(argument):
+    return Refusal(f"ib_write_bw: unrecognized option '{argument}'\n Parser function exited with Error")
+
+
+def _usage(name, flags, valued):
+    lines = [f"Usage:\n  {name}            start a server and wait for connection"]
+    lines.append(f"  {name} <host>     connect to server at <host>\n\nOptions:")
+    for group, value in [*((group, "") for group in flags.split()), *((group, "=<value>") for group in valued.split())]:
+        lines.append(f"  {group.replace('|', ', ') if '|' in group else '    ' + group}{value}")
+    return "\n".join(lines)
+
+
+def _settings(options, operands):
+    settings = {**_DEFAULTS, **options}
+    for flag, value in options.items():
+        if value is not True and flag not in ("-d", "--use_cuda_bus_id"):
+            if not value.isdecimal():
+                raise Refusal(f" Invalid value for {flag}: {value}\n Parser function exited with Error")
+            settings[flag] = int(value)
+    if len(operands) > 1:
+        raise Refusal(" Invalid Command line. Please check command rerun \n Parser function exited with Error")
+    if "-D" in options and "-a" in options:
+        raise Refusal("Duration mode currently doesn't support running on all sizes.")
+    if "--use_cuda_dmabuf" in options and not options.keys() & {"--use_cuda", "--use_cuda_bus_id"}:
+        raise Refusal("CUDA DMA-BUF cannot be used without CUDA")
+    return settings
+
+
+def _open_port(machine, settings):
+    hca = machine.hca(settings["-d"]) if "-d" in settings else next(iter(machine.hcas), None)
+    if hca is None:
+        raise Refusal(f"IB device {settings.get('-d', '')} not found\n Unable to find the Infiniband/RoCE device")
+    if hca.state != "ACTIVE" or settings["-i"] != 1:
+        state = f" Port number {settings['-i']} state is {'Init' if hca.state == 'INIT' else 'Down'}"
+        raise Refusal(f"{state}\n Couldn't set the link layer\n Couldn't get context for the device")
+    return hca
+
+
+def _wait_for_client(node, settings):
+    try:
+        server = rendezvous.listen(node, settings["-p"])
+    except OSError:
+        raise Refusal(f"Couldn't listen to port {settings['-p']}\n Unable to init the socket connection") from None
+    print(f"\n{'*' * 36}\n* Waiting for client to connect... *\n{'*' * 36}", flush=True)
+    server.settimeout(1)
+    # A server also ends with its node or its cluster's folder, so that none outlives a test.
+    while not node.is_dead and node.exists("/"):
+        try:
+            return rendezvous.accept(server)
+        except TimeoutError:
+            continue
+    raise Refusal("", 137)
+
+
+def _connect(node, host, settings):
+    peer, port = node.peer(host), settings["-p"]
+    own = [cidr for interface in node.machine.interfaces for cidr in interface.addresses]
+    routed = [cidr for cidr in own if peer and host[0].isdecimal() and addresses.contains(cidr, host)]
+    source = routed[0].partition("/")[0] if routed else node.machine.address
+    # rdma_cm needs the address of the RDMA interface itself.
+    resolves = "-R" not in settings or (peer and host != peer.machine.address)
+    is_open = peer and resolves and not node.is_dead and (peer is node or firewall.accepts(peer, source, port))
+    connection = is_open and rendezvous.connect(peer, port)
+    if not connection:
+        reason = "Unable to open file descriptor for socket connection Unable to init the socket connection"
+        raise Refusal(f"Couldn't connect to {host}:{port}\n{reason}")
+    return connection
+
+
+def _describe(node, hca, settings):
+    machine = node.machine
+    gid_index = settings.get("-x", hca.gid_index or 0 if hca.link_layer == "Ethernet" else 0)
+    gid = node.read(f"{physics.port_path(machine, hca)}/gids/{gid_index}").strip().replace(":", "")
+    if not gid.strip("0"):
+        raise Refusal("Failed to modify QP to RTR\n Unable to Connect the HCA's through the link")
+    # Only a RoCE v2 GID with an IPv4 address is routed between switches.
+    is_routed = hca.link_layer != "Ethernet" or gid_index == hca.gid_index
+    share = _memory_share(node, hca, settings) * physics.class_share(hca, settings["--tclass"])
+    return {
+        "node": node.name,
+        "guid": (machine.number, machine.hcas.index(hca)),
+        "settings": dict(settings),
+        "network": hca.network if is_routed else (node.name, gid_index),
+        "gbits_s": physics.port_gbits_s(machine, hca) * share,
+        "mtu": physics.rdma_mtu(machine, hca),
+        "gid": (gid_index, gid),
+        "dies": "dies" in machine.quirks,
+    }
+
+
+def _memory_share(node, hca, settings):
+    machine = node.machine
+    if not settings.keys() & {"--use_cuda", "--use_cuda_bus_id", "--use_rocm"}:
+        local, pinned = machine.device(hca.address).numa_node, os.environ.get(physics.PINNED_TO)
+        return 1 if local < 0 or pinned == str(local) else 0.95 if pinned is None else 0.6
+    visible = collective.visible_accelerators(node)
+    index, bus_id = settings.get("--use_cuda", settings.get("--use_rocm")), settings.get("--use_cuda_bus_id", "")
+    chosen = [gpu for at, gpu in enumerate(visible) if at == index or bus_id.lower().endswith(gpu.address)]
+    print("initializing CUDA")
+    if not chosen or machine.driver.problem(machine) or chosen[0].problem():
+        raise Refusal("Couldn't initialize CUDA context\nFailed to init memory\n Couldn't create IB resources")
+    print(f"[pid = 52000, dev = {chosen[0].index}] device name = [{chosen[0].model}]\ncreating CUDA Ctx")
+    route = "dmabuf" if "--use_cuda_dmabuf" in settings else "peermem"
+    if route not in machine.driver.direct_rdma(node) or "registration_fails" in machine.quirks:
+        raise Refusal("Couldn't allocate MR\nfailed to create mr\nFailed to create MR\n Couldn't create IB resources")
+    return physics.direct_share(node, chosen[0], hca)
+
+
+def _exchange(connection, here):
+    try:
+        connection.sendall(marshal.dumps(here))
+        return marshal.loads(connection.recv(65536))
+    except (OSError, EOFError):
+        raise Refusal(f"ethernet_read_keys: Couldn't read remote address\n{_NO_EXCHANGE}") from None
+
+
+def _check(node, here, there):
+    for flag, name in _MUST_MATCH.items():
+        if here["settings"].get(flag) != there["settings"].get(flag):
+            raise Refusal(f" {name} mismatch\n Failed to negotiate parameters")
+    if here["dies"]:
+        node.die()
+    if here["dies"] or there["dies"]:
+        raise Refusal(_NO_COMPLETION)
+
+
+def _print_setup(hca, here, there, is_client):
+    settings, is_roce = here["settings"], hca.link_layer == "Ethernet"
+    lines = [
+        _RULE,
+        f"                    RDMA_Write {'Bidirectional ' * ('-b' in settings)}BW Test",
+        f" Dual-port       : OFF\t\tDevice         : {hca.name}",
+        f" Number of qps   : {settings['-q']}\t\tTransport type : IB",
+        " Connection type : RC\t\tUsing SRQ      : OFF",
+        *[" TX depth        : 128"] * is_client,
+        " CQ Moderation   : 1",
+        f" Mtu             : {min(here['mtu'], there['mtu'])}[B]",
+        f" Link type       : {'Ethernet' if is_roce else 'IB'}",
+        *[f" GID index       : {here['gid'][0]}"] * is_roce,
+        " Max inline data : 0[B]",
+        " Data ex. method : Ethernet",
+        _RULE,
+    ]
+    for side, end in (("local", here), ("remote", there)):
+        lid = "0000" if is_roce else f"{end['guid'][0] * 16 + end['guid'][1]:#04x}"
+        for pair in range(settings["-q"]):
+            lines.append(f" {side} address: LID {lid} QPN {0x48 + pair:#06x} PSN 0x5a17c3 RKey 0x1fff00")
+            lines += [" GID: " + ":".join(f"{byte:02}" for byte in bytes.fromhex(end["gid"][1]))] * is_roce
+    unit = "Gb/sec" if "--report_gbits" in settings else "MiB/sec"
+    lines += [_RULE, f" #bytes     #iterations    BW peak[{unit}]    BW average[{unit}]   MsgRate[Mpps]"]
+    print("\n".join(lines))
+
+
+def _print_results(settings, gbits_s):
+    is_endless = "--run_infinitely" in settings
+    for size in [2 << power for power in range(23)] if "-a" in settings and not is_endless else [settings["-s"]]:
+        rate = gbits_s * size / (size + 2000) * (1.98 if "-b" in settings else 1)
+        messages_s = rate * 1e9 / 8 / size
+        shown = rate if "--report_gbits" in settings else rate / 0.008388608
+        iterations = int(messages_s * settings["-D"] / 2) if "-D" in settings else settings["-n"] * settings["-q"]
+        peak = 0 if is_endless or settings.keys() & {"-D", "-N"} else shown * 1.001
+        if "-F" not in settings:
+            print("Conflicting CPU frequency values detected: 800.000000 != 2000.000000. CPU Frequency is not max.")
+        print(
+            f" {size:<7}    {iterations:<10}       {peak:<7.2f}            {shown:<7.2f}\t\t   {messages_s / 1e6:<7.6f}"
+        )
+    if is_endless:
+        sys.stdout.flush()
+        physics.hang()
+    print(_RULE)

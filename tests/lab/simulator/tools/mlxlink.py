@@ -1,0 +1,49 @@
+"""mlxlink's JSON report on one port."""
+
+import json
+
+from ..standin import Refusal, parse_options
+
+_LANE_NAMES = {25: "EDR", 50: "HDR", 100: "NDR"}
+
+
+def main(node, name, args):
+    options, _ = parse_options(
+        args,
+        "--json -c|--show_counters",
+        "-d|--device",
+        lambda argument: Refusal(f"-E- Invalid argument {argument}", stdout=True),
+    )
+    wanted = options.get("-d")
+    hca = next((hca for hca in node.machine.hcas if wanted in (hca.name, hca.address, hca.address[5:])), None)
+    if "--json" not in options:
+        raise Refusal("-E- The stand-in prints only --json", stdout=True)
+    if hca is None:
+        error = {"status": {"code": 1, "message": f'Failed to open device: "{wanted}", No such file or directory'}}
+        raise Refusal(json.dumps(error, indent=3), stdout=True)
+    output = {"Operational Info": _operation(hca), "Troubleshooting Info": _advice(hca)}
+    if "-c" in options:
+        output["Physical Counters and BER Info"] = {
+            "Effective Physical BER": "3E-8" if hca.bad_signal else "15E-255",
+            "Effective Physical Errors": "91822" if hca.bad_signal else "0",
+            "Raw Physical BER": "2E-4" if hca.bad_signal else "4E-9",
+        }
+    report = {"result": {"output": output}, "status": {"code": 0, "message": "success"}}
+    print(json.dumps(report, indent=3, separators=(",", " : "), sort_keys=True))
+
+
+def _operation(hca):
+    if hca.state == "DOWN":
+        return {"FEC": "N/A", "Physical state": "ETH_AN_FSM_ENABLE", "Speed": "N/A", "State": "Disable", "Width": "N/A"}
+    speed = f"{hca.gbits_s}G" if hca.link_layer == "Ethernet" else f"IB-{_LANE_NAMES[hca.gbits_s // hca.lanes]}"
+    fec = "RS-FEC (544,514) + PLR"
+    return {"FEC": fec, "Physical state": "LinkUp", "Speed": speed, "State": "Active", "Width": f"{hca.lanes}x"}
+
+
+def _advice(hca):
+    group, text, code = "N/A", "No issue was observed.", "0"
+    if hca.state == "DOWN":
+        group, text, code = "MNG FW", "The cable is unplugged.", "1024"
+    elif hca.bad_signal:
+        group, text, code = "PHY FW", "Bad signal integrity.", "15"
+    return {"Group Opcode": group, "Recommendation": text, "Status Opcode": code}
