@@ -49,7 +49,7 @@ def unreachable(machine):
 @fault
 def no_python(machine):
     """the Python interpreter is absent"""
-    machine.variables["ansible_python_interpreter"] = "{root}/usr/bin/python3"
+    machine.variables["ansible_python_interpreter"] = "{root}/usr/libexec/platform-python"
 
 
 @fault
@@ -346,7 +346,7 @@ def no_mpirun(machine):
 @fault
 def slow_rail(machine, device):
     """only under load: a rail moves 55% of normal"""
-    machine.pick_hca(device).speed = 0.55
+    machine.driver.pick_rail(machine, device).speed = 0.55
 
 
 @fault

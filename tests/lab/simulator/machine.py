@@ -86,6 +86,10 @@ class Driver(Record):
         """How an HCA reaches accelerator memory now: some of "peermem" and "dmabuf"."""
         return []
 
+    def pick_rail(self, machine, name):
+        """The port that a fault names, which has a `speed`."""
+        return machine.pick_hca(name)
+
     def visible(self, machine):
         return [accelerator for accelerator in machine.accelerators if not accelerator.lost]
 
@@ -181,6 +185,7 @@ class Machine(Record):
     missing_tools: list[str]  # names that faults took away
     answers: dict[str, str]  # command line: output, for tools.canned
     files: dict[str, str]
+    modes: dict[str, int]  # of those files that are not 0o644
     links: dict[str, str]
     variables: dict  # for the inventory
     quirks: dict  # what a fault tells a stand-in, by name

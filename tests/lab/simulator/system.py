@@ -31,6 +31,8 @@ def write(tree, machine):
     files = {"/etc/os-release": _os_release(machine), "/etc/hostname": f"{machine.name}\n"}
     for path, content in {**files, **firewall.delivered_files(machine.firewall_on), **machine.files}.items():
         tree.file(path, content)
+    for path, mode in machine.modes.items():
+        os.chmod(tree.root + path, mode)
     for path, target in machine.links.items():
         tree.link(path, target)
     # Every stand-in loads the state, so it holds nothing that is already on disk.

@@ -4,6 +4,7 @@ import uuid
 
 from .. import addresses
 from .. import assemble as parts
+from ..framework import add_pytorch
 from ..registry import profile
 from .gpu import VENDOR, Gpu, NvidiaDriver
 
@@ -43,6 +44,7 @@ def _add_software(machine, ofed, needs_fabric_manager=True, **driver):
     machine.driver = NvidiaDriver(**driver)
     parts.add_rdma_stack(machine, ofed)
     parts.add_docker(machine)
+    add_pytorch(machine, "2.5.1", cuda="12.1")
     parts.add_benchmarks(machine)
     for name in parts.COLLECTIVE_TESTS:
         parts.add_tool(machine, name, "nvidia.nccl_tests", "/opt/nccl_tests/build")
