@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import fnmatch
-import posixpath
 from typing import Iterable, Sequence
 
 from ._probes.activity import Slurm
+from ._vendors.base import DeviceProcess
 
 RESIDENT_PROCESSES = (
     "nv-hostengine",
@@ -21,13 +21,12 @@ SLURM_JOB_PREFIX = "gpu_cluster_readiness"
 _MOST_NAMED = 3
 
 
-def process_reason(processes: Iterable[tuple[int | None, str]], resident: Sequence[str]) -> str | None:
-    """Why these (pid, name) on the accelerators make the node busy. `resident` holds shell patterns."""
-    named = [(pid, posixpath.basename(name)) for pid, name in processes]
+def process_reason(processes: Iterable[DeviceProcess], resident: Sequence[str]) -> str | None:
+    """Why these processes on the accelerators make the node busy. `resident` holds shell patterns."""
     foreign = [
-        f"{name or 'a process'} (pid {pid})"
-        for pid, name in named
-        if not any(fnmatch.fnmatchcase(name, pattern) for pattern in resident)
+        f"{process.name or 'a process'} (pid {process.pid})"
+        for process in processes
+        if not any(fnmatch.fnmatchcase(process.name, pattern) for pattern in resident)
     ]
     return f"accelerators are in use by {_some(foreign)}" if foreign else None
 

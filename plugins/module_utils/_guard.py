@@ -9,8 +9,11 @@ from typing import Any, Iterator, Sequence
 from . import _busy, _lock
 from ._host import Host
 from ._module import host_of
-from ._probes import activity
+from ._probes import activity, pci
+from ._probes.processes import find_processes
 from ._settings.errors import BusyError, SettingError
+from ._vendors import registry
+from ._vendors.base import DeviceError, DeviceProcess
 
 # Every load that the collection starts has this variable in its environment.
 OWN_LOAD_VARIABLE = "GPU_CLUSTER_READINESS_SESSION"
@@ -41,7 +44,8 @@ class Guard:
     slurm_job_id: str | None = None
     lease: _lock.Lease | None = None
     replaces: str | None = None  # a run whose lease may be taken over
-    _own_pids: set[int] = field(default_factory=set)
+    _own_pids: set[int | None] = field(default_factory=set)
+    _pci: pci.PciFacts | None = None
 
     @classmethod
     def from_params(cls, host: Host, params: dict[str, Any]) -> Guard:
@@ -88,7 +92,7 @@ class Guard:
         return None
 
     def _slurm(self, daemon: str) -> activity.Slurm | None:
-        if self.ignore_busy or not activity.pids_named(self.host, daemon):
+        if self.ignore_busy or not find_processes(self.host, daemon):
             return None
         return activity.probe_slurm(self.host)
 
@@ -98,11 +102,27 @@ class Guard:
         return _busy.allocation_reason(slurm, self.slurm_job_id) or self._processes(testing)
 
     def _processes(self, testing: bool) -> str | None:
-        processes: list[tuple[int, str]] = []  # LEAD
-        foreign = [(pid, name) for pid, name in processes if not (testing and self._is_ours(pid))]
+        try:
+            processes = self._list_processes()
+        except DeviceError as error:
+            # A device that fails under load is the test's finding, and must not be passed off as somebody's job.
+            return None if testing else f"cannot tell whether the accelerators are in use: {error}"
+        foreign = [process for process in processes if not (testing and self._is_ours(process.pid))]
         return _busy.process_reason(foreign, self.resident_processes)
 
-    def _is_ours(self, pid: int) -> bool:
+    def _list_processes(self) -> list[DeviceProcess]:
+        self._pci = self._pci or pci.probe(self.host)
+        vendor = registry.detect(self.host, self._pci)
+        if vendor is None:
+            return []
+        try:
+            return registry.processes(self.host, vendor)
+        except DeviceError:
+            if any(device.driver for device in self._pci.devices if vendor.is_accelerator(device)):
+                raise
+            return []  # Nothing can use a device that has no driver.
+
+    def _is_ours(self, pid: int | None) -> bool:
         environment = self.host.read_bytes(f"/proc/{pid}/environ")
         # An exiting process has no environment left, and can take seconds to give back its memory.
         if environment == b"" or f"\0{OWN_LOAD_VARIABLE}=".encode() in b"\0" + (environment or b""):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from .. import _lock
 from .._host import Host
+from .processes import find_processes
 
 # Slurm starts no job of others on a node with one of these in its state.
 _OUT_OF_SERVICE = {"DOWN", "DRAIN", "FAIL", "MAINT", "MAINTENANCE", "RESERVED"}
@@ -38,11 +39,7 @@ class Activity:
 
 
 def probe(host: Host) -> Activity:
-    return Activity(probe_slurm(host) if pids_named(host, "slurmd") else None, _lock.read(host))
-
-
-def pids_named(host: Host, name: str) -> list[int]:
-    return [int(pid) for pid in host.list_dir("/proc") if pid.isdigit() and host.read(f"/proc/{pid}/comm") == name]
+    return Activity(probe_slurm(host) if find_processes(host, "slurmd") else None, _lock.read(host))
 
 
 def probe_slurm(host: Host) -> Slurm:

@@ -41,28 +41,24 @@ class Outcome:
 
 def apply(setting: Setting, guard: Guard, check_mode: bool, always_persist: bool = False) -> Outcome:
     host = guard.host
-    is_recorded = setting.name in record.load(host).settings
+    entry = record.load(host).settings.get(setting.name)
     plan = setting.survey(host)
-    if not plan.wanted or not (plan.changes or is_recorded or always_persist):
+    if not (entry or plan.changes or always_persist):
         return Outcome(plan)
-    files = _files(setting, host, plan.wanted)
-    outcome = Outcome(plan, _files_to_write(host, files))
+    files = _files(setting, host, plan.wanted) if plan.wanted else {}
+    obsolete = [path for path in entry.files if path not in files] if entry else []
+    outcome = Outcome(plan, {**_files_to_write(host, files), **dict.fromkeys(obsolete, "removed")})
+    if files and (entry is None or any(entry.files.get(path) != record.digest(text) for path, text in files.items())):
+        outcome.files[RECORD] = "written"
     if not outcome.changed:
         return outcome
-    refusal = setting.refusal(host)
+    refusal = setting.refusal(host) if plan.wanted else None
     if refusal:
         raise SettingError(refusal)
     if check_mode:
         return outcome
     with guard.changing():
-        record.remember(host, setting.name, {target: plan.current[target] for target in plan.wanted}, files)
-        boot.install(host, files)
-        try:
-            _set_and_read_back(setting, host, plan.changes)
-        except SettingError:
-            if not is_recorded:
-                boot.uninstall(host, files)  # What never worked is not tried again unattended.
-            raise
+        _change(setting, host, plan, files, obsolete)
     return outcome
 
 
@@ -71,7 +67,7 @@ def restore(setting: Setting, guard: Guard, check_mode: bool) -> Outcome:
     entry = record.load(host).settings.get(setting.name)
     if entry is None:
         return Outcome(Plan(note="nothing is recorded"))
-    current = setting.survey(host).current
+    current = setting.current(host)
     # A target that has gone took its value with it, and one that only our files set goes back with them.
     original = {target: str(value) for target, value in entry.original.items() if target in current}
     plan = Plan(current, original if setting.actions(host, original) else {})
@@ -86,9 +82,23 @@ def restore(setting: Setting, guard: Guard, check_mode: bool) -> Outcome:
     return outcome
 
 
+def _change(setting: Setting, host: Host, plan: Plan, files: dict[str, str], obsolete: list[str]) -> None:
+    was_persisted = host.exists(boot.step_path(setting.boot_order, setting.name))
+    record.remember(host, setting.name, {target: plan.current[target] for target in plan.wanted}, files)
+    boot.uninstall(host, obsolete)
+    record.forget_files(host, setting.name, obsolete)
+    boot.install(host, files)
+    try:
+        _set_and_read_back(setting, host, plan.changes)
+    except SettingError:
+        if not was_persisted:
+            boot.uninstall(host, files)  # What has never worked is not tried again unattended.
+        raise
+
+
 def _files(setting: Setting, host: Host, wanted: Mapping[str, str]) -> dict[str, str]:
     # One group for each target, so that a GPU that is lost at boot does not cost the others their setting.
-    groups = [setting.actions(host, {target: value}) for target, value in wanted.items()]
+    groups = [setting.actions(host, {target: value}) for target, value in setting.boot_values(wanted).items()]
     step = boot.step_path(setting.boot_order, setting.name)
     return {**boot.step_files(host, step, setting.boot_preamble(host), groups), **setting.files(host)}
 

@@ -17,3 +17,6 @@ UNIT_LINK = f"{UNIT_DIR}/multi-user.target.wants/{UNIT_NAME}"
 
 def drop_in(unit: str) -> str:
     return f"{UNIT_DIR}/{unit}.d/90-gpu-cluster-readiness.conf"
+
+
+SLURMD_DROP_IN = drop_in("slurmd.service")

@@ -6,7 +6,7 @@ import hashlib
 import json
 import posixpath
 from dataclasses import asdict, dataclass, field
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence
 
 from .._host import Host
 from .errors import SettingError
@@ -60,6 +60,15 @@ def remember(host: Host, name: str, original: Mapping[str, Any], files: Mapping[
         entry.files[path] = digest(content)
         record.folders = sorted({*record.folders, *_missing_folders(host, path)})
     if asdict(record) != before:
+        _save(host, record)
+
+
+def forget_files(host: Host, name: str, paths: Sequence[str]) -> None:
+    """Drop files that a setting no longer needs, once they have been removed."""
+    if paths:
+        record = load(host)
+        entry = record.settings[name]
+        entry.files = {path: value for path, value in entry.files.items() if path not in paths}
         _save(host, record)
 
 

@@ -23,6 +23,10 @@ class Setting(ABC):
     def actions(self, host: Host, values: Mapping[str, str]) -> list[Action]:
         """The steps that give targets these values, which are wanted or original ones."""
 
+    def current(self, host: Host) -> dict[str, str]:
+        """The values of the targets that exist, for a restore."""
+        return self.survey(host).current
+
     def refusal(self, host: Host) -> str | None:
         """Why the wanted values must not be applied on this node."""
         return None
@@ -30,6 +34,10 @@ class Setting(ABC):
     def files(self, host: Host) -> dict[str, str]:
         """Files of ours that belong to the setting, by path. Restoring removes them."""
         return {}
+
+    def boot_values(self, wanted: Mapping[str, str]) -> dict[str, str]:
+        """Those of the wanted values that have to be set again at boot."""
+        return dict(wanted)
 
     def boot_preamble(self, host: Host) -> list[str]:
         """Shell lines that run at boot before the actions, such as `boot.wait_for_driver`."""

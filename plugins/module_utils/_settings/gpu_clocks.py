@@ -1,0 +1,85 @@
+"""Application clocks, or a locked graphics clock, at the top of what each GPU supports."""
+
+from __future__ import annotations
+
+from typing import Mapping, Sequence
+
+from .._host import Host
+from .._vendors.nvidia.smi_xml import NvidiaGpu
+from .actions import Action
+from .clock_lock import UNLOCKED, WriteNote, read_notes
+from .nvidia import NvidiaSetting, gpus_of, smi_setter
+from .plan import Plan, targets_by_value
+
+APPLICATION, LOCK = "application", "lock"
+_LOCK_PREFIX = "lock of "
+_IN_DOUBT = "in doubt"
+_FIRST_VOLTA_DEVICE_ID = "1d80"  # older GPUs cannot lock their clocks
+
+
+def plan(gpus: Sequence[NvidiaGpu], notes: Mapping[str, str], mode: str) -> Plan:
+    result = Plan()
+    for gpu in gpus:
+        if gpu.pci_address and gpu.top_graphics_mhz:
+            _plan_application_clocks(result, gpu, mode)
+            _plan_lock(result, gpu, notes.get(gpu.pci_address, UNLOCKED), mode)
+    if not result.wanted:
+        result.note = f"the GPUs or their driver have no {'clock lock' if mode == LOCK else 'application clocks'}"
+    return result
+
+
+def _plan_application_clocks(result: Plan, gpu: NvidiaGpu, mode: str) -> None:
+    if gpu.application_memory_mhz and gpu.application_graphics_mhz:
+        target = str(gpu.pci_address)
+        result.current[target] = f"{gpu.application_memory_mhz},{gpu.application_graphics_mhz} MHz"
+        if mode == APPLICATION:
+            result.wanted[target] = f"{gpu.top_memory_mhz},{gpu.top_graphics_mhz} MHz"
+
+
+def _plan_lock(result: Plan, gpu: NvidiaGpu, noted: str, mode: str) -> None:
+    target = f"{_LOCK_PREFIX}{gpu.pci_address}"
+    # Without persistence, the lock goes with the GPU's last client.
+    result.current[target] = _IN_DOUBT if noted != UNLOCKED and gpu.persistence is False else noted
+    if mode == LOCK and (gpu.pci_device_id or "ffff") >= _FIRST_VOLTA_DEVICE_ID:
+        result.wanted[target] = f"{gpu.top_graphics_mhz} MHz"
+    elif noted != UNLOCKED:
+        result.wanted[target] = UNLOCKED
+
+
+class GpuClocks(NvidiaSetting):
+    name = "gpu_clocks"
+    boot_order = 60
+    ineffective_hint = "Clocks last only while persistence mode is on."
+
+    def __init__(self, mode: str) -> None:
+        self.mode = mode
+
+    def survey(self, host: Host) -> Plan:
+        return plan(gpus_of(host), read_notes(host), self.mode)
+
+    def actions(self, host: Host, values: Mapping[str, str]) -> list[Action]:
+        locks = {key[len(_LOCK_PREFIX) :]: value for key, value in values.items() if key.startswith(_LOCK_PREFIX)}
+        pairs = {key: value for key, value in values.items() if not key.startswith(_LOCK_PREFIX)}
+        actions: list[Action] = []
+        for value, addresses in targets_by_value(locks).items():
+            actions += _lock_actions(host, addresses, value)
+        for value, addresses in targets_by_value(pairs).items():
+            actions.append(smi_setter(host, addresses, "-ac", _number(value)))
+        return actions
+
+    def boot_values(self, wanted: Mapping[str, str]) -> dict[str, str]:
+        return {target: value for target, value in wanted.items() if value != UNLOCKED}
+
+
+def _lock_actions(host: Host, addresses: list[str], value: str) -> list[Action]:
+    arguments = ["-rgc"] if value == UNLOCKED else ["-lgc", f"{_number(value)},{_number(value)}"]
+    # The first notes make sure that a lock is not forgotten if we are killed just after setting it.
+    return [
+        *(WriteNote(address, _IN_DOUBT) for address in addresses),
+        smi_setter(host, addresses, *arguments),
+        *(WriteNote(address, value) for address in addresses),
+    ]
+
+
+def _number(value: str) -> str:
+    return value.partition(" ")[0]

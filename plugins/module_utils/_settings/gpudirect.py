@@ -1,0 +1,35 @@
+"""GPUDirect RDMA: loads nvidia_peermem where neither DMA-BUF nor another module serves."""
+
+from __future__ import annotations
+
+from typing import Mapping
+
+from .._host import Host
+from .._vendors.nvidia import stack
+from .actions import Action, Command
+from .nvidia import NvidiaSetting
+from .plan import Plan
+
+MODULE = "nvidia_peermem"
+LOADED, NOT_LOADED = "loaded", "not loaded"
+
+
+def plan(facts: stack.GpuDirect) -> Plan:
+    current = {MODULE: LOADED if facts.peer_memory_module == MODULE else NOT_LOADED}
+    if facts.is_operator_managed:
+        return Plan(current, note="the GPU Operator manages the driver's modules")
+    if facts.peer_memory_module != MODULE and (facts.peer_memory_module or facts.has_dma_buf):
+        return Plan(current, note=f"{facts.peer_memory_module or 'DMA-BUF'} already serves")
+    return Plan(current, {MODULE: LOADED})
+
+
+class GpuDirect(NvidiaSetting):
+    name = "gpudirect"
+    boot_order = 70
+
+    def survey(self, host: Host) -> Plan:
+        return plan(stack.gpudirect(host))
+
+    def actions(self, host: Host, values: Mapping[str, str]) -> list[Action]:
+        # `modprobe -r` would also unload the GPU driver, if nothing else happened to be using it.
+        return [Command(["modprobe" if value == LOADED else "rmmod", MODULE]) for value in values.values()]
