@@ -1,0 +1,49 @@
+"""The numbers that benchmarks hand to the report, which stores and draws them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ._model import Node, Run
+
+_KEY = "measurements"
+
+
+@dataclass
+class RailResult:
+    """The best that a rail moved with any partner."""
+
+    gbits_s: float | None  # None if no transfer ended
+    pass_mark_gbits_s: float | None
+    partner: str | None = None
+    command: str | None = None
+
+
+@dataclass
+class CollectiveResult:
+    operation: str  # such as all_reduce
+    nodes: int
+    ranks: int | None
+    busbw_gbytes_s: float | None  # the figure that was judged
+    pass_mark_gbytes_s: float | None
+    curve: list[tuple[int, float]] = field(default_factory=list)  # message bytes, and bus bandwidth in GB/s
+    command: str | None = None
+
+
+@dataclass
+class Measurements:
+    rails: dict[str, RailResult] = field(default_factory=dict)  # by rail name
+    collectives: list[CollectiveResult] = field(default_factory=list)
+    outputs: dict[str, str] = field(default_factory=dict)  # command, and what it printed; for failed tests only
+
+
+def of_node(node: Node) -> Measurements:
+    """Its rails, and the collectives within it."""
+    measurements: Measurements = node.data.setdefault(_KEY, Measurements())
+    return measurements
+
+
+def of_pool(run: Run, pool: str) -> list[CollectiveResult]:
+    """The collectives across the pool's nodes."""
+    results: list[CollectiveResult] = run.data.setdefault(_KEY, {}).setdefault(pool, [])
+    return results
