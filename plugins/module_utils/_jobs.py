@@ -110,6 +110,11 @@ class Job:
         """Tell a waiting `start` that the job is ready, such as a server that now listens."""
         self.host.write_file(f"{self._folder}/announced", json.dumps(news), 0o600)
 
+    def cancel(self) -> None:
+        """End the job's processes now. The work goes on, to say why."""
+        self._ending.set()
+        self.host.stop_processes()
+
     def on_exit(self, clean_up: Callable[[Host], object]) -> None:
         """Call `clean_up(host)` however the job ends, after its processes have been stopped; last in, first out."""
         self._clean_ups.append(clean_up)
@@ -127,8 +132,7 @@ class Job:
 
         worker = _in_background(run_work)
         interruption = self._watch(worker)
-        self._ending.set()
-        self.host.stop_processes()
+        self.cancel()
         worker.join(_WIND_DOWN_S)
         for clean_up in reversed(self._clean_ups):
             _in_background(clean_up, self._plain_host).join(_CLEAN_UP_S)

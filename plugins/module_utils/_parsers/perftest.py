@@ -1,0 +1,69 @@
+"""Output of perftest's bandwidth tests, such as `ib_write_bw`, with or without their error stream."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from .text import ParseError, clean, to_int
+
+# perftest's MB is 2^20 bytes too: only the label changed, in release 24.07.
+_GBITS_PER_UNIT = {"Gb/sec": 1.0, "MB/sec": 0.008388608, "MiB/sec": 0.008388608}
+_UNIT = re.compile(r"BW average\[([^\]]{1,12})\]")
+_ROW = re.compile(r"(\d{1,12})\s+(\d{1,18})\s+(\d{1,12}\.\d+)\s+(\d{1,12}\.\d+)\s+\d{1,12}\.\d+(?:\s+[\d.]+)?")
+_ERROR = re.compile(
+    r"Couldn't |Unable to |[Ff]ailed |Completion with error|state is (?:Down|Init)|IB device \S+ not found| mismatch"
+)
+_REFUSED = "Couldn't connect to"
+
+
+@dataclass
+class Row:
+    bytes: int
+    iterations: int
+    peak_gbits_s: float | None  # not measured in a timed run
+    average_gbits_s: float
+
+
+@dataclass
+class Output:
+    device: str | None = None
+    link_type: str | None = None
+    mtu_bytes: int | None = None
+    rows: list[Row] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    complete: bool = False  # the table was closed and nothing failed
+
+    @property
+    def found_no_server(self) -> bool:
+        return any(error.startswith(_REFUSED) for error in self.errors)
+
+
+def parse(text: str) -> Output:
+    text = clean(text)
+    output = Output(_setting(text, "Device"), _setting(text, "Link type"), to_int(_setting(text, "Mtu")))
+    scale = None
+    closed = False
+    for line in map(str.strip, text.splitlines()):
+        unit, row = _UNIT.search(line), _ROW.fullmatch(line)
+        if unit:
+            scale = _GBITS_PER_UNIT.get(unit.group(1))
+            if scale is None:
+                raise ParseError(f"perftest printed bandwidth in an unknown unit, {unit.group(1)}")
+        elif row and scale:
+            size, iterations, peak, average = row.groups()
+            output.rows.append(Row(int(size), int(iterations), float(peak) * scale or None, float(average) * scale))
+            closed = False
+        elif line.startswith("-----"):
+            closed = bool(output.rows)
+        elif _ERROR.search(line):
+            output.errors.append(line[:200])
+    if scale is None and output.device is None and not output.errors:
+        raise ParseError("this is not the text output of a perftest bandwidth test")
+    output.complete = closed and not output.errors
+    return output
+
+
+def _setting(text: str, name: str) -> str | None:
+    match = re.search(rf"\b{name} +: (\S+)", text)
+    return match.group(1) if match else None

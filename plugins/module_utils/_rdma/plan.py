@@ -1,0 +1,71 @@
+"""What one node of a pair is asked to measure, and how a tool is driven to do it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Callable
+
+from .._host import Host
+
+
+@dataclass
+class Rail:
+    device: str
+    port: int = 1
+    peer: str | None = None  # where it differs from the pair's
+    gid_index: int | None = None
+    gpu: str | None = None  # None for host memory
+    turn: int = 0
+
+
+@dataclass
+class Plan:
+    peer: str
+    sends_first: bool
+    rails: list[Rail]
+    path: str | None
+    gpu_memory: str
+    duration_s: int
+    message_bytes: int
+    queue_pairs: int
+    traffic_class: int | None
+    service_level: int | None
+    base_port: int
+    peer_timeout_s: int
+
+    def validate(self) -> None:
+        """Raises ValueError."""
+        if not self.rails:
+            raise ValueError("rails is empty")
+        for name in ("duration_s", "message_bytes", "queue_pairs", "peer_timeout_s"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1")
+        if not 0 < self.base_port <= 65536 - 2 * len(self.rails):
+            raise ValueError(f"base_port {self.base_port} leaves no room for two TCP ports a rail")
+        for peer in (self.peer, *(rail.peer for rail in self.rails if rail.peer)):
+            if not re.fullmatch(r"\w[\w.-]*", peer):
+                raise ValueError(f"the peer '{peer}' is not an IPv4 address or a host name")
+
+    @property
+    def transfer_limit_s(self) -> float:
+        return self.duration_s + self.peer_timeout_s
+
+    @property
+    def longest_s(self) -> float:
+        return longest_s(len({rail.turn for rail in self.rails}), self.duration_s, self.peer_timeout_s)
+
+
+def longest_s(turns: int, duration_s: float, peer_timeout_s: float) -> float:
+    """How long a pair can take once both ends run: every turn of both directions hangs, after every wait."""
+    return (2 * turns + 3) * (duration_s + peer_timeout_s)
+
+
+@dataclass(frozen=True)
+class Tool:
+    """A program that prints perftest's table. Its client sends, and its server ends after one client."""
+
+    # (host, plan, rail, TCP port, the server's address or None for the server itself)
+    command: Callable[[Host, Plan, Rail, int, str | None], list[str]]
+    # For a test that runs on the device and outlives its process: the command that ends it.
+    reset: Callable[[Host, Plan, Rail], list[str]] | None = None

@@ -1,0 +1,271 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: rdma_bandwidth
+short_description: Measure the RDMA write bandwidth of each rail between two nodes
+description:
+  - Runs C(ib_write_bw) on each rail, first in one direction and then in the other, pinned to the adapter's NUMA node.
+  - Call it on both nodes with O(state=started), then on both with O(state=collected). The test runs detached in
+    between, so it needs neither an Ansible fork for each node nor synchronised clocks.
+  - The test ends by its own deadline if nobody collects it, and stops if someone else starts to use the node.
+  - It measures and does not judge. A rail that fails is a result, not a failure of the task.
+version_added: 1.0.0
+author: gpu_cluster.readiness maintainers
+extends_documentation_fragment:
+  - gpu_cluster.readiness._node
+  - gpu_cluster.readiness._guard
+attributes:
+  check_mode:
+    description: Starts no load, and is skipped.
+    support: full
+  diff_mode:
+    description: Changes nothing, so there is no difference to show.
+    support: none
+options:
+  state:
+    description: Start the test, wait for its result, or end it early.
+    type: str
+    choices: [started, collected, stopped]
+    default: started
+  job:
+    description: Names the test on this node, from its start until it is collected.
+    type: str
+    default: rdma_bandwidth
+  peer:
+    description: An IPv4 address or name at which the other node takes TCP connections. Required to start.
+    type: str
+  sends_first:
+    description: True on exactly one node of the pair. Required to start.
+    type: bool
+  rails:
+    description:
+      - The rails to measure. Entries are matched with the peer's by position, not by name. Required to start.
+      - List a rail twice to measure it from both GPU memory and host memory.
+    type: list
+    elements: dict
+    suboptions:
+      device:
+        description: The RDMA device, such as V(mlx5_0).
+        type: str
+        required: true
+      port:
+        description: The device's port.
+        type: int
+        default: 1
+      peer:
+        description: The address to connect to for this rail, in place of O(peer).
+        type: str
+      gid_index:
+        description: For RoCE, the index of the port's RoCE v2 GID.
+        type: int
+      gpu:
+        description: Use this GPU's memory and not the host's. A PCI address for CUDA, an index for ROCm.
+        type: str
+      turn:
+        description:
+          - Rails with the same turn send at the same time.
+          - From host memory, adapters under one PCIe switch share its uplink and need different turns.
+        type: int
+        default: 0
+  tool:
+    description: The program that measures.
+    type: str
+    choices: [perftest]
+    default: perftest
+  path:
+    description: Where the program is, if not among the usual folders or O(tool_paths).
+    type: path
+  gpu_memory:
+    description: How the memory of O(rails[].gpu) is registered. The build of C(ib_write_bw) must support it.
+    type: str
+    choices: [cuda, cuda_dmabuf, rocm]
+    default: cuda
+  duration_s:
+    description: Seconds for each turn and direction. The same on both nodes.
+    type: int
+    default: 5
+  message_bytes:
+    description: The size of each write. The same on both nodes.
+    type: int
+    default: 1048576
+  queue_pairs:
+    description: The same on both nodes. A RoCE fabric spreads several over its paths.
+    type: int
+    default: 4
+  traffic_class:
+    description: For RoCE, as in E(NCCL_IB_TC).
+    type: int
+  service_level:
+    description: As in E(NCCL_IB_SL).
+    type: int
+  base_port:
+    description: The first TCP port. Each entry of O(rails) takes two. The same on both nodes.
+    type: int
+    default: 18515
+  peer_timeout_s:
+    description: Seconds to wait for the peer once collecting has begun, and for a transfer beyond its duration.
+    type: int
+    default: 30
+  start_window_s:
+    description: The most seconds between the start on this node and on its peer. It extends the test's own deadline.
+    type: int
+    default: 120
+  timeout_s:
+    description: With O(state=collected), the most seconds to wait. The task then fails, and the test goes on.
+    type: int
+    default: 3600
+"""
+
+EXAMPLES = r"""
+- name: Start both ends of a pair
+  gpu_cluster.readiness.rdma_bandwidth:
+    peer: "{{ ansible_play_hosts | difference([inventory_hostname]) | first }}"
+    sends_first: "{{ inventory_hostname == ansible_play_hosts[0] }}"
+    rails:
+      - {device: mlx5_0, gpu: "0000:18:00.0"}
+      - {device: mlx5_1, gpu: "0000:2a:00.0"}
+
+- name: Wait for the figures
+  gpu_cluster.readiness.rdma_bandwidth:
+    state: collected
+  register: bandwidth
+"""
+
+RETURN = r"""
+busy:
+  description: Why the test did not start, or was stopped and must be discarded. Null if the node was free.
+  returned: success
+  type: str
+  sample: accelerators are in use by python (pid 4121)
+rails:
+  description: One entry for each of O(rails), in the same order.
+  returned: when collected
+  type: list
+  elements: dict
+  contains:
+    device:
+      description: The RDMA device.
+      type: str
+    port:
+      description: Its port.
+      type: int
+    gpu:
+      description: The GPU whose memory was used, or null for host memory.
+      type: str
+    sent:
+      description: The transfer to the peer. The second direction is null if the first failed on every rail.
+      type: dict
+      contains:
+        command:
+          description: The exact command.
+          type: str
+        average_gbits_s:
+          description: The bandwidth, or null if the transfer failed.
+          type: float
+        error:
+          description: Why it failed, or null.
+          type: str
+        output:
+          description: The end of what the tool printed, if it failed.
+          type: str
+        found_no_server:
+          description: Whether it failed because the peer never answered on the TCP port.
+          type: bool
+    received:
+      description: The transfer from the peer, in the same form as RV(rails[].sent).
+      type: dict
+port_errors:
+  description: By how much each error counter of each port grew during the test.
+  returned: when collected
+  type: dict
+  sample: {mlx5_3: {link_downed: 2}}
+"""
+
+from dataclasses import fields
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _jobs
+from ..module_utils._guard import guard_argument_spec, guard_of
+from ..module_utils._module import host_of, node_argument_spec
+from ..module_utils._rdma.pair import measure
+from ..module_utils._rdma.perftest import GPU_MEMORY
+from ..module_utils._rdma.plan import Plan, Rail
+from ..module_utils._rdma.tools import TOOLS
+
+
+def _start(module: Any) -> dict[str, Any]:
+    params = {**module.params, "rails": [Rail(**rail) for rail in module.params["rails"]]}
+    plan = Plan(**{option.name: params[option.name] for option in fields(Plan)})
+    plan.validate()
+    guard = guard_of(module)
+    busy = guard.before_load()
+    if not busy:
+        tool, deadline_s = TOOLS[params["tool"]], params["start_window_s"] + plan.longest_s
+        _jobs.start(guard.host, params["job"], lambda job: measure(job, guard, tool, plan), deadline_s)
+    return {"busy": busy}
+
+
+def _collect(module: Any) -> dict[str, Any]:
+    outcome = _jobs.collect(host_of(module), module.params["job"], module.params["timeout_s"])
+    if outcome.state != _jobs.FINISHED or outcome.result is None:
+        raise _jobs.JobError(outcome.reason or "the test is still running")
+    return outcome.result
+
+
+def _stop(module: Any) -> dict[str, Any]:
+    _jobs.stop(host_of(module), module.params["job"])
+    return {"busy": None}
+
+
+STATES = {"started": _start, "collected": _collect, "stopped": _stop}
+
+
+def argument_spec() -> dict[str, dict[str, Any]]:
+    rail = {
+        "device": {"type": "str", "required": True},
+        "port": {"type": "int", "default": 1},
+        "peer": {"type": "str"},
+        "gid_index": {"type": "int"},
+        "gpu": {"type": "str"},
+        "turn": {"type": "int", "default": 0},
+    }
+    return node_argument_spec(
+        state={"type": "str", "choices": list(STATES), "default": "started"},
+        job={"type": "str", "default": "rdma_bandwidth"},
+        peer={"type": "str"},
+        sends_first={"type": "bool"},
+        rails={"type": "list", "elements": "dict", "options": rail},
+        tool={"type": "str", "choices": list(TOOLS), "default": "perftest"},
+        path={"type": "path"},
+        gpu_memory={"type": "str", "choices": list(GPU_MEMORY), "default": "cuda"},
+        duration_s={"type": "int", "default": 5},
+        message_bytes={"type": "int", "default": 1048576},
+        queue_pairs={"type": "int", "default": 4},
+        traffic_class={"type": "int"},
+        service_level={"type": "int"},
+        base_port={"type": "int", "default": 18515},
+        peer_timeout_s={"type": "int", "default": 30},
+        start_window_s={"type": "int", "default": 120},
+        timeout_s={"type": "int", "default": 3600},
+        **guard_argument_spec(),
+    )
+
+
+def main() -> None:
+    required_if = [("state", "started", ("peer", "sends_first", "rails"))]
+    module = AnsibleModule(argument_spec(), required_if=required_if, supports_check_mode=True)
+    if module.check_mode:
+        module.exit_json(changed=False, skipped=True, msg="Check mode starts no load.")
+    try:
+        module.exit_json(changed=False, **STATES[module.params["state"]](module))
+    except (_jobs.JobError, ValueError) as error:
+        module.fail_json(msg=str(error))
+
+
+if __name__ == "__main__":
+    main()
