@@ -151,6 +151,7 @@ def add_linux(machine):
     machine.units["ufw.service"] = Unit()
     for name in _BASE_TOOLS:
         add_tool(machine, name, f"tools.{name}")
+    add_tool(machine, "rmmod", "tools.modprobe")
     add_tool(machine, "iptables-save", "tools.iptables")
     machine.files["/etc/security/limits.conf"] = "# <domain> <type> <item> <value>\n\n# End of file\n"
     if machine.tuned:

@@ -9,7 +9,7 @@ def _catalogue():
     registry.discover()
     lines = []
     for title, table in (("profiles", registry.PROFILES), ("faults", registry.FAULTS)):
-        lines += ["", f"{title}:", *(f"  {name:<25}{function.__doc__}" for name, function in table.items())]
+        lines += ["", f"{title}:", *(f"  {name:<26} {function.__doc__}" for name, function in table.items())]
     return "\n".join(lines[1:])
 
 

@@ -158,6 +158,7 @@ def rail_renamed(machine, device):
 @fault
 def extra_hca(machine):
     """a side adapter takes the second rail's name, and the later names shift"""
+    _need(machine, len(machine.rails) > 1, "two HCAs as rails")
     names = [hca.name for hca in machine.hcas]
     position = machine.hcas.index(machine.rails[1])
     port = parts.add_root_port(machine, 0, 3, width=8)

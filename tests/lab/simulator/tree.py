@@ -1,8 +1,12 @@
 """Writes the files of one root quickly."""
 
 import contextlib
+import functools
 import os
 import posixpath
+
+# The nodes of a profile have the same links, and working them out is slow.
+_relative = functools.cache(posixpath.relpath)
 
 
 class Tree:
@@ -11,11 +15,13 @@ class Tree:
     def __init__(self, root, shared):
         self.root = str(root)
         self._shared = shared
-        self._folders = set()
+        self._folders = {""}
+        os.makedirs(root)
 
     def folder(self, path):
         if path not in self._folders:
-            os.makedirs(self.root + path, exist_ok=True)
+            self.folder(path.rpartition("/")[0])
+            os.mkdir(self.root + path)
             self._folders.add(path)
 
     def file(self, path, content, mode=0o644):
@@ -46,4 +52,4 @@ class Tree:
         """A relative link to the absolute `target`, so that it resolves inside the root."""
         folder = path.rpartition("/")[0]
         self.folder(folder)
-        os.symlink(posixpath.relpath(target, folder), self.root + path)
+        os.symlink(_relative(target, folder), self.root + path)

@@ -30,7 +30,7 @@ def test_undoing_settings_restores_every_byte(lab):
     for command in ("nvidia-smi -pm 1", "nvidia-smi -ac 1593,1410", "modprobe nvidia-peermem"):
         assert made.run(1, command)[0] == 0
     assert "node001/sys/module/nvidia_peermem/version" in made.cluster.snapshot()
-    for command in ("nvidia-smi -rac", "nvidia-smi -pm 0", "modprobe -r nvidia_peermem"):
+    for command in ("nvidia-smi -rac", "nvidia-smi -pm 0", "rmmod nvidia_peermem"):
         assert made.run(1, command)[0] == 0
     assert made.cluster.snapshot() == before
 
@@ -64,6 +64,7 @@ def test_wrong_command_lines_are_refused(lab):
         "modprobe nvidia_peermem": (1, "Invalid argument"),
         "modprobe nv_peer_mem": (1, "not found"),
         "modprobe -r nvidia": (1, "in use"),
+        "rmmod nvidia_peermem": (1, "not currently loaded"),
         "systemctl enable --no-reload absent": (1, "does not exist"),
         "ip addr add 198.18.0.9/21": (255, "unknown"),
     }

@@ -69,7 +69,8 @@ def no_driver(machine):
 @fault
 def driver_mismatch(machine):
     """the libraries were upgraded under the loaded module"""
-    _driver(machine).library_version = f"{machine.driver.branch}.230.02"
+    driver = _driver(machine)
+    driver.library_version = f"{driver.branch}.230.02"
 
 
 @fault

@@ -131,7 +131,7 @@ def _reasons(gpu, branch):
     counters = {f"{prefix}s_counters_{name}": f"{us} us" for name, us in {**times, "hw_power_brake": 0}.items()}
     return {
         f"{prefix}s": {f"{prefix}_{name}": "Active" if name in gpu.reasons else "Not Active" for name in _REASONS},
-        f"{prefix}s_counters": counters if branch >= 570 else None,
+        f"{prefix}s_counters": counters if branch >= 580 else None,
     }
 
 

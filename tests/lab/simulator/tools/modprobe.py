@@ -1,4 +1,4 @@
-"""modprobe, which keeps /sys/module and /proc/modules in step."""
+"""modprobe and rmmod, which keep /sys/module and /proc/modules in step."""
 
 import os
 
@@ -32,6 +32,10 @@ def main(node, name, args):
     if not names:
         raise Refusal("modprobe: ERROR: missing parameters. See -h.")
     wanted = names[0].replace("-", "_")
+    if name == "rmmod":
+        if not node.exists(f"/sys/module/{wanted}"):
+            raise Refusal(f"rmmod: ERROR: Module {wanted} is not currently loaded")
+        options["-r"] = True
     if wanted not in node.machine.modules:
         raise Refusal(f"modprobe: FATAL: Module {names[0]} not found in directory /lib/modules/{node.machine.kernel}")
     if "-n" in options or node.machine.modules[wanted].loaded != ("-r" in options):
