@@ -71,6 +71,12 @@ def usual_value(values: Iterable[Value]) -> Value | None:
     return ranked[0][0] if ranked and (len(ranked) == 1 or ranked[0][1] > ranked[1][1]) else None
 
 
+def usual_or_greatest(values: Iterable[float]) -> float | None:
+    """For a rate or a count that a fault can only lower, where a tie is therefore no doubt."""
+    counts = Counter(values)
+    return max(counts, key=lambda value: (counts[value], value), default=None)
+
+
 def judge(run: Run) -> None:
     """Replace every node's inspection findings with what its facts give now."""
     import_everything()

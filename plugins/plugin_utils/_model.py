@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..module_utils._facts import NodeFacts
+from ..module_utils._process import TIMED_OUT
 from . import _waivers
 from ._discovery.networks import Networks
 from ._finding import Finding, Waiver
@@ -95,7 +96,9 @@ class Node:
     @property
     def is_usable(self) -> bool:
         """Whether it may be changed or loaded: it has accelerators that answer, gives us root and is not busy."""
-        return self.has_accelerator and bool(self.facts.gpu.devices) and self.facts.is_privileged and not self.busy
+        if not self.has_accelerator or any(problem.kind == TIMED_OUT for problem in self.facts.gpu.problems):
+            return False
+        return bool(self.facts.gpu.devices) and self.facts.is_privileged and not self.busy
 
     def add(self, *findings: Finding) -> None:
         self.stage_findings.extend(_waivers.apply(self.waivers, finding) for finding in findings)

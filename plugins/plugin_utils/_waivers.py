@@ -11,12 +11,13 @@ from ._finding import CATALOGUE, Finding, Waiver
 from ._node_ranges import expand
 
 
-def waivers_for(node: str, declared: Iterable[Mapping[str, Any]]) -> list[Waiver]:
+def waivers_for(node: str | None, declared: Iterable[Mapping[str, Any]]) -> list[Waiver]:
+    """Those that name the node, or all of them for None."""
     waivers = (
         Waiver(entry["check"], entry["reason"], tuple(entry["nodes"] or ()), entry["component"], entry["expires"])
         for entry in declared
     )
-    return [waiver for waiver in waivers if names_node(waiver, node)]
+    return [waiver for waiver in waivers if node is None or names_node(waiver, node)]
 
 
 def names_node(waiver: Waiver, node: str) -> bool:

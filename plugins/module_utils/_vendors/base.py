@@ -37,6 +37,7 @@ class Accelerator:
 class GpuFacts:
     vendor: str | None = None  # None on a node without accelerators
     pci_addresses: list[str] = field(default_factory=list)  # what the bus shows, whatever the driver says
+    designed_count: int | None = None  # where the board itself shows how many accelerators belong on it
     driver_version: str | None = None
     devices: Sequence[Accelerator] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)

@@ -75,23 +75,36 @@ def _name(nodes: list[Node]) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", label.lower().removeprefix("nvidia ")))[:60] or "pool"
 
 
+def usual_rail_count(nodes: list[Node]) -> int:
+    """In a tie, the count that fits the accelerators wins, since an adapter can be lost as well as added."""
+    counts = Counter(len(node.networks.rails) for node in nodes)
+    accelerators = max(len(node.facts.gpu.pci_addresses) for node in nodes) or 1
+
+    def fits(count: int) -> bool:
+        return count > 0 and (accelerators % count == 0 or count % accelerators == 0)
+
+    return max(counts, key=lambda count: (counts[count], fits(count), count if fits(count) else -count))
+
+
 def usual_rail_positions(nodes: list[Node]) -> dict[tuple[str, int], str]:
-    """The PCI address and port, with its usual name, of each rail that at least half of the nodes have."""
+    """The PCI address and port, with its usual name, of each rail that most of the pool's whole nodes have."""
+    count = usual_rail_count(nodes)
+    nodes = [node for node in nodes if len(node.networks.rails) == count]
     names: dict[tuple[str, int], Counter[str]] = {}
     for node in nodes:
         for rail in node.networks.rails:
             if rail.pci_address:
                 names.setdefault((rail.pci_address, rail.port), Counter())[rail.name] += 1
-    return {at: seen.most_common(1)[0][0] for at, seen in names.items() if 2 * seen.total() >= len(nodes)}
+    return {at: seen.most_common(1)[0][0] for at, seen in names.items() if 2 * seen.total() > len(nodes)}
 
 
 def align_rails(nodes: list[Node]) -> None:
     """Settle what one node cannot tell alone: a port is a rail where the pool's other nodes have one."""
-    usual = usual_rail_positions(nodes)
+    usual, count = usual_rail_positions(nodes), usual_rail_count(nodes)
     for node in nodes:
         ports = {(port.pci_address or "", port.port): port.name for port in node.facts.rdma.ports}
         own = {(rail.pci_address or "", rail.port) for rail in node.networks.rails}
-        is_built_alike = bool(usual) and usual.keys() <= ports.keys()
+        is_built_alike = 0 < len(usual) == count and usual.keys() <= ports.keys()
         if node.variables[VARIABLE] or not is_built_alike or own == usual.keys():
             continue
         roles = node.networks.roles

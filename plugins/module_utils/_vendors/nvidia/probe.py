@@ -8,6 +8,7 @@ from typing import Sequence
 
 from ..._host import Host
 from ..._parsers.text import to_int
+from ..._probes.host import is_virtual_machine
 from ..._probes.pci import PciDevice, PciFacts
 from ..._problem import Problem, parse_result
 from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, Vendor
@@ -18,6 +19,7 @@ from .software import probe as probe_software
 _VENDOR_ID = "10de"
 _GPU_CLASSES = ("0300", "0302")
 _NVSWITCH_CLASS = "0680"
+_GPUS_ON_A_SWITCH_BOARD = 8
 _TOOL_FOLDERS = ("/usr/local/nvidia/bin", "/opt/bin")
 
 
@@ -55,6 +57,8 @@ def read_gpus(host: Host) -> smi_xml.SmiReport:
 
 def probe(host: Host, pci: PciFacts) -> NvidiaFacts:
     facts = NvidiaFacts(nvswitch_count=sum(map(_is_nvswitch, pci.devices)))
+    if facts.nvswitch_count and not is_virtual_machine(host):
+        facts.designed_count = _GPUS_ON_A_SWITCH_BOARD
     with ThreadPoolExecutor() as pool:
         for job in [pool.submit(read, host, facts) for read in (_read_smi, _read_kernel_log, _read_stack)]:
             job.result()

@@ -17,6 +17,7 @@ class GpuNvlinks:
     model: str
     rates_gbytes_s: list[float] = field(default_factory=list)  # one for each active link
     inactive: list[int] = field(default_factory=list)
+    all_inactive: bool = False  # said in one sentence, with no line for each link
 
 
 def parse(text: str) -> list[GpuNvlinks]:
@@ -31,6 +32,8 @@ def parse(text: str) -> list[GpuNvlinks]:
             gpus[-1].rates_gbytes_s.append(float(link.group(2)))
         elif link and gpus:
             gpus[-1].inactive.append(int(link.group(1)))
+        elif gpus and "all links are inactive" in line.lower():
+            gpus[-1].all_inactive = True
         elif re.match(r"Link\b|GPU \d", line):
             raise ParseError(f"the NVLink status is cut short or damaged: {line[:80]!r}")
     if lines and not gpus and not any("NVLink" in line or "WARN" in line.upper() for line in lines):

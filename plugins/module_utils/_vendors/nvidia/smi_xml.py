@@ -11,7 +11,9 @@ from ..._parsers.text import ParseError, clean, to_float, to_int
 from ..._probes.pci import normal_address
 from ..base import Accelerator, DeviceProcess
 
-_NO_VALUE = ("", "N/A", "Not Supported", "[N/A]", "Unknown Error", "GPU is lost")
+_QUERY_ERRORS = ("Unknown Error", "GPU is lost", "GPU requires reset")
+_NO_VALUE = ("", "N/A", "Not Supported", "[N/A]", *_QUERY_ERRORS)
+_HEALTH_BLOCKS = ("ecc_errors", "remapped_rows", "temperature", "clocks")
 _REASON_PREFIX = re.compile(r"clocks_(event|throttle)_reason_")
 _STRAY_LINE = re.compile(r"^[ \t]*[^<\s][^<>\n]*$", re.MULTILINE)
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&(?!#?\w+;)")
@@ -44,6 +46,7 @@ class NvidiaGpu(Accelerator):
     mig_enabled: bool | None = None
     compute_mode: str | None = None
     recovery_action: str | None = None
+    query_error: str | None = None  # what the driver said in place of a health value
     graphics_mhz: int | None = None
     application_graphics_mhz: int | None = None
     application_memory_mhz: int | None = None
@@ -119,6 +122,8 @@ def _mhz(parent: Element, path: str) -> int | None:
 
 
 def _gpu(index: int, gpu: Element) -> NvidiaGpu:
+    if gpu.find("product_name") is None:
+        raise ParseError(f"the nvidia-smi report is damaged: GPU {index} has no product name")
     top_memory, top_graphics = _top_clocks(gpu)
     link = "pci/pci_gpu_link_info"
     return NvidiaGpu(
@@ -138,6 +143,7 @@ def _gpu(index: int, gpu: Element) -> NvidiaGpu:
         mig_enabled=_flag(gpu, "mig_mode/current_mig"),
         compute_mode=_text(gpu, "compute_mode"),
         recovery_action=_recovery_action(gpu),
+        query_error=_query_error(gpu),
         graphics_mhz=_mhz(gpu, "clocks/graphics_clock"),
         application_graphics_mhz=_mhz(gpu, "applications_clocks/graphics_clock"),
         application_memory_mhz=_mhz(gpu, "applications_clocks/mem_clock"),
@@ -194,6 +200,11 @@ def _clock_reasons(gpu: Element) -> list[str] | None:
     if not {"Active", "Not Active"} & set(states.values()):
         return None
     return [name for name, state in states.items() if state == "Active"]
+
+
+def _query_error(gpu: Element) -> str | None:
+    values = (text.strip(" []\t\n") for name in _HEALTH_BLOCKS for block in gpu.findall(name) for text in block.itertext())
+    return next((value for value in values if value in _QUERY_ERRORS), None)
 
 
 def _recovery_action(gpu: Element) -> str | None:

@@ -1,0 +1,102 @@
+"""What holds for any vendor's accelerators: the tool answers, all are there, and none is hot."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ...module_utils._problem import Problem, problem_with
+from ...module_utils._process import FAILED, MISSING, TIMED_OUT
+from ...module_utils._vendors.base import DEVICES
+from .._finding import Check, Finding, Remedy
+from .._judging import node_check, pool_check, usual_or_greatest
+from .._model import Node
+from .._vendors.registry import vendor_of
+
+
+@node_check(
+    "gpu.driver",
+    title="The accelerators' driver answers",
+    reads="the vendor's tool",
+    rule="Fails if the tool hangs or exits with an error, as when the driver is not loaded or its library is of another "
+    "version. Unknown if the tool is missing or its output cannot be read.",
+)
+def driver(check: Check, node: Node) -> Iterator[Finding]:
+    gpu, tool = node.facts.gpu, vendor_of(node.facts).tool
+    hang = next((it for it in gpu.problems if it.kind == TIMED_OUT and (tool in it.source or it.subject == DEVICES)), None)
+    problem = hang or problem_with(DEVICES, gpu.problems)
+    if problem is None:
+        yield check.passed(gpu.driver_version, source=tool)
+    elif problem.kind in (TIMED_OUT, FAILED):
+        yield check.failed(problem.reason, "a list of the devices", _driver_remedy(problem), source=problem.source)
+    elif problem.kind == MISSING:
+        remedy = Remedy("configure", f"install the driver with {tool}, or add its folder to readiness_tool_paths.")
+        yield check.unknown(problem.reason, remedy, source=problem.source)
+    else:
+        yield check.unreadable(problem)
+
+
+def _driver_remedy(problem: Problem) -> Remedy:
+    if problem.kind == TIMED_OUT:
+        return Remedy("reset", "save the kernel log, then reboot the node; the driver is stuck.")
+    if "mismatch" in problem.reason.lower():
+        return Remedy("reset", "reboot the node; the driver's libraries were updated while its old module stayed loaded.")
+    return Remedy("configure", "load or reinstall the driver for this kernel; the kernel log says why it fails.")
+
+
+@pool_check(
+    "gpu.count",
+    title="Every accelerator is there",
+    reads="/sys/bus/pci/devices and the vendor's tool",
+    rule="Fails if the driver lists fewer than the PCI bus, or the bus has another number than "
+    "`readiness_expect.accelerator_count`, or fewer than the pool's other nodes or than an NVSwitch board holds.",
+)
+def count(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
+    usual = int(usual_or_greatest(map(_installed, nodes)) or 0)
+    addresses = Counter(address for node in nodes for address in node.facts.gpu.pci_addresses)
+    usual_addresses = {address for address, _nodes in addresses.most_common(usual)}
+    for node in nodes:
+        yield from ((node, finding) for finding in _count(check, node, usual, usual_addresses))
+
+
+def _installed(node: Node) -> int:
+    """Devices, which on some cards share a PCI address. The bus still shows one that the driver has lost."""
+    return max(len(node.facts.gpu.devices), len(node.facts.gpu.pci_addresses))
+
+
+def _count(check: Check, node: Node, usual: int, usual_addresses: set[str]) -> Iterator[Finding]:
+    gpu, declared = node.facts.gpu, node.expected("accelerator_count")
+    answers = problem_with(DEVICES, gpu.problems) is None
+    installed, expected = _installed(node), declared or max(usual, gpu.designed_count or 0)
+    driven = {device.pci_address for device in gpu.devices}
+    if not answers and installed >= expected:
+        return
+    if installed < expected or (declared and installed != declared):
+        absent = sorted(usual_addresses - set(gpu.pci_addresses))
+        remedy = Remedy("reseat", "power-cycle the node and reseat the accelerator; if it stays away, return it.")
+        component = ",".join(absent) if len(absent) == expected - installed else None
+        yield check.failed(installed, expected, remedy, component=component)
+    elif len(gpu.devices) < installed:
+        remedy = Remedy("reset", "power-cycle the node, unless the device is bound to vfio-pci; if it recurs, return it.")
+        lost = [address for address in gpu.pci_addresses if address not in driven]
+        observed = f"{installed} on the PCI bus, {len(gpu.devices)} in the driver"
+        yield check.failed(observed, expected, remedy, component=",".join(lost) if None not in driven else None)
+    else:
+        yield check.passed(installed, expected)
+
+
+@node_check(
+    "gpu.temperature",
+    title="Idle accelerators are cool",
+    reads="the vendor's tool",
+    rule="Warns from `temperature_c` (75, as scitix/sichek) on a device that runs no job.",
+)
+def temperature(check: Check, node: Node) -> Iterator[Finding]:
+    limit = node.threshold("temperature_c")
+    remedy = Remedy("reseat", "check fans, air flow or coolant, and how the heat sink sits.")
+    for device in node.facts.gpu.devices:
+        if device.temperature_c is None or device.processes:
+            yield check.not_applicable("in use" if device.processes else "not reported", component=device.name)
+        else:
+            reading = f"{device.temperature_c:g} C"
+            yield check.advised(device.temperature_c < limit, reading, f"under {limit:g} C", remedy, component=device.name)

@@ -1,0 +1,47 @@
+"""Waivers that no longer do anything."""
+
+from __future__ import annotations
+
+from .._finding import CATALOGUE, Check, Finding, Remedy, Waiver
+from .._model import Node, Run
+from .._waivers import covers, is_expired, names_node, waivers_for
+
+STALE = Check(
+    "waiver.stale",
+    title="Every waiver is current and needed",
+    reads="readiness_waivers",
+    rule="Warns about a waiver that has expired, or that matches no finding although its check ran on all its nodes.",
+    waivable=False,
+)
+
+
+def review(run: Run) -> None:
+    """Call once, when all findings are in."""
+    holders: dict[Waiver, list[Node]] = {}
+    for node in run.nodes.values():
+        for waiver in node.waivers:
+            holders.setdefault(waiver, []).append(node)
+    for waiver, nodes in holders.items():
+        matched = [node for node in nodes if any(covers(waiver, finding) for finding in node.findings)]
+        if is_expired(waiver):
+            for node in matched or nodes:
+                node.add(_warning(waiver, f"expired on {waiver.expires}"))
+        elif not matched and _could_have_matched(run, waiver, nodes):
+            for node in nodes:
+                node.add(_warning(waiver, "matches no finding"))
+    first = next(iter(run.nodes.values()))
+    for waiver in waivers_for(None, first.variables["readiness_waivers"]):
+        if waiver not in holders and not any(names_node(waiver, name) for name in (*run.nodes, *run.not_selected)):
+            first.add(_warning(waiver, f"names no node of the inventory: {', '.join(waiver.nodes)}"))
+
+
+def _could_have_matched(run: Run, waiver: Waiver, nodes: list[Node]) -> bool:
+    needs_load = waiver.check in CATALOGUE and CATALOGUE[waiver.check].needs_load
+    if (needs_load and not run.benchmarks_asked) or any(node.inspected is None for node in nodes):
+        return False
+    return not any(names_node(waiver, name) for name in run.not_selected)
+
+
+def _warning(waiver: Waiver, state: str) -> Finding:
+    remedy = Remedy("configure", "remove, renew or correct it in readiness_waivers.")
+    return STALE.warned(f"the waiver of {waiver.check} {state}", "a waiver in use", remedy, component=waiver.component)

@@ -1,0 +1,83 @@
+"""The driver's log, and the container toolkit that depends on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....module_utils._problem import problem_with
+from ....module_utils._vendors.nvidia.probe import NvidiaFacts
+from ..._finding import Check, Finding, Remedy
+from ..._judging import vendor_check
+from ..._model import Node
+from .xids import meaning_of
+
+_KERNEL_LOG = "dmesg and journalctl -k -b"
+
+
+@vendor_check(
+    NvidiaFacts,
+    "gpu.xid",
+    title="No GPU has logged an error since boot",
+    reads=_KERNEL_LOG,
+    rule="By NVIDIA's Xid catalogue. Fails on 48, 54, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143 to 150, 154 "
+    "and 158. An application's own faults (13, 31, 32, 43, 45) pass. Other codes warn.",
+)
+def xid(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+    problem = problem_with("driver_errors", gpu.problems)
+    return iter([check.unreadable(problem)]) if problem else _logged(check, gpu, "Xid")
+
+
+@vendor_check(
+    NvidiaFacts,
+    "gpu.sxid",
+    title="No NVSwitch has logged an error since boot",
+    reads=_KERNEL_LOG,
+    rule="Fails on a fatal SXid and warns on a non-fatal one (Fabric Manager guide).",
+)
+def sxid(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+    if gpu.nvswitch_count or any(error.kind == "SXid" for error in gpu.driver_errors or ()):
+        yield from _logged(check, gpu, "SXid")
+
+
+def _logged(check: Check, gpu: NvidiaFacts, kind: str) -> Iterator[Finding]:
+    names = {device.pci_address: device.name for device in gpu.devices}
+    errors = [error for error in gpu.driver_errors or () if error.kind == kind]
+    for error in errors:
+        meaning = meaning_of(error)
+        component = names.get(error.pci_address, error.pci_address)
+        observed = f"{kind} {error.code}: {meaning.text}"
+        yield check.finding(meaning.status, observed, "none", meaning.remedy, component, f"kernel log: {error.message}")
+    if not errors and gpu.driver_errors is not None:
+        yield check.passed("none", "none")
+
+
+@vendor_check(
+    NvidiaFacts,
+    "software.container_toolkit",
+    title="Containers can use the GPUs",
+    reads="nvidia-ctk --version",
+    rule="Reported always. Fails where `readiness_expect.containers` is true and the toolkit is missing.",
+)
+def container_toolkit(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+    version = gpu.container_toolkit_version
+    if version or node.expected("containers"):
+        remedy = Remedy("configure", "install the NVIDIA Container Toolkit.")
+        yield check.required(bool(version), version or "not installed", "installed", remedy)
+    else:
+        yield check.not_applicable("not installed")
+
+
+@vendor_check(
+    NvidiaFacts,
+    "software.container_devices",
+    title="Containers keep their GPUs when systemd reloads",
+    reads="docker info and /dev/char",
+    rule="Warns if containers run under Docker's systemd cgroup driver and /dev/char has no links to the GPUs. "
+    "This collection never reloads systemd, but installing a package does.",
+)
+def container_devices(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+    docker = node.facts.software.docker
+    if docker and docker.cgroup_driver == "systemd" and docker.running_containers and gpu.container_toolkit_version:
+        remedy = Remedy("configure", "run `nvidia-ctk system create-dev-char-symlinks --create-all` at each boot.")
+        observed = "links in /dev/char" if gpu.has_device_links else "no links in /dev/char"
+        yield check.advised(gpu.has_device_links, observed, "links in /dev/char", remedy)

@@ -1,0 +1,67 @@
+"""What an Xid or SXid means, and the first thing to do about it. From NVIDIA's Xid catalogue and Fabric Manager guide."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ....module_utils._vendors.nvidia.kernel_log import DriverError
+from ..._finding import Remedy, Status
+
+
+@dataclass(frozen=True)
+class Meaning:
+    text: str
+    status: Status  # "pass" for an application's own mistake
+    remedy: Remedy
+
+
+_APPLICATION = Remedy("rerun", "restart the application; the fault is usually its own.")
+_WATCH = Remedy("reset", "reset the GPU when it is free, and see what gpu.row_remap and gpu.ecc_errors say.")
+_RESET = Remedy("reset", "drain and reboot the node; if the error returns, have the GPU replaced.")
+_POWER_CYCLE = Remedy("reseat", "power-cycle the node, and check the GPU's seat and power cables.")
+_SWITCH = Remedy("reset", "drain and reboot the node; if the error returns, have the GPU board replaced.")
+_WATCH_LINKS = Remedy("reset", "reboot when the node is free, and see whether it returns under load.")
+
+_XIDS = {
+    13: Meaning("graphics engine exception", "pass", _APPLICATION),
+    31: Meaning("memory page fault", "pass", _APPLICATION),
+    32: Meaning("invalid command stream", "pass", _APPLICATION),
+    43: Meaning("a channel was stopped", "pass", _APPLICATION),
+    45: Meaning("clean-up after another error", "pass", _APPLICATION),
+    48: Meaning("double-bit memory error", "fail", _RESET),
+    54: Meaning("auxiliary power is missing", "fail", _POWER_CYCLE),
+    62: Meaning("an internal controller halted", "fail", _RESET),
+    63: Meaning("a memory row was marked for remapping", "warn", _WATCH),
+    64: Meaning("remapping a memory row failed", "fail", _RESET),
+    74: Meaning("NVLink error", "fail", _RESET),
+    79: Meaning("the GPU fell off the bus", "fail", _POWER_CYCLE),
+    92: Meaning("many single-bit memory errors", "warn", _WATCH),
+    94: Meaning("contained memory error", "warn", _WATCH),
+    95: Meaning("uncontained memory error", "fail", _RESET),
+    109: Meaning("context switch timeout", "fail", _RESET),
+    110: Meaning("security fault", "fail", _RESET),
+    119: Meaning("the GPU's system processor timed out", "fail", _RESET),
+    120: Meaning("error in the GPU's system processor", "fail", _RESET),
+    136: Meaning("link training failed", "fail", _RESET),
+    140: Meaning("unrecovered memory error", "fail", _RESET),
+    143: Meaning("the GPU failed to initialise", "fail", _RESET),
+    154: Meaning("the driver asks for a recovery action", "fail", _RESET),
+    158: Meaning("fatal timeout", "fail", _RESET),
+    **dict.fromkeys(range(144, 151), Meaning("NVLink error", "fail", _RESET)),
+}
+_UNLISTED = Meaning("see NVIDIA's Xid catalogue", "warn", Remedy("reset", "do what the catalogue says for this code."))
+_NON_FATAL_SWITCH = Meaning("non-fatal NVSwitch error", "warn", _WATCH_LINKS)
+_ALWAYS_FATAL_SXIDS = {12020, 22003, 22011, *range(23001, 23018)}
+_RECOVERY_ACTION = 154
+
+
+def meaning_of(error: DriverError) -> Meaning:
+    if error.kind == "SXid":
+        is_fatal = error.fatal_events > 0 or error.code in _ALWAYS_FATAL_SXIDS
+        return Meaning("fatal NVSwitch error", "fail", _SWITCH) if is_fatal else _NON_FATAL_SWITCH
+    meaning = _XIDS.get(error.code, _UNLISTED)
+    if error.code == _RECOVERY_ACTION and error.message.rstrip().endswith("(None)"):
+        return Meaning("the recovery action was withdrawn", "pass", meaning.remedy)
+    if meaning.text == "NVLink error" and error.non_fatal_events == error.lines:
+        return Meaning("non-fatal NVLink error", "warn", _WATCH_LINKS)
+    return meaning
