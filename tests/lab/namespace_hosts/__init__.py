@@ -1,0 +1,1 @@
+"""Debian hosts in namespaces, with real sshd, sudo, systemd and firewalls. See docs/test-hosts.md."""

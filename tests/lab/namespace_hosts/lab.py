@@ -1,0 +1,208 @@
+"""A private network with hosts on it. Nothing of it is visible to the machine, or outlives its owner."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from support import runs
+
+from ..root_tree import root_tree
+from ..simulator import addresses, build
+from .host import LabHost, wait_until
+from .image import USER, Image
+
+_MAX_HOSTS = 16
+_TOOLS = ("mmdebstrap", "unshare", "nsenter", "pivot_root", "ip", "pgrep", "ssh", "ssh-keygen")
+CONTROLLER_ADDRESS = addresses.gateway()
+
+
+def why_unavailable():
+    if os.geteuid():
+        return "the namespace hosts need root"
+    missing = [tool for tool in _TOOLS if not shutil.which(tool)]
+    return f"the namespace hosts need {', '.join(missing)}" if missing else None
+
+
+def _management_cidr(number):
+    return addresses.host(addresses.MANAGEMENT, number)
+
+
+def _address(number):
+    return _management_cidr(number).partition("/")[0]
+
+
+def _cgroup_root():
+    mounts = (line.split() for line in Path("/proc/mounts").read_text().splitlines())
+    return Path(next(mount[1] for mount in mounts if mount[2] == "cgroup2"))
+
+
+class Lab:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self._state = json.loads((self.folder / "lab.json").read_text())
+        self.tree, self.cgroup = Path(self._state["tree"]), Path(self._state["cgroup"])
+        self.inventory = self.folder / "inventory.json"
+        self.inside = ["nsenter", f"--target={self._state['hub']}", "--net", "--mount", "--pid"]
+        running = [number for number in range(1, _MAX_HOSTS + 1) if self._has_pid_file(number)]
+        self.hosts = [self._host(number) for number in running]
+        self._variables = {}
+
+    @classmethod
+    def create(cls, owner=None):
+        """A lab without hosts, which is removed at the latest when the process `owner` ends."""
+        tree = root_tree()
+        # Not below TMPDIR, which can be too long for the path of ssh's sockets.
+        folder = Path(tempfile.mkdtemp(prefix="gpu-lab-", dir="/tmp"))
+        (folder / "hosts").mkdir()
+        cgroup = _cgroup_root() / folder.name
+        controller = f"{CONTROLLER_ADDRESS}/{_management_cidr(1).partition('/')[2]}"
+        script = Path(__file__).with_name("keeper.py")
+        with (folder / "keeper.log").open("w") as log:
+            keeper = subprocess.Popen(
+                [sys.executable, "-I", script, folder, cgroup, str(owner or os.getpid()), controller],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                start_new_session=True,
+            )
+            with keeper.stdout:
+                hub = keeper.stdout.readline()
+        if not hub:
+            raise RuntimeError("this machine does not allow the lab's namespaces")
+        state = {"tree": str(tree), "cgroup": str(cgroup), "keeper": keeper.pid, "hub": int(hub)}
+        (folder / "lab.json").write_text(json.dumps(state))
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
+        lab = cls(folder)
+        lab._write_ssh()
+        return lab
+
+    def destroy(self):
+        self._stop_hosts()
+        os.kill(self._state["keeper"], signal.SIGTERM)
+        wait_until(lambda: not self.folder.exists(), "the lab to be removed")
+
+    def start_hosts(self, count, hardware=None, **simulation):
+        """Replace all hosts with `count` fresh ones, and put them in the inventory.
+
+        `hardware` names a simulator profile, whose sysfs and vendor tools they get; `simulation` goes to `build`.
+        """
+        self._stop_hosts()
+        store = Path(f"/proc/{self._state['hub']}/root{self.folder}/hosts")
+        for old in store.iterdir():
+            shutil.rmtree(old)
+        self.hosts = [self._host(number) for number in range(1, count + 1)]
+        self._variables = {}
+        with tempfile.TemporaryDirectory() as scratch:
+            cluster = build(scratch, count, hardware, **simulation) if hardware else None
+            for number, host in enumerate(self.hosts, 1):
+                self._install(number, store / host.name, cluster)
+                host.start()
+        for host in self.hosts:
+            host.wait_for_boot()
+        self.write_inventory(self.hosts)
+        return self.hosts
+
+    def write_inventory(self, hosts):
+        """Make `hosts` the inventory. The others keep running, as strangers."""
+        connection = {
+            "ansible_user": USER,
+            "ansible_become": True,
+            "ansible_pipelining": True,
+            "ansible_python_interpreter": "/usr/bin/python3",
+            "ansible_ssh_executable": str(self.folder / "ssh"),
+            "ansible_ssh_transfer_method": "piped",
+            "ansible_control_path": f"{self.folder}/%%h.socket",
+            "ansible_ssh_timeout": 60,
+        }
+        listed = {host.name: {"ansible_host": host.address, **self._variables.get(host.name, {})} for host in hosts}
+        self.inventory.write_text(json.dumps({"all": {"hosts": listed, "vars": connection}}, indent=1))
+
+    def ssh(self, host):
+        """The arguments of a new SSH connection from the controller to `host`, as the ordinary user."""
+        return [str(self.folder / "ssh"), "-o", "ControlPath=none", f"{USER}@{host.address}"]
+
+    def play(self, *arguments, **options):
+        """Run a playbook, by default the main one, as `support.runs.play` does."""
+        return runs.play(self.inventory, *arguments, cwd=self.folder, **options)
+
+    def module(self, name, args=None, *arguments, pattern="all"):
+        """Call one of the collection's modules through Ansible. Returns the result by host name."""
+        with tempfile.TemporaryDirectory() as results:
+            call = ["-m", f"gpu_cluster.readiness.{name}", "-a", json.dumps(args or {}), "--tree", results]
+            done = subprocess.run(
+                [Path(sys.executable).with_name("ansible"), pattern, "-i", self.inventory, *call, *arguments],
+                cwd=self.folder,
+                env={**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(runs.PROJECT / "collections")},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=900,
+            )
+            by_host = {path.name: json.loads(path.read_text()) for path in Path(results).iterdir()}
+        assert by_host, done.stdout + done.stderr
+        return by_host
+
+    def disconnect(self, host):
+        """End Ansible's lasting connection to `host`, and free its ports on the switch."""
+        socket = self.folder / f"{host.address}.socket"
+        if socket.exists():
+            subprocess.run([self.folder / "ssh", "-S", socket, "-O", "exit", host.address], capture_output=True)
+        # The kernel takes its time over a dead network namespace.
+        group = addresses.node_number(host.address)
+        subprocess.run([*self.inside, "ip", "link", "delete", "group", str(group)], capture_output=True)
+
+    def _has_pid_file(self, number):
+        return (self.folder / f"{addresses.node_name(number)}.pid").exists()
+
+    def _host(self, number):
+        return LabHost(self, addresses.node_name(number), _address(number))
+
+    def _stop_hosts(self):
+        for host in self.hosts:
+            host.stop()
+        self.hosts = []
+
+    def _install(self, number, folder, cluster):
+        name = addresses.node_name(number)
+        for part in ("upper", "work", "root"):
+            (folder / part).mkdir(parents=True)
+        image = Image(self.tree, folder / "upper")
+        interfaces = {"bond0": [_management_cidr(number)]}
+        if cluster:
+            machine = cluster.node(name).machine
+            wired = (one for one in machine.interfaces if one.addresses and one.up and one.name != "lo")
+            interfaces = {machine.management: [], **{one.name: one.addresses for one in wired}}
+            self._variables[name] = dict(machine.variables)
+            image.add_hardware(cluster.roots[name], folder)
+        image.add_identity(name, number, {host.name: host.address for host in self.hosts})
+        image.add_login((self.folder / "key.pub").read_text())
+        (folder / "network.sh").write_text(_network_script(number, interfaces))
+
+    def _write_ssh(self):
+        host_key = (self.tree / "etc/ssh/ssh_host_ed25519_key.pub").read_text()
+        (self.folder / "known_hosts").write_text(f"* {host_key}")
+        options = ["-F", "none", "-i", f"{self.folder}/key", "-o", f"UserKnownHostsFile={self.folder}/known_hosts"]
+        command = ["nsenter", f"--net=/proc/{self._state['hub']}/ns/net", "ssh", *options, "-o", "IdentitiesOnly=yes"]
+        (self.folder / "ssh").write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        (self.folder / "ssh").chmod(0o755)
+
+
+def _network_script(number, interfaces):
+    """Run by boot.sh, to which /proc/1 is still the lab's first process."""
+    hub = "/proc/1/ns/net"
+    lines = ["ip link set lo up"]
+    for index, (name, cidrs) in enumerate(interfaces.items()):
+        port = f"host{number}p{index}"
+        lines += [
+            f"ip link add {name} address 02:00:00:01:{number:02x}:{index:02x} type veth peer {port} netns {hub}",
+            f"nsenter --net={hub} ip link set {port} master switch group {number} up",
+            f"ip link set {name} up",
+            *(f"ip address add {cidr} dev {name}" for cidr in cidrs),
+        ]
+    return "\n".join([*lines, f"ip route add default via {CONTROLLER_ADDRESS}", ""])
