@@ -2,29 +2,25 @@
 
 from __future__ import annotations
 
-import json
-from collections import Counter
-from dataclasses import asdict
-
+from .._errors import UserError
 from .._model import Decision, Run
-from .._report import folder
+from .._report import console, document, folder, json_file
+from .._report.document import GOOD
 
 
 def write(run: Run) -> Decision:
-    statuses = {name: run.status(node) for name, node in run.nodes.items()}
-    nodes = {
-        name: {"status": statuses[name], "findings": [asdict(finding) for finding in node.findings]}
-        for name, node in run.nodes.items()
-    }
+    report = document.build(run)
     target = folder.create(run.variables["readiness_report_dir"], run.started_at)
-    (target / "report.json").write_text(json.dumps({"schema_version": 1, "nodes": nodes}))
-    folder.mark_latest(target)
-    return Decision(values={"unready_nodes": [name for name in statuses if statuses[name] not in ("ready", "audited")]})
+    try:
+        json_file.write(report, target)
+        folder.mark_latest(target)
+    except OSError as error:
+        summary = console.summary(report, target)
+        raise UserError(f"The report in {target} is incomplete: {error.strerror}.\n{summary}") from None
+    run.data["summary"] = console.summary(report, target)
+    statuses = {name: report["nodes"][name]["status"] for name in run.nodes}
+    return Decision(values={"unready": {name: status for name, status in statuses.items() if status not in GOOD}})
 
 
 def summary(run: Run) -> Decision:
-    lines = [str(dict(Counter(run.status(node) for node in run.nodes.values())))]
-    lines += [
-        f"{node.name}: {finding}" for node in run.nodes.values() for finding in node.findings if finding.is_problem
-    ]
-    return Decision("\n".join(lines))
+    return Decision(run.data.get("summary", ""))

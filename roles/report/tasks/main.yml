@@ -10,8 +10,8 @@
   block:
     - name: Fail the nodes that are not ready
       ansible.builtin.fail:
-        msg: Not ready; see the summary.
-      when: inventory_hostname in _readiness_report.unready_nodes
+        msg: "{{ _readiness_report.unready[inventory_hostname] }}; see the summary."
+      when: inventory_hostname in _readiness_report.unready
   always:
     - name: Summary
       gpu_cluster.readiness.internal_decide:

@@ -1,0 +1,119 @@
+"""The summary at the end of a run. It fits a screen, and says how much it left to the report."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+
+from .._node_ranges import compress
+from . import digest
+from .digest import Entry, Problem
+from .document import Document
+
+_WIDTH = 120
+_HEIGHT = 50
+_CASES_SHOWN = 3
+_RANGE_WIDTH = 60
+
+
+def summary(document: Document, folder: Path) -> str:
+    top = [digest.headline(document), *map(_cut, digest.caveats(document))]
+    bottom = [
+        *_measured(document),
+        *_listing("Pending changes, which a run without --check makes:", digest.changes(document, "pending_changes")),
+        *_listing("Changed:", digest.changes(document, "changes")),
+        *_not_tested(document),
+        f"Report: {folder / 'report.html'}",
+    ]
+    problems = digest.problems(document)
+    if any(record["pending_changes"] for record in document["nodes"].values()):
+        problems = [it for it in problems if not (it.status == "warn" and it.remedy_kind == "rerun")]
+    reasons = list(_listing("Without a result:", digest.reasons(document)))
+    room = max(_HEIGHT // 2, _HEIGHT - len(top) - len(reasons) - len(bottom) - 2)
+    middle = [*_fitted(problems, room), *reasons]
+    return "\n\n".join("\n".join(lines) for lines in (top, middle, bottom) if lines)
+
+
+def _fitted(problems: list[Problem], room: int) -> list[str]:
+    """As many problems in full as leave a line for each of the others."""
+    lines: list[str] = []
+    for position, problem in enumerate(problems):
+        after = problems[position + 1 :]
+        if len(lines) == room - 1 and after:
+            return [*lines, f"... and {digest.counted(len(after) + 1, 'more problem')} in the report"]
+        full = list(_in_full(problem))
+        reserved = sum(other.status != "warn" and not other.waiver for other in after) + bool(after)
+        fits = len(lines) + len(full) + reserved <= room
+        lines += full if fits and not problem.waiver else [_in_brief(problem)]
+    return lines
+
+
+def _heading(problem: Problem) -> str:
+    return f"{'WAIVED' if problem.waiver else problem.status.upper()} {problem.check}"
+
+
+def _in_brief(problem: Problem) -> str:
+    case = problem.cases[0]
+    return _cut(f"{_heading(problem)} on {_ranges(problem.nodes)}: {problem.waiver or _seen(problem, case)}")
+
+
+def _in_full(problem: Problem) -> Iterator[str]:
+    yield _cut(f"{_heading(problem)} on {digest.counted(len(problem.nodes), 'node')}")
+    shown, others = problem.cases[:_CASES_SHOWN], problem.cases[_CASES_SHOWN:]
+    for case in shown:
+        where = f"{_ranges(case.nodes)} {_cut(case.components, _RANGE_WIDTH)}".rstrip()
+        yield from _wrapped(f"{where}: {_seen(problem, case)}")
+    if others:
+        yield f"  and more on {_ranges(node for case in others for node in case.nodes)}"
+    yield from _wrapped(shown[0].remedy)
+
+
+def _seen(problem: Problem, case: digest.Case) -> str:
+    if problem.status == "unknown":
+        return case.observed
+    return f"{_cut(case.observed, 200)}; expected {case.expected}"
+
+
+def _listing(title: str, entries: list[Entry]) -> Iterator[str]:
+    """A line for each subject."""
+    if entries:
+        yield title
+    for subject, group in groupby(entries, key=lambda entry: entry.subject):
+        first, *others = group
+        nodes = _ranges(node for entry in (first, *others) for node in entry.nodes)
+        more = f" (and {len(others)} more)" if others else ""
+        yield _cut(f"  {subject} on {nodes}: {first.detail}", _WIDTH - len(more)) + more
+
+
+def _measured(document: Document) -> Iterator[str]:
+    for name, pool in document["pools"].items():
+        for result in pool["collectives"][:1]:
+            if result["busbw_gbytes_s"] is not None:
+                mark = result["pass_mark_gbytes_s"]
+                figure = f"{result['busbw_gbytes_s']:.1f} GB/s" + (f" (pass mark {mark:.1f})" if mark else "")
+                yield _cut(f"Pool {name}: {result['operation']} on {digest.counted(result['nodes'], 'node')}, {figure}")
+
+
+def _not_tested(document: Document) -> Iterator[str]:
+    subjects = dict.fromkeys(entry.subject for entry in digest.not_tested(document))
+    if subjects:
+        yield _cut(f"Not tested on some or all nodes: {', '.join(subjects)}")
+
+
+def _ranges(nodes: Iterable[str]) -> str:
+    names = set(nodes)
+    ranges = compress(names)
+    return ranges if len(ranges) <= _RANGE_WIDTH else f"{_cut(ranges, _RANGE_WIDTH - 14)} ({len(names)} nodes)"
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(
+        text, _WIDTH, initial_indent="  ", subsequent_indent="    ", max_lines=3, break_on_hyphens=False
+    )
+
+
+def _cut(text: str, width: int = _WIDTH) -> str:
+    line = text.replace("\n", " ")
+    return line if len(line) <= width else f"{line[: width - 3]}..."

@@ -1,0 +1,175 @@
+"""What a reader needs from a report: the headline, and each problem or change once, with its nodes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from .._node_ranges import compress
+from .document import Document
+
+Key = TypeVar("Key", bound=Hashable)
+
+_SEVERITY = ("fail", "unknown", "warn")
+
+
+@dataclass
+class Case:
+    """The nodes on which a check saw the same thing in the same components."""
+
+    nodes: list[str]
+    components: str
+    observed: str
+    expected: str
+    remedy: str
+    source: str
+
+    @property
+    def where(self) -> str:
+        return f"{compress(self.nodes)} {self.components}".rstrip()
+
+
+@dataclass
+class Problem:
+    check: str
+    title: str
+    status: str
+    remedy_kind: str | None
+    waiver: str | None
+    cases: list[Case] = field(default_factory=list)
+
+    @property
+    def nodes(self) -> list[str]:
+        return list(dict.fromkeys(node for case in self.cases for node in case.nodes))
+
+
+@dataclass
+class Entry:
+    """Something that is said alike of several nodes."""
+
+    subject: str
+    detail: str
+    nodes: list[str]
+
+
+def as_text(value: Any) -> str:
+    """A value on one line."""
+    if isinstance(value, dict):
+        return ", ".join(f"{key} {as_text(part)}" for key, part in value.items()) or "none"
+    if isinstance(value, list):
+        return ", ".join(map(as_text, value)) or "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return "none" if value is None else " ".join(str(value).split())
+
+
+def label(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def verdict(document: Document) -> str:
+    return label(document["verdict"]).upper() + (" (partial)" if document["partial"] else "")
+
+
+def tally(document: Document) -> str:
+    counts = ", ".join(f"{count} {label(status)}" for status, count in document["counts"].items())
+    return f"{counts} of {len(document['nodes'])}"
+
+
+def headline(document: Document) -> str:
+    return f"{verdict(document)}: {tally(document)}"
+
+
+def nodes_by(document: Document, keys_of: Callable[[dict[str, Any]], Iterable[Key]]) -> dict[Key, list[str]]:
+    groups: dict[Key, list[str]] = {}
+    for name, record in document["nodes"].items():
+        for key in dict.fromkeys(keys_of(record)):
+            groups.setdefault(key, []).append(name)
+    return groups
+
+
+def caveats(document: Document) -> list[str]:
+    """What a reader must know before trusting the verdict."""
+    records, run = document["nodes"], document["run"]
+    simulated = [name for name, record in records.items() if record["is_live"] is False]
+    left_out = [name for name, record in records.items() if record["status"] == "not_selected"]
+    notes = []
+    if simulated:
+        notes.append(f"Not live machines, but folders under readiness_root: {compress(simulated)}.")
+    if left_out:
+        notes.append(f"Left out by --limit: {compress(left_out)}.")
+    if run["check_mode"]:
+        notes.append("This was --check: nothing was changed and no benchmark ran.")
+    elif "audited" in document["counts"]:
+        notes.append("Audited nodes were inspected, but not fully benchmarked.")
+    return notes
+
+
+def problems(document: Document) -> list[Problem]:
+    """The worst first, and the waived ones last."""
+    found: dict[tuple[Any, ...], Problem] = {}
+    for (cause, seen), nodes in nodes_by(document, _sightings).items():
+        check, *about = cause
+        problem = found.setdefault(cause, Problem(check, document["checks"].get(check, check), *about))
+        problem.cases.append(Case(nodes, *seen))
+    for problem in found.values():
+        problem.cases.sort(key=lambda case: -len(case.nodes))
+    return sorted(found.values(), key=lambda it: (it.waiver is not None, _SEVERITY.index(it.status), it.check))
+
+
+def _sightings(record: dict[str, Any]) -> Iterable[tuple[tuple[Any, ...], tuple[str, ...]]]:
+    components = defaultdict(list)
+    for finding in record["findings"]:
+        if finding["status"] in _SEVERITY:
+            cause = (finding["check"], finding["status"], finding["remedy_kind"], _waiver(finding["waiver"]))
+            seen = tuple(as_text(finding[key]) for key in ("observed", "expected", "remedy", "source"))
+            components[cause, seen].append(finding["component"])
+    return ((cause, (_components(names), *seen)) for (cause, seen), names in components.items())
+
+
+def _components(names: list[str | None]) -> str:
+    return compress(as_text(name) for name in names if name)
+
+
+def _waiver(waiver: dict[str, Any] | None) -> str | None:
+    if waiver is None:
+        return None
+    return as_text(waiver["reason"]) + (f" (until {waiver['expires']})" if waiver["expires"] else "")
+
+
+def changes(document: Document, kind: str) -> list[Entry]:
+    """`kind` is a node's list of changes, such as `pending_changes`."""
+
+    def of_node(record: dict[str, Any]) -> Iterable[tuple[str, str]]:
+        components = defaultdict(list)
+        for change in record.get(kind, ()):
+            step = f"{as_text(change['before'])} -> {as_text(change['after'])}"
+            components[change["setting"], step].append(change["component"])
+        for (setting, step), names in components.items():
+            yield setting, f"{_components(names)}: {step}" if any(names) else step
+
+    return _entries(document, of_node)
+
+
+def not_tested(document: Document) -> list[Entry]:
+    return _entries(document, lambda record: ((what, as_text(why)) for what, why in record["not_tested"].items()))
+
+
+def reasons(document: Document) -> list[Entry]:
+    """The statuses that no finding explains."""
+    return _entries(
+        document, lambda record: [(record["status"], as_text(record["reason"]))] if record["reason"] else []
+    )
+
+
+def _entries(document: Document, of_node: Callable[[dict[str, Any]], Iterable[tuple[str, str]]]) -> list[Entry]:
+    entries = (Entry(subject, detail, nodes) for (subject, detail), nodes in nodes_by(document, of_node).items())
+    return sorted(entries, key=lambda entry: (entry.subject, -len(entry.nodes)))
