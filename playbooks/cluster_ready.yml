@@ -26,6 +26,14 @@
       ansible.builtin.import_role: {name: gpu_cluster.readiness.inspect, rolespec_validate: false}
       tags: [always, inspect]
 
+    - name: Configure
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.configure, rolespec_validate: false}
+      tags: [configure]
+
+    - name: Release
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.release, rolespec_validate: false}
+      tags: [always]
+
     - name: Report
       ansible.builtin.import_role: {name: gpu_cluster.readiness.report, rolespec_validate: false}
       tags: [always, report]

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Callable, Sequence
 
 from ._host import Host
-from ._probes import activity, benchmark_tools, cpu, network, pci, rdma, software
+from ._probes import activity, benchmark_tools, cpu, network, pci, rdma, settings, software
 from ._probes import host as machine
 from ._problem import UNREADABLE, Problem
 from ._process import TIMED_OUT
@@ -46,6 +46,7 @@ class NodeFacts:
     software: software.SoftwareFacts
     tools: benchmark_tools.BenchmarkTools
     activity: activity.Activity
+    settings: settings.SettingsFacts
 
 
 def deadline_s(probe_timeout_s: float) -> float:
@@ -91,6 +92,7 @@ def gather(host: Host, subsets: Sequence[str] = tuple(SUBSETS)) -> dict[str, Any
         "software": lambda: software.probe(host),
         "tools": lambda: benchmark_tools.probe(host),
         "activity": lambda: activity.probe(host),
+        "settings": lambda: settings.probe(host),
     }
     if "pci" in wanted:
         gathering.run({"pci": lambda: pci.probe(host)})

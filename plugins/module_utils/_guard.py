@@ -81,12 +81,12 @@ class Guard:
         return self._claim() or (self._usage(slurm, testing=True) and self._usage(slurm, testing=True))
 
     def _claim(self) -> str | None:
-        if not self.host.is_privileged:  # Such a user can see a lease, but cannot leave one.
-            held = _lock.read(self.host)
-            return held.describe() if held and held.run != self.replaces else None
         try:
-            with _lock.exclusive(self.host):
-                _lock.claim(self.host, self.lease, self.replaces)
+            if self.host.is_privileged:
+                with _lock.exclusive(self.host):
+                    _lock.claim(self.host, self.lease, self.replaces)
+            else:  # Such a user can see a lease, but cannot leave one.
+                _lock.require_free(self.host, self.lease, self.replaces)
         except (BusyError, SettingError) as error:
             return str(error)
         return None

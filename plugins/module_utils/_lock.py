@@ -47,11 +47,15 @@ def read(host: Host) -> Lease | None:
     return lease if left > 0 else None
 
 
-def claim(host: Host, lease: Lease | None, replaces: str | None = None) -> None:
-    """Take or renew the lease, inside `exclusive`. Without one, only make sure that nobody else holds any."""
+def require_free(host: Host, lease: Lease | None, replaces: str | None = None) -> None:
     held = read(host)
     if held and held.run not in (lease.run if lease else None, replaces):
         raise BusyError(held.describe())
+
+
+def claim(host: Host, lease: Lease | None, replaces: str | None = None) -> None:
+    """Take or renew the lease, inside `exclusive`. Without one, only make sure that nobody else holds any."""
+    require_free(host, lease, replaces)
     if lease is None:
         return
     stored = {"version": VERSION, "run": lease.run, "owner": lease.owner, "process": lease.process}

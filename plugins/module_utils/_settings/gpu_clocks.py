@@ -14,7 +14,7 @@ from .plan import Plan, targets_by_value
 APPLICATION, LOCK = "application", "lock"
 _LOCK_PREFIX = "lock of "
 _IN_DOUBT = "in doubt"
-_FIRST_VOLTA_DEVICE_ID = "1d80"  # older GPUs cannot lock their clocks
+_CANNOT_LOCK = ("Kepler", "Maxwell", "Pascal")
 
 
 def plan(gpus: Sequence[NvidiaGpu], notes: Mapping[str, str], mode: str) -> Plan:
@@ -40,7 +40,7 @@ def _plan_lock(result: Plan, gpu: NvidiaGpu, noted: str, mode: str) -> None:
     target = f"{_LOCK_PREFIX}{gpu.pci_address}"
     # Without persistence, the lock goes with the GPU's last client.
     result.current[target] = _IN_DOUBT if noted != UNLOCKED and gpu.persistence is False else noted
-    if mode == LOCK and (gpu.pci_device_id or "ffff") >= _FIRST_VOLTA_DEVICE_ID:
+    if mode == LOCK and gpu.architecture not in _CANNOT_LOCK:
         result.wanted[target] = f"{gpu.top_graphics_mhz} MHz"
     elif noted != UNLOCKED:
         result.wanted[target] = UNLOCKED

@@ -5,8 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Mapping
 
-from .._parsers.text import natural_key
-
 _MOST_NAMED = 8
 
 
@@ -29,7 +27,7 @@ class Plan:
 
 def targets_by_value(values: Mapping[str, str]) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
-    for target in sorted(values, key=natural_key):
+    for target in sorted(values, key=lambda name: (len(name), name)):
         groups.setdefault(values[target], []).append(target)
     return groups
 

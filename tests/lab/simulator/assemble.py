@@ -189,3 +189,5 @@ def add_docker(machine):
 
 def add_slurmd(machine):
     add_daemon(machine, "slurmd", "slurmd", memlock_bytes=None)
+    for name in ("scontrol", "squeue"):
+        add_tool(machine, name, "tools.slurm")

@@ -1,0 +1,34 @@
+"""Leaving a node: giving up the lease and, after a restore, removing our folders."""
+
+from __future__ import annotations
+
+import posixpath
+import shutil
+
+from . import _jobs, _lock
+from ._guard import Guard
+from ._host import Host
+from ._settings import record
+from ._settings.paths import RUN_DIR, STATE_DIR
+
+
+def release(guard: Guard) -> None:
+    if guard.lease and guard.host.is_privileged and guard.host.exists(RUN_DIR):
+        _lock.release(guard.host, guard.lease.run, guard.replaces)
+
+
+def removable_folders(host: Host) -> list[str]:
+    """None while a setting is still recorded, since its originals and its boot script are in them."""
+    return [] if record.load(host).settings else [folder for folder in (STATE_DIR, RUN_DIR) if host.exists(folder)]
+
+
+def remove_folders(guard: Guard) -> None:
+    host = guard.host
+    with _lock.exclusive(host):
+        # Only looks: on a full disk a new lease could not be written, and the old one goes with the folder.
+        _lock.require_free(host, guard.lease, guard.replaces)
+        for job in host.glob(f"{_jobs.JOBS_FOLDER}/*"):
+            _jobs.stop(host, posixpath.basename(job))
+        for folder in removable_folders(host):
+            if host.read_link(folder) is None:
+                shutil.rmtree(host.path(folder))

@@ -1,0 +1,79 @@
+"""ACS on the bridges between accelerators and rails: always judged, cleared only on request."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...module_utils._probes.pci import normal_address
+from ...module_utils._settings.pci_acs import PciAcs, bridges_on_paths, plan, reason_to_keep_acs
+from ...module_utils._settings.plan import Plan
+from .._errors import UserError
+from .._finding import Check, Finding, Remedy
+from .._model import Node
+from .._variables.validation import refines
+from .catalogue import declare_planned
+
+CHECK = Check(
+    "settings.pci_acs",
+    title="No bridge redirects traffic between accelerators and rails",
+    reads="/sys/bus/pci/devices/*/config",
+    rule="Fails if a bridge between a rail and an accelerator under the same switch has ReqRedir, CmpltRedir or "
+    "EgressCtrl set; with `readiness_acs: disable` it warns until configure has tried. Only warns where ACS has to "
+    "stay: in a guest, with VFIO and with ConnectX-8 Data Direct. SrcValid alone, and other bridges, do not count.",
+)
+_EXPECTED = "no redirection"
+_CLEAR = Remedy("configure", "turn ACS off in the firmware, or run again with readiness_acs=disable.")
+
+
+@refines("readiness_acs_bridges")
+def _addresses(values: list[str], name: str) -> list[str]:
+    addresses = {value: normal_address(value) or normal_address(f"0000:{value}") for value in values}
+    for value, address in addresses.items():
+        if address is None:
+            raise UserError(f'{name} has {value!r}; write a PCI address in quotes, as in "0000:16:00.0".')
+    return [address for address in addresses.values() if address]
+
+
+def _bridges(node: Node) -> list[str]:
+    rails = [rail.pci_address for rail in node.networks.rails]
+    named: list[str] = node.variables["readiness_acs_bridges"]
+    return named or bridges_on_paths(node.facts.pci, node.facts.gpu.pci_addresses, rails)
+
+
+def _reason_to_keep(node: Node) -> str | None:
+    if node.variables["readiness_acs_force"]:
+        return None
+    return reason_to_keep_acs(node.facts.pci, node.facts.host.is_virtual_machine)
+
+
+def _plan(node: Node) -> Plan:
+    may_clear = node.variables["readiness_acs"] == "disable" and not _reason_to_keep(node)
+    return plan(node.facts.pci, _bridges(node) if may_clear else [])
+
+
+def _args(node: Node) -> dict[str, Any]:
+    return {"bridges": list(_plan(node).wanted), "force": node.variables["readiness_acs_force"]}
+
+
+def _verdict(check: Check, node: Node, _planned: Plan) -> Iterator[Finding]:
+    devices, bridges, keep = node.facts.pci.by_address(), _bridges(node), _reason_to_keep(node)
+    if not bridges:
+        yield check.not_applicable("no accelerator shares a PCIe switch with a rail")
+    for address in bridges:
+        bridge = devices.get(address)
+        if bridge is None:
+            yield check.unknown(
+                "no such bridge", Remedy("configure", "correct readiness_acs_bridges."), component=address
+            )
+        elif bridge.acs_unreadable:
+            yield check.unknown(bridge.acs_unreadable, component=address)
+        elif bridge.acs is None or not bridge.acs.redirects:
+            yield check.passed(_EXPECTED, _EXPECTED, component=address)
+        else:
+            observed = f"ACS redirects (control 0x{bridge.acs.control:04x})"
+            stays = Remedy("configure", f"ACS was left on because {keep}. Enable ATS on the adapters instead.")
+            yield check.finding("warn" if keep else "fail", observed, _EXPECTED, stays if keep else _CLEAR, address)
+
+
+declare_planned(PciAcs.name, PciAcs.boot_order, CHECK, _plan, _args, _verdict)

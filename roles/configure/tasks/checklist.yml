@@ -1,0 +1,24 @@
+---
+- name: ACS
+  ansible.builtin.import_tasks: pci_acs.yml
+  tags: [pci_acs]
+
+- name: CPU governor
+  ansible.builtin.import_tasks: cpu_governor.yml
+  tags: [cpu_governor]
+
+- name: Locked memory
+  ansible.builtin.import_tasks: memlock.yml
+  tags: [memlock]
+
+- name: Persistence mode, which the clocks need
+  ansible.builtin.import_tasks: gpu_persistence.yml
+  tags: [gpu_persistence]
+
+- name: GPU clocks
+  ansible.builtin.import_tasks: gpu_clocks.yml
+  tags: [gpu_clocks]
+
+- name: GPUDirect RDMA
+  ansible.builtin.import_tasks: gpudirect.yml
+  tags: [gpudirect]

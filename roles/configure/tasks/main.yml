@@ -1,0 +1,13 @@
+---
+# These tasks serve the tag of every setting, hence `always`. The plan leaves out the settings that are not selected.
+- name: Plan the changes
+  gpu_cluster.readiness.internal_decide:
+    stage: configure.plan
+  run_once: true
+  register: _readiness_wave
+  tags: [always]
+
+- name: Make the changes
+  ansible.builtin.include_tasks: wave.yml
+  when: _readiness_wave.nodes | length > 0
+  tags: [always]

@@ -1,0 +1,4 @@
+---
+- name: Allow unlimited locked memory
+  gpu_cluster.readiness.internal_dispatch:
+    step: memlock

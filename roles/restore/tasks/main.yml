@@ -1,0 +1,29 @@
+---
+- name: Read what each node has recorded
+  gpu_cluster.readiness.internal_decide:
+    stage: restore.plan
+  run_once: true
+  register: _readiness_restore
+
+- name: Restore the settings, last first, then remove the collection's folders
+  gpu_cluster.readiness.internal_dispatch:
+    step: "{{ item }}"
+  loop: "{{ _readiness_restore.steps }}"
+
+- name: See whether that worked
+  gpu_cluster.readiness.internal_decide:
+    stage: restore.judge
+  run_once: true
+  register: _readiness_restored
+
+- name: Give the verdict
+  block:
+    - name: Fail the nodes that were not restored
+      ansible.builtin.fail:
+        msg: Not restored; see the summary.
+      when: inventory_hostname in _readiness_restored.failed_nodes
+  always:
+    - name: Summary
+      gpu_cluster.readiness.internal_decide:
+        stage: restore.summary
+      run_once: true

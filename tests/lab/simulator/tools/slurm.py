@@ -1,0 +1,38 @@
+"""scontrol and squeue, as far as they tell about one node. `quirks` holds `slurm_state` and `slurm_jobs`."""
+
+import re
+
+from ..standin import Refusal, parse_options
+
+_FIELDS = {"A": "id", "i": "id", "u": "user", "j": "name"}
+
+
+def main(node, name, args):
+    if "slurmctld_down" in node.machine.quirks:
+        raise Refusal("slurm_load_node error: Unable to contact slurm controller (connect failure)")
+    (_scontrol if name == "scontrol" else _squeue)(node, args)
+
+
+def _scontrol(node, args):
+    options, words = parse_options(args, "-o|--oneliner", "", lambda word: Refusal(f"scontrol: invalid option {word}"))
+    if words[:2] == ["show", "aliases"]:
+        print(node.name if words[2:] == [node.name] else "")
+    elif words[:2] != ["show", "node"]:
+        raise Refusal(f"invalid keyword: {' '.join(words)}")
+    elif words[2:] != [node.name]:
+        raise Refusal(f"Node {' '.join(words[2:])} not found", stdout=True)
+    else:
+        state = node.machine.quirks.get("slurm_state", "IDLE+DRAIN")
+        lines = [f"NodeName={node.name} Arch=x86_64", f"NodeHostName={node.name}", f"State={state} ThreadsPerCore=2"]
+        print((" " if "-o" in options else "\n   ").join(lines))
+
+
+def _squeue(node, args):
+    options, _ = parse_options(
+        args, "-a|--all -h|--noheader", "-w|--nodelist -o|--format", lambda word: Refusal(f"squeue: bad option {word}")
+    )
+    if options.get("-w", node.name) not in (node.name, "localhost"):
+        raise Refusal(f"squeue: error: Invalid node name {options['-w']}")
+    header = [] if "-h" in options else [{"id": "JOBID", "user": "USER", "name": "NAME"}]
+    for job in header + node.machine.quirks.get("slurm_jobs", []):
+        print(re.sub(r"%(\w)", lambda field, job=job: str(job[_FIELDS[field[1]]]), options.get("-o", "%i %j %u")))
