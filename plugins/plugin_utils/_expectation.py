@@ -24,7 +24,9 @@ def _rail_firmware(node: Node) -> list[str]:
 # Keys that `node.as_ordered` judges. The others, such as counts and rates, have checks of their own.
 DECLARED_VALUES: dict[str, Callable[[Node], list[Any]]] = {
     "accelerator_model": lambda node: _distinct(device.model for device in node.facts.gpu.devices),
-    "accelerator_firmware_version": lambda node: _distinct(device.firmware_version for device in node.facts.gpu.devices),
+    "accelerator_firmware_version": lambda node: _distinct(
+        device.firmware_version for device in node.facts.gpu.devices
+    ),
     "driver_version": lambda node: _distinct([node.facts.gpu.driver_version]),
     "rail_firmware_version": _rail_firmware,
     "kernel": lambda node: _distinct([node.facts.host.kernel]),
@@ -58,7 +60,9 @@ def draft(run: Run) -> str:
         seen = {key: Counter(value for node in nodes for value in read(node)) for key, read in _DRAFTED_VALUES.items()}
         usual = {key: values.most_common(1)[0][0] for key, values in sorted(seen.items()) if values}
         block = yaml.safe_dump({"readiness_expect": {key: _inert(value) for key, value in usual.items()}}).splitlines()
-        lines += block if len(run.pools) == 1 else ["", f"# For the group of pool {pool}:", *(f"# {it}" for it in block)]
+        lines += (
+            block if len(run.pools) == 1 else ["", f"# For the group of pool {pool}:", *(f"# {it}" for it in block)]
+        )
     return "\n".join(lines if len(run.pools) == 1 else [*lines, "", "readiness_expect: {}"]) + "\n"
 
 

@@ -18,12 +18,14 @@ from .._vendors.registry import vendor_of
     "gpu.driver",
     title="The accelerators' driver answers",
     reads="the vendor's tool",
-    rule="Fails if the tool hangs or exits with an error, as when the driver is not loaded or its library is of another "
-    "version. Unknown if the tool is missing or its output cannot be read.",
+    rule="Fails if the tool hangs or exits with an error, as when the driver is not loaded or its library is of "
+    "another version. Unknown if the tool is missing or its output cannot be read.",
 )
 def driver(check: Check, node: Node) -> Iterator[Finding]:
     gpu, tool = node.facts.gpu, vendor_of(node.facts).tool
-    hang = next((it for it in gpu.problems if it.kind == TIMED_OUT and (tool in it.source or it.subject == DEVICES)), None)
+    hang = next(
+        (it for it in gpu.problems if it.kind == TIMED_OUT and (tool in it.source or it.subject == DEVICES)), None
+    )
     problem = hang or problem_with(DEVICES, gpu.problems)
     if problem is None:
         yield check.passed(gpu.driver_version, source=tool)
@@ -40,7 +42,9 @@ def _driver_remedy(problem: Problem) -> Remedy:
     if problem.kind == TIMED_OUT:
         return Remedy("reset", "save the kernel log, then reboot the node; the driver is stuck.")
     if "mismatch" in problem.reason.lower():
-        return Remedy("reset", "reboot the node; the driver's libraries were updated while its old module stayed loaded.")
+        return Remedy(
+            "reset", "reboot the node; the driver's libraries were updated while its old module stayed loaded."
+        )
     return Remedy("configure", "load or reinstall the driver for this kernel; the kernel log says why it fails.")
 
 
@@ -77,7 +81,9 @@ def _count(check: Check, node: Node, usual: int, usual_addresses: set[str]) -> I
         component = ",".join(absent) if len(absent) == expected - installed else None
         yield check.failed(installed, expected, remedy, component=component)
     elif len(gpu.devices) < installed:
-        remedy = Remedy("reset", "power-cycle the node, unless the device is bound to vfio-pci; if it recurs, return it.")
+        remedy = Remedy(
+            "reset", "power-cycle the node, unless the device is bound to vfio-pci; if it recurs, return it."
+        )
         lost = [address for address in gpu.pci_addresses if address not in driven]
         observed = f"{installed} on the PCI bus, {len(gpu.devices)} in the driver"
         yield check.failed(observed, expected, remedy, component=",".join(lost) if None not in driven else None)
@@ -99,4 +105,6 @@ def temperature(check: Check, node: Node) -> Iterator[Finding]:
             yield check.not_applicable("in use" if device.processes else "not reported", component=device.name)
         else:
             reading = f"{device.temperature_c:g} C"
-            yield check.advised(device.temperature_c < limit, reading, f"under {limit:g} C", remedy, component=device.name)
+            yield check.advised(
+                device.temperature_c < limit, reading, f"under {limit:g} C", remedy, component=device.name
+            )

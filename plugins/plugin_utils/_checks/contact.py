@@ -74,7 +74,9 @@ def _no_python(reply: Reply) -> Finding:
     if fitting and version_key(core) > version_key(fitting):
         advice = f"use ansible-core {fitting} on the controller, which has {core}, or install Python 3.9 or newer."
     observed = f"Python {found} is the newest on its PATH; {reply.reason}" if found else f"no Python: {reply.reason}"
-    return PYTHON.finding("unknown", observed, f"a Python that ansible-core {core} can use", Remedy("configure", advice))
+    return PYTHON.finding(
+        "unknown", observed, f"a Python that ansible-core {core} can use", Remedy("configure", advice)
+    )
 
 
 def _no_root(reason: str) -> Finding:

@@ -12,7 +12,7 @@ import jmespath
 from jmespath.exceptions import JMESPathError, JMESPathTypeError
 
 from .._errors import UserError
-from .._finding import Check, Finding, Remedy
+from .._finding import Check, Finding, Remedy, Status
 from .._judging import node_check
 from .._model import Node
 from .._variables.validation import refines
@@ -59,7 +59,7 @@ def _evaluate(check: Check, entry: dict[str, Any], facts: dict[str, Any]) -> Fin
     if result is None:
         return check.unknown("the query gives null", unreadable)
     remedy = Remedy("configure", entry["remedy"] or "see the site's rule.")
-    status = "pass" if _is_same(result, entry["expected"]) else entry["severity"]
+    status: Status = "pass" if _is_same(result, entry["expected"]) else entry["severity"]
     return check.finding(status, result, entry["expected"], remedy)
 
 

@@ -57,7 +57,9 @@ def _accelerators(node: Node, tree: dict[str, PciDevice]) -> dict[str, PciDevice
 
 
 def _rails(node: Node, tree: dict[str, PciDevice]) -> dict[str, PciDevice]:
-    return {rail.name: tree[rail.pci_address] for rail in node.networks.rails if rail.is_hca and rail.pci_address in tree}
+    return {
+        rail.name: tree[rail.pci_address] for rail in node.networks.rails if rail.is_hca and rail.pci_address in tree
+    }
 
 
 @node_check(
@@ -103,7 +105,9 @@ def _judge_rail_links(check: Check, name: str, links: list[_Link], rate: float) 
     observed = f"{link.lower.link_speed_gt_s or 0:g} GT/s x{link.lower.link_width}"
     best, limits_port = f"{link.best_speed:g} GT/s x{link.best_width}", 0 < link.gbits_s < rate
     if degraded:
-        return check.finding("fail" if limits_port else "warn", f"{observed} at {link.lower.address}", best, _RESEAT, name)
+        return check.finding(
+            "fail" if limits_port else "warn", f"{observed} at {link.lower.address}", best, _RESEAT, name
+        )
     remedy = Remedy("reseat", "move the adapter to a slot that carries its rate.")
     return check.advised(not limits_port, observed, f"room for {rate:g} Gb/s", remedy, component=name)
 
@@ -136,7 +140,8 @@ def near_rail(check: Check, node: Node) -> Iterator[Finding]:
     tree = node.facts.pci.by_address()
     rails = _rails(node, tree).values()
     is_served = {
-        name: any(distance(device, rail) in NEAR for rail in rails) for name, device in _accelerators(node, tree).items()
+        name: any(distance(device, rail) in NEAR for rail in rails)
+        for name, device in _accelerators(node, tree).items()
     }
     far = [name for name, served in is_served.items() if not served]
     if len(far) == len(is_served):

@@ -139,7 +139,7 @@ def port_rate(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]
     usual = usual_or_greatest(rail.rate_gbits_s for node in nodes for rail in node.networks.rails if rail.rate_gbits_s)
     remedy = Remedy("reseat", "reseat or replace the cable, and check the speed set on its switch port.")
     for node in nodes:
-        expected = node.expected("rail_gbits_s") or usual
+        expected = node.expected("rail_gbits_s") or usual or 0
         for rail in node.networks.rails:
             if rail.rate_gbits_s:
                 rates = f"{rail.rate_gbits_s:g} Gb/s", f"{expected:g} Gb/s"
@@ -176,7 +176,9 @@ def counter_ceiling(check: Check, node: Node) -> Iterator[Finding]:
     for port in rail_ports(node):
         stuck = [f"{name} at {top}" for name, top in _COUNTER_CEILINGS.items() if port.counters.get(name) == top]
         if port.counters:
-            yield check.advised(not stuck, ", ".join(stuck) or "none", "none at its ceiling", remedy, component=port.name)
+            yield check.advised(
+                not stuck, ", ".join(stuck) or "none", "none at its ceiling", remedy, component=port.name
+            )
 
 
 @node_check(

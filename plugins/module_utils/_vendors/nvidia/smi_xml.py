@@ -203,7 +203,9 @@ def _clock_reasons(gpu: Element) -> list[str] | None:
 
 
 def _query_error(gpu: Element) -> str | None:
-    values = (text.strip(" []\t\n") for name in _HEALTH_BLOCKS for block in gpu.findall(name) for text in block.itertext())
+    values = (
+        text.strip(" []\t\n") for name in _HEALTH_BLOCKS for block in gpu.findall(name) for text in block.itertext()
+    )
     return next((value for value in values if value in _QUERY_ERRORS), None)
 
 

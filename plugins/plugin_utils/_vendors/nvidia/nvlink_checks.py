@@ -36,8 +36,8 @@ def _has_local_switches(node: Node, gpu: NvidiaFacts) -> bool:
     "gpu.nvlink_count",
     title="Every NVLink is up",
     reads=_NVLINK_STATUS,
-    rule="Fails below `readiness_expect.nvlink_count`, or else below the model's count on a switch board, or else below "
-    "most GPUs in the pool. Links that are inactive on every GPU alike, and GPUs without a bridge, are by design.",
+    rule="Fails below `readiness_expect.nvlink_count`, or else below the model's count on a switch board, or else "
+    "below most GPUs in the pool. Links that are inactive on every GPU alike, and GPUs without a bridge, are by design.",
 )
 def nvlink_count(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
     listed = [links for _node, gpu in _nvidia(nodes) for links in gpu.nvlinks or ()]
@@ -127,7 +127,9 @@ def fabric_state(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Findin
         if device.fabric_state is None:
             yield check.not_applicable("the GPU reports no fabric", component=device.name)
         else:
-            yield check.required(state == "Completed, Success", state, "Completed, Success", remedy, component=device.name)
+            yield check.required(
+                state == "Completed, Success", state, "Completed, Success", remedy, component=device.name
+            )
 
 
 @vendor_check(
@@ -151,7 +153,9 @@ def peer_access(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]
         for peer, status in row.items()
         if status not in ("OK", "X")
     }
-    linked = {pair: it for pair, it in refused.items() if gpu.topology.links.get(pair[0], {}).get(pair[1], "")[:2] == "NV"}
+    linked = {
+        pair: it for pair, it in refused.items() if gpu.topology.links.get(pair[0], {}).get(pair[1], "")[:2] == "NV"
+    }
     if not refused:
         yield check.passed("OK", "OK")
     elif not linked and (node.facts.host.is_virtual_machine or set(refused.values()) == {"GNS"}):

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help setup demo demo-faults test lint types test-python test-molecule docs
+
+help: ## List the targets
+	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
+
+setup: $(VENV)/installed ## Build .venv with Ansible and the development tools
+
+$(VENV)/installed: requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10) and "Python 3.10 or newer is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	"$(BIN)/python" -m pip install --quiet --requirement requirements-dev.txt
+	@touch $@
+
+demo: setup ## Make a simulated cluster ready
+	python tests/lab/simcluster .demo/cluster --nodes 4
+	ansible-playbook cluster_ready.yml -i .demo/cluster/inventory </dev/null
+
+demo-faults: setup ## Show what a broken cluster looks like
+	python tests/lab/simcluster .demo/faults --nodes 8 --tuned --fault 2:rail_down:mlx5_3 --fault 4:remap_failed:5 \
+		--fault 6:slow_rail:mlx5_1 --fault 8:unreachable
+	ansible-playbook cluster_ready.yml -i .demo/faults/inventory </dev/null; test $$? -eq 2
+
+test: lint types test-python test-molecule test-hosts ## Everything that CI runs
+
+lint: setup ## ruff and ansible-lint
+	ruff check
+	ruff format --check
+	ansible-lint </dev/null
+
+types: setup ## mypy on the source
+	mypy
+
+test-python: setup ## Unit tests, and the playbooks on simulated clusters
+	pytest -n auto --dist worksteal
+
+test-molecule: setup ## Check, converge, idempotence and verify on a simulated cluster
+	molecule test --scenario-name default </dev/null
+
+docs: setup ## Regenerate the reference pages
+	python tools/generate_docs.py
+
+include $(wildcard make/*.mk)
