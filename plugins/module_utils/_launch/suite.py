@@ -46,6 +46,7 @@ class Suite:
     env_file: str
     container_arguments: Callable[[Host], list[str]]  # what `docker run` needs to grant the accelerators
     log_file_variable: str | None  # names the file for a log in NCCL's format; None if there is no such log
+    tuning: Mapping[str, str] = field(default_factory=dict)  # likewise tested and handed over
     torch_backend: str = "nccl"
     torch_device: str = "cuda"
     torch_extension: str | None = None  # a module to import after torch

@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 
 from .._host import Host
 from .._parsers.text import version_key
+from .._process import CommandResult
 from .._vendors.suites import SUITES
 
 OPEN_MPI = "open_mpi"
 MPICH = "mpich"
 
 _PERFTEST_FOLDERS = ("/opt/perftest*/bin", "/opt/perftest*", "/usr/local/perftest*/bin")
-_MPI_FOLDERS = (
+MPI_FOLDERS = (
     "/opt/hpcx*/ompi/bin",
     "/opt/amazon/openmpi*/bin",
     "/opt/openmpi*/bin",
@@ -27,7 +28,7 @@ _MPI_FOLDERS = (
     "/usr/local/mpich*/bin",
     "/usr/lib64/mpich/bin",
 )
-_SLURM_FOLDERS = ("/opt/slurm*/bin", "/cm/shared/apps/slurm/current/bin", "/cm/local/apps/slurm/current/bin")
+SLURM_FOLDERS = ("/opt/slurm*/bin", "/cm/shared/apps/slurm/current/bin", "/cm/local/apps/slurm/current/bin")
 _NCCL_LIBRARIES = (
     "/usr/lib/*-linux-gnu",
     "/usr/lib64",
@@ -74,31 +75,26 @@ def probe(host: Host) -> BenchmarkTools:
         collectives=found,
         mpirun=find_mpirun(host, next(iter(found.values()), None)),
         missing_ssh_tools=[tool for tool in ("sshd", "ssh", "ssh-keygen") if not host.which(tool)],
-        srun=find_srun(host),
+        srun=host.which("srun", SLURM_FOLDERS),
         docker=host.which("docker"),
         nccl_version=_nccl_version(host),
-        nccl_conf=dict(re.findall(r"^([NR]CCL_\w+)=(.*?)\s*$", host.read("/etc/nccl.conf") or "", re.MULTILINE)),
+        nccl_conf=dict(
+            re.findall(r"^([NR]CCL_[A-Za-z0-9_]+)=(.*?)\s*$", host.read("/etc/nccl.conf") or "", re.MULTILINE)
+        ),
     )
-
-
-def find_srun(host: Host) -> str | None:
-    return host.which("srun", _SLURM_FOLDERS)
 
 
 def find_mpirun(host: Host, binary: str | None) -> Mpirun | None:
     """The mpirun that belongs to `binary`. Under another MPI's, each rank would run alone."""
     named = [f"{folder}/mpirun" for folder in host.tool_paths]
     candidates = [*named, *_beside_linked_mpi(host, binary)]
-    path = next(filter(host.which, candidates), None) or host.which("mpirun", _MPI_FOLDERS)
-    if path is None:
-        return None
-    result = host.run([path, "--version"])
-    return identify_mpirun(path, result.stdout + result.stderr)
+    path = next(filter(host.which, candidates), None) or host.which("mpirun", MPI_FOLDERS)
+    return identify_mpirun(path, host.run([path, "--version"])) if path else None
 
 
-def identify_mpirun(path: str, banner: str) -> Mpirun:
+def identify_mpirun(path: str, banner: CommandResult) -> Mpirun:
     for flavour, pattern in _MPI_BANNERS:
-        match = pattern.search(banner)
+        match = pattern.search(banner.stdout + banner.stderr)
         if match:
             return Mpirun(path, flavour, match.group(1))
     return Mpirun(path)

@@ -179,6 +179,9 @@ def add_benchmarks(machine):
         add_tool(machine, name, "tools.pinning")
     for name in ("sh", "sleep", "rm"):
         add_tool(machine, name, "tools.basics")
+    for name in ("mpirun", "ssh", "ssh-keygen"):
+        add_tool(machine, name, f"tools.{name.replace('-', '_')}")
+    add_tool(machine, "sshd", "tools.sshd", "/usr/sbin")
 
 
 def add_docker(machine):

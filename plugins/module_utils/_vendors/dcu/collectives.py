@@ -29,4 +29,5 @@ RCCL_TESTS = replace(
     folders=("/opt/rccl[-_]test*/build", "/opt/rccl[-_]test*", "/usr/local/rccl[-_]test*/build"),
     library_folders=(f"{DTK}/lib", f"{DTK}/lib64", f"{DTK}/hip/lib", f"{_DRIVER_LIBRARIES}/lib"),
     container_arguments=_container_arguments,
+    tuning={},
 )

@@ -65,4 +65,5 @@ NCCL_TESTS = Suite(
     env_file="nccl.env",
     container_arguments=lambda _host: ["--gpus", "all"],
     log_file_variable="NCCL_DEBUG_FILE",
+    tuning={"CUDA_DEVICE_MAX_CONNECTIONS": "1"},
 )

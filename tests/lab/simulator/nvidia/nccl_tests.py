@@ -1,9 +1,10 @@
 """all_reduce_perf and its siblings, as in nccl-tests 2.17. One process computes and prints the whole job."""
 
+import contextlib
 import os
 import sys
 
-from .. import collective, physics
+from .. import collective, launch, physics
 from ..standin import Refusal, parse_options
 
 _VALUED = (
@@ -12,6 +13,7 @@ _VALUED = (
 )
 _DEFAULTS = {"-b": "32M", "-e": "32M", "-i": "1M", "-f": 1, "-g": 1, "-t": 1, "-n": 20, "-w": 1, "-c": 1, "-N": 1}
 _CUDA_ERROR, _NCCL_ERROR, _NOT_IMPLEMENTED, _WRONG_VALUES = 2, 3, 5, 7
+_OPENED_LOGS = set()
 _HALF_SPEED_BYTES = 12 << 20
 _COLUMNS = """#
 #                                                              out-of-place                       in-place          
@@ -30,6 +32,8 @@ class _Process:
 
 
 def main(node, name, args):
+    if launch.describe_rank("nvidia.nccl_tests", name, args):
+        return 0
     return run_job(name, args, [(node, os.environ, 1)])
 
 
@@ -82,8 +86,9 @@ def _run(name, args, processes):
         return _measure(name, settings, processes)
     except collective.Failure as failure:
         host = failure.node.name
-        if processes[0].env.get("NCCL_DEBUG", "").upper() in ("WARN", "INFO"):
-            print(f"\n{host}:52000:52100 [0] init.cc:1491 NCCL WARN {failure.warning}")
+        env = next(process.env for process in processes if process.node.name == host)
+        if env.get("NCCL_DEBUG", "").upper() in ("WARN", "INFO"):
+            _log(env, f"\n{host}:52000:52100 [0] init.cc:1491 NCCL WARN {failure.warning}")
         print(f"{host}: Test NCCL failure common.cu:401 '{failure.error} / '")
         print(f" .. {host} pid 52000: Test failure common.cu:1100")
         return _NCCL_ERROR
@@ -200,9 +205,18 @@ def _print_row(operation, size, ranks, speed, wrong):
 
 def _info(member, text, device=0):
     subsystems = member.env.get("NCCL_DEBUG_SUBSYS", "INIT").upper().split(",")
-    is_shown = member.env.get("NCCL_DEBUG", "").upper() == "INFO" and "NCCL_DEBUG_FILE" not in member.env
-    if is_shown and {"INIT", "ALL"} & set(subsystems):
-        print(f"{member.node.name}:52000:52100 [{device}] NCCL INFO {text}")
+    if member.env.get("NCCL_DEBUG", "").upper() == "INFO" and {"INIT", "ALL"} & set(subsystems):
+        _log(member.env, f"{member.node.name}:52000:52100 [{device}] NCCL INFO {text}")
+
+
+def _log(env, line):
+    if "NCCL_DEBUG_FILE" not in env:
+        print(line)
+        return
+    path = env["NCCL_DEBUG_FILE"]
+    with contextlib.suppress(OSError), open(path, "a" if path in _OPENED_LOGS else "w", encoding="utf-8") as file:
+        _OPENED_LOGS.add(path)
+        print(line, file=file)
 
 
 def _log_start(members):

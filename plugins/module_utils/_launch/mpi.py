@@ -1,0 +1,90 @@
+"""The command lines that start one rank per device: Open MPI 4 and 5, MPICH, and Slurm's srun."""
+
+from __future__ import annotations
+
+import math
+
+from .._busy import SLURM_JOB_PREFIX
+from .._parsers.text import version_key
+from .._probes.benchmark_tools import MPICH, OPEN_MPI, Mpirun
+from .._process import MISSING
+from . import private_ssh
+from .options import LaunchError, Options
+from .place import Place
+
+_SLURM_WAIT_S = 60
+
+
+def transport_settings(options: Options) -> dict[str, str]:
+    """Open MPI only carries the set-up. Keep it off the rails under test, and off interfaces such as docker0."""
+    settings = {"pml": "ob1", "btl": "^openib", "coll_hcoll_enable": "0"}
+    return {**settings, "btl_tcp_if_include": options.mpi_network} if options.mpi_network else settings
+
+
+def usable(mpirun: Mpirun | None, place: Place) -> Mpirun:
+    if mpirun is None:
+        raise LaunchError(f"mpirun is not installed {place.name}; install Open MPI 4 or 5", MISSING)
+    if mpirun.flavour is None:
+        raise LaunchError(f"{mpirun.path} is neither Open MPI nor MPICH, or cannot start", MISSING)
+    return mpirun
+
+
+def mpirun_command(place: Place, mpirun: Mpirun, options: Options) -> tuple[list[str], dict[str, str]]:
+    """The words before the rank's command, and the launcher's own environment."""
+    slots = options.workload.device_count
+    addresses = [member.address for member in options.members] or ["localhost"]
+    lines = [f"{address}:{slots}" if mpirun.flavour == MPICH else f"{address} slots={slots}" for address in addresses]
+    hostfile, ranks = place.session.write("hostfile", lines), str(slots * len(addresses))
+    ssh = (place.require("ssh"), private_ssh.write_client_config(place, options)) if options.members else None
+    if mpirun.flavour == OPEN_MPI:
+        return [mpirun.path, "-np", ranks, "--hostfile", hostfile, *_open_mpi_flags(mpirun, options, ssh)], {}
+    argv = [mpirun.path, "-n", ranks, "-f", hostfile]
+    if ssh is None:
+        return [*argv, "-launcher", "fork"], {}
+    argv += ["-launcher", "ssh", "-launcher-exec", ssh[0], "-localhost", str(options.address)]
+    return argv, {"HYDRA_LAUNCHER_EXTRA_ARGS": f"-F {ssh[1]}"}
+
+
+def _open_mpi_flags(mpirun: Mpirun, options: Options, ssh: tuple[str, str] | None) -> list[str]:
+    is_5 = version_key(mpirun.version or "") >= (5,)
+    flag, component = ("--prtemca", "ssh") if is_5 else ("--mca", "rsh")
+    runtime = {}
+    if ssh:
+        runtime = {
+            "plm": component,
+            f"plm_{component}_agent": ssh[0],
+            f"plm_{component}_args": f"-F {ssh[1]}",
+            # Only the head has a key, and every connection stays open so that the lease reaches the daemons.
+            f"plm_{component}_no_tree_spawn": "1",
+            f"plm_{component}_num_concurrent": str(len(options.members) + 1),
+        }
+    if options.mpi_network:
+        runtime["prte_if_include" if is_5 else "oob_tcp_if_include"] = options.mpi_network
+    # Oversubscribing only lets a small guest have fewer cores than devices; the hostfile still sets the slots.
+    argv = ["--allow-run-as-root", "--leave-session-attached", "--map-by", "slot"]
+    argv += ["--bind-to", "numa:overload-allowed,if-supported" if not is_5 else "numa:overload-allowed:if-supported"]
+    argv += [word for setting in transport_settings(options).items() for word in ("--mca", *setting)]
+    return argv + [word for setting in runtime.items() for word in (flag, *setting)]
+
+
+def srun_command(srun: str, options: Options) -> list[str]:
+    slurm, nodes, slots = options.slurm, len(options.members), options.workload.device_count
+    values = {
+        "job-name": f"{SLURM_JOB_PREFIX}-{options.session}",
+        "nodelist": ",".join(str(member.slurm_name) for member in options.members),
+        "nodes": nodes,
+        "ntasks": nodes * slots,
+        "ntasks-per-node": slots,
+        "mpi": slurm.mpi,
+        "time": math.ceil(options.timeout_s / 60),
+        "kill-on-bad-exit": 1,
+        "chdir": "/",
+        "cpu-bind": "none",
+    }
+    if options.slurm_job_id:
+        allocation = [f"--jobid={options.slurm_job_id}", "--overlap"]
+    else:
+        allocation = ["--exclusive", "--mem=0", f"--immediate={_SLURM_WAIT_S}"]
+        values.update(partition=slurm.partition, reservation=slurm.reservation)
+    flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
+    return [srun, *flags, *allocation, *(slurm.arguments or [])]

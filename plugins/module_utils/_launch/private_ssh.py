@@ -1,0 +1,108 @@
+"""SSH between the nodes of one run, with no use of the system's sshd, its configuration or anyone's keys.
+
+Each node makes one key for the run, and its private half never leaves the session's folder. The head logs in with its
+key; the others use theirs as host key.
+"""
+
+from __future__ import annotations
+
+import os
+import pwd
+import re
+
+from .._host import Host
+from .options import PUBLIC_KEY, SETUP, LaunchError, Member, Options
+from .place import ContainerPlace, Place
+from .session import Session, shell_words, wait_until
+
+_ADVICE = "install OpenSSH's server and client"
+
+
+def make_key(place: Place) -> str:
+    """Return the public half. ECDSA, because a node in FIPS mode refuses Ed25519."""
+    keygen = place.require("ssh-keygen", advice=_ADVICE)
+    argv = [keygen, "-q", "-t", "ecdsa", "-b", "256", "-N", "", "-C", "", "-f", place.session.path("key")]
+    result = place.run(place.session.tethered(argv))
+    public_key = PUBLIC_KEY.match(place.session.read("key.pub"))
+    if not public_key:
+        raise LaunchError(result.reason or "ssh-keygen made no key", SETUP)
+    return public_key.group()
+
+
+def serve(place: Place, options: Options, head: Member) -> None:
+    """Start an sshd that admits only the head, and wait until it listens."""
+    session = place.session
+    sshd = place.require("sshd", advice=_ADVICE)
+    session.write("authorized_keys", [f'restrict,from="{head.address}" {head.public_key}'])
+    # sshd empties the environment, and an image's MPI often depends on it.
+    restore = ["request=$SSH_ORIGINAL_COMMAND", shell_words([".", session.path("environment")])]
+    session.write("login", [*restore, f'exec {shell_words(session.tethered(["sh", "-c"]))} "$request"'])
+    config = session.write("sshd_config", _server_config(place, options))
+    daemon = shell_words(session.tethered([sshd, "-D", "-e", "-f", config]))
+    script = [
+        shell_words(["cd", session.path()]),
+        'export HOME="$PWD" TMPDIR="$PWD/tmp"',
+        "export -p >environment",
+        f"{{ {daemon}; : >sshd.ended; }} </dev/null >sshd.log 2>&1 &",
+    ]
+    result = place.run(["sh", session.write("serve", script)])
+    if result.ok:
+        wait_until(lambda: session.has("sshd.pid") or session.has("sshd.ended"), place.host.timeout_s)
+    if session.has("sshd.ended") or not session.has("sshd.pid"):
+        said = result.reason or " ".join(session.read("sshd.log").split())[-300:] or "it said nothing"
+        raise LaunchError(f"the private sshd did not start on {options.address} port {options.port}: {said}", SETUP)
+
+
+def write_client_config(place: Place, options: Options) -> str:
+    session = place.session
+    known = [f"[{peer.address}]:{options.port},{peer.address} {peer.public_key}" for peer in options.members]
+    settings = {
+        "User": _user(place),
+        "Port": options.port,
+        "BindAddress": options.address,
+        "IdentityFile": _quoted(session, "key"),
+        "IdentitiesOnly": "yes",
+        "UserKnownHostsFile": f'"{session.write("known_hosts", known)}"',
+        "GlobalKnownHostsFile": "/dev/null",
+        "StrictHostKeyChecking": "yes",
+        "CheckHostIP": "no",
+        "BatchMode": "yes",
+        "ConnectTimeout": 30 + len(options.members) // 8,
+        "ServerAliveInterval": 15,
+        "LogLevel": "ERROR",
+    }
+    return session.write("ssh_config", (f"{name} {value}" for name, value in settings.items()))
+
+
+def _server_config(place: Place, options: Options) -> list[str]:
+    session = place.session
+    settings = {
+        "ListenAddress": f"{options.address}:{options.port}",
+        "HostKey": _quoted(session, "key"),
+        "PidFile": _quoted(session, "sshd.pid"),
+        "AuthorizedKeysFile": _quoted(session, "authorized_keys"),
+        "AllowUsers": _user(place),
+        "PermitRootLogin": "prohibit-password",
+        "AuthenticationMethods": "publickey",
+        "PasswordAuthentication": "no",
+        "ChallengeResponseAuthentication": "no",
+        # Without PAM, sshd refuses a locked account even with a key. With it, site rules for people would apply.
+        "UsePAM": "yes" if not isinstance(place, ContainerPlace) and _root_is_locked(place.host) else "no",
+        "UseDNS": "no",
+        "PermitUserRC": "no",
+        "ForceCommand": shell_words(["/bin/sh", session.path("login")]),
+        "ClientAliveInterval": 15,
+    }
+    return [f"{name} {value}" for name, value in settings.items()]
+
+
+def _quoted(session: Session, name: str) -> str:
+    return f'"{session.path(name)}"'
+
+
+def _user(place: Place) -> str:
+    return "root" if isinstance(place, ContainerPlace) else pwd.getpwuid(os.geteuid()).pw_name
+
+
+def _root_is_locked(host: Host) -> bool:
+    return re.search(r"^root:!", host.read("/etc/shadow") or "", re.MULTILINE) is not None

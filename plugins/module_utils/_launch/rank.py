@@ -1,0 +1,117 @@
+"""The script with which a node starts its ranks. Each node writes its own, so paths and HCA names may differ."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import posixpath
+import shlex
+
+from .._guard import OWN_LOAD_VARIABLE
+from .._probes.benchmark_tools import Mpirun
+from .._team_python import python_command
+from . import mpi, torch_ranks
+from .options import MPIRUN, SETUP, TORCH, LaunchError, Options
+from .place import ContainerPlace, Place
+from .session import exports, shell_words
+from .suite import Suite
+
+SCRIPT = "rank"
+
+_OPEN_FILES = 65536
+# Left in root's profile or in an image, these would split the run or change its exit status.
+_UNSET = ("NCCL_TESTS_SPLIT_MASK", "NCCL_TESTS_SPLIT", "NCCL_TESTS_MIN_BW")
+_LOCAL_RANK = "${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${SLURM_LOCALID:-0}}}"
+
+
+def uses_mpirun(options: Options, suite: Suite) -> bool:
+    if options.is_group:
+        return options.launcher == MPIRUN
+    return suite.always_needs_mpirun and options.launcher != TORCH
+
+
+def find_mpirun(place: Place, options: Options, suite: Suite) -> Mpirun | None:
+    return place.mpirun(suite.binaries[options.workload.collective], suite.folders)
+
+
+def preamble(place: Place, libraries: list[str], open_files: int = _OPEN_FILES) -> list[str]:
+    """Limits and folders, so that nothing depends on a home folder or on /tmp."""
+    session = place.session
+    first, last = (shlex.quote(":".join(folders)) for folders in (_library_paths(place), libraries))
+    return [
+        "ulimit -l unlimited 2>/dev/null",
+        f'ulimit -S -n {max(open_files, _OPEN_FILES)} 2>/dev/null || ulimit -S -n "$(ulimit -H -n)"',
+        *exports({"HOME": session.path(), "TMPDIR": session.path("tmp"), OWN_LOAD_VARIABLE: session.name}),
+        # An empty entry would stand for the working folder.
+        f'path=; for part in {first} "$LD_LIBRARY_PATH" {last}; do path=$path${{part:+:$part}}; done',
+        'export LD_LIBRARY_PATH="${path#:}"',
+    ]
+
+
+def mpi_libraries(mpirun: Mpirun | None) -> list[str]:
+    prefix = posixpath.dirname(posixpath.dirname(mpirun.path)) if mpirun else "/usr"
+    return [] if prefix in ("/usr", "/") else [f"{prefix}/lib"]
+
+
+def write_script(place: Place, options: Options, suite: Suite) -> str:
+    """Return the rank's command with its environment, for people."""
+    env = {**options.env, **suite.run_environment(options.workload)}
+    if options.launcher == TORCH:
+        libraries: list[str] = []
+        lines, command = _torch_lines(place, options, suite)
+    else:
+        binary = place.require(suite.binaries[options.workload.collective], suite.folders, suite.how_to_get)
+        mpirun = find_mpirun(place, options, suite)
+        if uses_mpirun(options, suite):
+            mpi.usable(mpirun, place)
+        libraries = [*mpi_libraries(mpirun), *place.folders(suite.library_folders)]
+        is_one_process = not options.is_group and not suite.always_needs_mpirun
+        command = [binary, *suite.arguments(options.workload, options.workload.device_count if is_one_process else 1)]
+        lines = [*_mpi_lines(place, options, suite), f"exec {shell_words(command)}"]
+    place.session.write(SCRIPT, [*preamble(place, libraries), shell_words(["unset", *_UNSET]), *exports(env), *lines])
+    return shell_words([*(f"{name}={value}" for name, value in env.items()), *command])
+
+
+def _library_paths(place: Place) -> list[str]:
+    paths = place.host.library_paths
+    return paths if isinstance(place, ContainerPlace) else [place.host.path(path) for path in paths]
+
+
+def _mpi_lines(place: Place, options: Options, suite: Suite) -> list[str]:
+    # mpirun passes these itself, but srun and a lone process need them here.
+    lines = exports({f"OMPI_MCA_{name}": value for name, value in mpi.transport_settings(options).items()})
+    lines += [] if options.is_group else exports({"OMPI_MCA_ess_singleton_isolated": "1"})
+    if suite.log_file_variable:
+        # The log stays on its node: from thousands of ranks it would drown the table.
+        lines.append(f"export {suite.log_file_variable}={shlex.quote(place.session.path('logs'))}/{_LOCAL_RANK}")
+    return lines
+
+
+def _torch_lines(place: Place, options: Options, suite: Suite) -> tuple[list[str], list[str]]:
+    torch, on_cpu = options.torch, options.torch.device_type == "cpu"
+    in_image = isinstance(place, ContainerPlace)
+    python, script = torch.python, torch.setup_script
+    if script and not in_image:
+        if not place.host.exists(script):
+            raise LaunchError(f"the set-up script {script} does not exist", SETUP)
+        script = place.host.path(script)
+    # A bare name is left to the set-up script, which may put another Python first on the PATH.
+    if not script or "/" in python:
+        python = place.require(python)
+    work = {
+        **vars(options.workload),
+        "duration_s": options.duration_s,
+        "timeout_s": options.timeout_s,
+        "node_rank": torch.node_rank,
+        "node_count": torch.node_count,
+        "head": f"{options.head.address if options.head else '127.0.0.1'}:{options.port}",
+        "backend": "gloo" if on_cpu else suite.torch_backend,
+        "device": "cpu" if on_cpu else suite.torch_device,
+        "imports": [suite.torch_extension] if suite.torch_extension and not on_cpu else [],
+    }
+    user = None if in_image else torch.user
+    command = [*python_command(python, script, user), json.dumps(work)]
+    program = place.session.write("ranks.py", [inspect.getsource(torch_ranks)])
+    lines = exports({"PYTHONDONTWRITEBYTECODE": "1", "CUDA_CACHE_DISABLE": "1"})
+    lines += ["unset TMPDIR"] if user else []  # The session's folder is closed to that user.
+    return [*lines, f"exec {shell_words(command)} <{shlex.quote(program)}"], command

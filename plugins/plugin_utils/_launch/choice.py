@@ -1,0 +1,86 @@
+"""Which launcher can start a run, judged from facts alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from .._model import Node
+from .environment import suite_of
+
+AUTO = "auto"
+CONTAINER = "container"
+MPIRUN = "mpirun"
+SRUN = "srun"
+TORCH = "torch"
+
+_DEFAULT_PYTHON = "python3"
+
+
+def choose(nodes: Sequence[Node], wanted: str | None = None) -> tuple[str, dict[str, str]]:
+    """The first launcher that suits every node. If none does, the preferred one and each node's obstacle to it."""
+    candidates = [wanted] if wanted else _candidates(nodes[0])
+    obstacles = [
+        {node.name: reason for node in nodes if (reason := _obstacle(node, launcher, len(nodes) > 1))}
+        for launcher in candidates
+    ]
+    position = obstacles.index({}) if {} in obstacles else 0
+    return candidates[position], obstacles[position]
+
+
+def unavailable(node: Node, group: bool) -> str | None:
+    """Why the node cannot run a collective, alone or with others, and what to do about it."""
+    reasons = [_obstacle(node, launcher, group) for launcher in _candidates(node)]
+    return reasons[0] if all(reasons) else None
+
+
+def image_of(node: Node, launcher: str) -> str | None:
+    variable = {CONTAINER: "readiness_container_image", TORCH: "readiness_framework_image"}.get(launcher)
+    return node.variables.get(variable) if variable else None
+
+
+def _candidates(node: Node) -> list[str]:
+    variables = node.variables
+    if variables["readiness_launcher"] != AUTO:
+        return [variables["readiness_launcher"]]
+    if variables["readiness_container_image"]:
+        return [CONTAINER]
+    if variables["readiness_slurm_partition"] or variables["readiness_slurm_reservation"]:
+        return [SRUN]
+    names_torch = variables.get("readiness_framework_python", "python3") != _DEFAULT_PYTHON or image_of(node, TORCH)
+    return [MPIRUN, SRUN, *([TORCH] if names_torch else [])]
+
+
+def _obstacle(node: Node, launcher: str, group: bool) -> str | None:
+    if launcher == CONTAINER and not image_of(node, launcher):
+        return "the container launcher has no image; set readiness_container_image"
+    if image_of(node, launcher):
+        docker = node.facts.software.docker
+        reason = None if docker and docker.is_running else "Docker is not running; install and start it"
+    else:
+        reason = None if launcher == TORCH else _missing_tool(node, launcher, group)
+    management = node.networks.management
+    if not reason and group and (management is None or ":" in management.address):
+        return "no IPv4 management address was found; set readiness_management_subnet"
+    return reason
+
+
+def _missing_tool(node: Node, launcher: str, group: bool) -> str | None:
+    suite, tools = suite_of(node), node.facts.tools
+    if suite.binaries["all_reduce"] not in tools.collectives:
+        return (
+            f"{suite.binaries['all_reduce']} was not found; {suite.how_to_get} and name its folder in "
+            "readiness_tool_paths, or set readiness_container_image, or set readiness_launcher to torch"
+        )
+    if launcher == SRUN and group:
+        slurm = node.facts.activity.slurm
+        if not tools.srun:
+            return "srun was not found; name its folder in readiness_tool_paths"
+        return None if slurm and slurm.node_name else "slurmd does not run, or Slurm does not know the node"
+    if group or suite.always_needs_mpirun:
+        if tools.mpirun is None:
+            return "mpirun was not found; install Open MPI 4 or 5, or name its folder in readiness_tool_paths"
+        if tools.mpirun.flavour is None:
+            return f"{tools.mpirun.path} is not a working Open MPI or MPICH; name one's folder in readiness_tool_paths"
+    if group and tools.missing_ssh_tools:
+        return f"{' and '.join(tools.missing_ssh_tools)} not found; install OpenSSH's server and client"
+    return None

@@ -1,0 +1,109 @@
+"""The collective library's settings for each node: what the benchmarks run with, and what is handed over."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from ...module_utils._launch.suite import Suite, Wiring
+from ...module_utils._parsers.text import version_key
+from ...module_utils._vendors.suites import SUITES
+from .._discovery.networks import Rail
+from .._model import Node
+
+GID_VARIABLE = "NCCL_IB_GID_INDEX"
+
+_FINDS_GID_SINCE = (2, 21)
+_NO_PIN = "-1"
+
+
+def suite_of(node: Node) -> Suite:
+    return SUITES[str(node.facts.gpu.vendor)]
+
+
+def site_settings(node: Node) -> dict[str, str]:
+    """/etc/nccl.conf, and over it `readiness_nccl_env`."""
+    return _without_nulls({**node.facts.tools.nccl_conf, **node.variables["readiness_nccl_env"]})
+
+
+def node_environment(node: Node, only_rails: Collection[str] | None = None) -> dict[str, str]:
+    """What was discovered, and over it the site's settings. A stale GID pin is the one setting that is not kept."""
+    suite, management = suite_of(node), node.networks.management
+    wiring = Wiring(management.interface if management else None, _ports(_verbs_rails(node)))
+    if needs_gid_pin(node):
+        wiring.gid_index = common_gid_index(node)
+    discovered = {**suite.network_environment(wiring), **suite.tuning}
+    env = _without_nulls({**discovered, **node.facts.tools.nccl_conf, **node.variables["readiness_nccl_env"]})
+    if rails_missed_by_pin(node):
+        # Leaving it out would let the pin in /etc/nccl.conf through.
+        replacement = discovered.get(GID_VARIABLE, _NO_PIN if GID_VARIABLE in node.facts.tools.nccl_conf else None)
+        env = _without_nulls({**env, GID_VARIABLE: replacement})
+    if only_rails is not None:
+        chosen = [rail for rail in _verbs_rails(node) if rail.name in only_rails]
+        env.update(suite.network_environment(Wiring(rails=_ports(chosen))))
+    return env
+
+
+def roce_rails(node: Node) -> list[Rail]:
+    """Those that have a usable GID. One without is reported by the RDMA checks."""
+    return [rail for rail in _verbs_rails(node) if rail.link_layer == "Ethernet" and rail.gid_index is not None]
+
+
+def gid_pin(node: Node) -> str | None:
+    pin = site_settings(node).get(GID_VARIABLE, _NO_PIN)
+    return None if pin == _NO_PIN else pin
+
+
+def rails_missed_by_pin(node: Node) -> list[Rail]:
+    pin = gid_pin(node)
+    indexes = {port.name: [str(gid.index) for gid in port.gids] for port in node.facts.rdma.ports}
+    return [rail for rail in roce_rails(node) if pin is not None and pin not in indexes.get(rail.name, ())]
+
+
+def needs_gid_pin(node: Node) -> bool:
+    version = node.facts.tools.nccl_version
+    return version is not None and version_key(version) < _FINDS_GID_SINCE
+
+
+def common_gid_index(node: Node) -> int | None:
+    indexes = {rail.gid_index for rail in roce_rails(node)}
+    return indexes.pop() if len(indexes) == 1 else None
+
+
+def handover(nodes: list[Node]) -> str:
+    """The text of a pool's `Suite.env_file`, for a shell to source on any of `nodes`."""
+    environments = {node: node_environment(node) for node in nodes}
+    usual = dict(Counter(tuple(env.items()) for env in environments.values()).most_common(1)[0][0])
+    exceptions: dict[str, list[str]] = {}
+    for node, env in environments.items():
+        lines = _exports({name: value for name, value in env.items() if usual.get(name) != value})
+        lines += [f"unset {name}" for name in usual if name not in env]
+        if lines:
+            body = "".join(f"    {line}\n" for line in lines)
+            exceptions.setdefault(body, []).append(_quoted(node.facts.host.hostname or node.name))
+    text = "".join(f"{line}\n" for line in ["# Source this on each node before a job starts.", *_exports(usual)])
+    if exceptions:
+        cases = "".join(f"{'|'.join(hosts)})\n{body}    ;;\n" for body, hosts in exceptions.items())
+        text += f'case "$(uname -n)" in\n{cases}esac\n'
+    return text
+
+
+def _verbs_rails(node: Node) -> list[Rail]:
+    return [rail for rail in node.networks.rails if rail.is_hca and rail.link_layer in ("InfiniBand", "Ethernet")]
+
+
+def _ports(rails: list[Rail]) -> list[str]:
+    return [f"{rail.device}:{rail.port}" for rail in rails]
+
+
+def _without_nulls(env: Mapping[str, str | None]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if value is not None}
+
+
+def _exports(env: Mapping[str, str]) -> list[str]:
+    return [f"export {name}={_quoted(value)}" for name, value in env.items()]
+
+
+def _quoted(text: str) -> str:
+    """Always in quotes, since zsh expands a word that starts with `=`."""
+    return "'" + text.replace("'", "'\\''") + "'"

@@ -1,0 +1,175 @@
+"""One request on its way through a round: the module's options for each node, and the result from their replies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils._launch.benchmark import Report
+from ...module_utils._launch.options import PUBLIC_KEY, SETUP
+from ...module_utils._parsers import nccl_log
+from ...module_utils._parsers.nccl_tests import Output
+from ...module_utils._process import MISSING
+from .._model import Node, Reply
+from .._records import load
+from . import choice
+from .environment import node_environment, suite_of
+from .requests import Request, Result
+
+UNREACHABLE = "unreachable"
+
+_WORKLOAD = ("collective", "min_bytes", "max_bytes", "iterations", "checks", "algorithm", "duration_s")
+
+
+@dataclass
+class Group:
+    request: Request
+    nodes: list[Node]  # the head first
+    session: str
+    timeout_s: int
+    lifetime_s: int
+    launcher: str = field(init=False)
+    faults: dict[str, tuple[str, str]] = field(init=False)  # nodes that spoil the run: problem and reason
+    prepared: dict[str, Report] = field(default_factory=dict)
+    ended: dict[str, Report] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.launcher, obstacles = choice.choose(self.nodes, self.request.launcher)
+        self.faults = {name: (MISSING, reason) for name, reason in obstacles.items()}
+        self._device_count = min(len(node.facts.gpu.devices) for node in self.nodes)
+        self._mpi_network = _mpi_network(self.nodes)
+
+    @property
+    def head(self) -> Node:
+        return self.nodes[0]
+
+    @property
+    def is_alone(self) -> bool:
+        return len(self.nodes) == 1
+
+    @property
+    def uses_ssh(self) -> bool:
+        return self.launcher in (choice.MPIRUN, choice.CONTAINER) and not self.is_alone
+
+    @property
+    def runners(self) -> list[Node]:
+        """The nodes on which the module starts the run."""
+        return self.nodes if self.launcher == choice.TORCH else self.nodes[:1]
+
+    def arguments(self, node: Node, state: str) -> dict[str, Any]:
+        only_rails = self.request.hcas.get(node.name) if self.request.hcas else None
+        arguments = {
+            **{name: getattr(self.request, name) for name in _WORKLOAD},
+            "state": state,
+            "session": self.session,
+            "launcher": choice.MPIRUN if self.launcher == choice.CONTAINER else self.launcher,
+            "vendor": node.facts.gpu.vendor,
+            "device_count": self._device_count,
+            "timeout_s": self.timeout_s,
+            "lifetime_s": self.lifetime_s,
+            "env": node_environment(node, only_rails),
+            "port": self.head.variables["readiness_launcher_port"],
+            "container": _container(node, self.launcher),
+            "torch": self._torch(node) if self.launcher == choice.TORCH else None,
+            **({} if self.is_alone else self._group_arguments(node, state)),
+        }
+        return {name: value for name, value in arguments.items() if value is not None}
+
+    def note(self, node: Node, reply: Reply, has_run: bool) -> None:
+        """Take in a reply. Once a node has run, a failure is the group's; before, it is the node's."""
+        if reply.failure:
+            is_gone = reply.failure in ("unreachable", "timed_out")
+            self.faults.setdefault(node.name, (UNREACHABLE if is_gone else SETUP, reply.reason))
+            return
+        try:
+            report = load(Report, reply.result)
+        except TypeError as error:
+            self.faults.setdefault(node.name, (SETUP, str(error)))
+            return
+        if report.public_key and not PUBLIC_KEY.fullmatch(str(report.public_key)):
+            report.problem, report.reason = SETUP, "the node returned something that is not a public key"
+        if report.problem and (report.busy or not has_run or report.output_tail is None):
+            self.faults.setdefault(node.name, (report.problem, report.reason or ""))
+        if has_run:
+            self.ended[node.name] = report
+        elif not report.problem:
+            self.prepared.setdefault(node.name, report)
+
+    def result(self) -> Result:
+        led = self.ended.get(self.head.name, Report())
+        rank_command = self.prepared.get(self.head.name, led).rank_command
+        result = Result(
+            request=self.request,
+            launcher=self.launcher,
+            expected_ranks=self._device_count * len(self.nodes),
+            proves_ranks=self.launcher == choice.TORCH or suite_of(self.head).prints_ranks,
+            hostnames={node.name: (node.facts.host.hostname or node.name).partition(".")[0] for node in self.nodes},
+            at_fault=list(self.faults),
+            faults=dict(self.faults),
+            command="; each rank: ".join(filter(None, (led.command, rank_command))),
+            output_tail=led.output_tail or "",
+            log=self._log(),
+            watch={name: report.watch for name, report in self.ended.items() if report.watch},
+        )
+        result.attempts = [Output(attempt.runs, result.log, attempt.version) for attempt in led.attempts]
+        troubles = [(problem, f"{name}: {reason}") for name, (problem, reason) in self.faults.items()]
+        troubles += [(report.problem, report.reason or "") for report in (led, *self.ended.values()) if report.problem]
+        if not troubles and self.head.name not in self.ended:
+            troubles = [(SETUP, "the run was never started")]
+        result.problem, result.reason = troubles[0] if troubles else (None, "")
+        return result
+
+    def _log(self) -> nccl_log.NetworkLog:
+        """Each node read its own ranks' log files. torch's ranks print theirs instead."""
+        reports = self.ended.values()
+        printed = [report.attempts[0].log for report in reports if report.attempts]
+        return nccl_log.merge([*(report.network_log for report in reports if report.network_log), *printed])
+
+    def _group_arguments(self, node: Node, state: str) -> dict[str, Any]:
+        arguments: dict[str, Any] = {"address": _address(node), "mpi_network": self._mpi_network}
+        needs_head = self.launcher == choice.TORCH or (state == "prepared" and node is not self.head)
+        if needs_head:
+            key = self.prepared[self.head.name].public_key if self.uses_ssh else None
+            arguments["head"] = {"address": _address(self.head), "public_key": key}
+        elif state in ("started", "measured"):
+            arguments["members"] = [self._member(member) for member in self.nodes]
+        if self.launcher == choice.SRUN:
+            names = ("partition", "reservation", "mpi", "arguments")
+            arguments["slurm"] = {name: self.head.variables[f"readiness_slurm_{name}"] for name in names}
+        return arguments
+
+    def _member(self, node: Node) -> dict[str, str | None]:
+        if self.uses_ssh:
+            return {"address": _address(node), "public_key": self.prepared[node.name].public_key}
+        slurm = node.facts.activity.slurm
+        return {"slurm_name": slurm.node_name if slurm else None}
+
+    def _torch(self, node: Node) -> dict[str, Any]:
+        return {
+            "python": node.variables["readiness_framework_python"],
+            "setup_script": node.variables["readiness_framework_setup_script"],
+            "user": node.variables["readiness_job_user"],
+            "device_type": node.variables["readiness_torch_device_type"],
+            "node_rank": self.nodes.index(node),
+            "node_count": len(self.nodes),
+        }
+
+
+def _address(node: Node) -> str | None:
+    return node.networks.management.address if node.networks.management else None
+
+
+def _mpi_network(nodes: list[Node]) -> str:
+    """Open MPI takes one value for all nodes, and either names or subnets. A name is the more exact."""
+    managements = [node.networks.management for node in nodes if node.networks.management]
+    names = {management.interface for management in managements}
+    return ",".join(names if len(names) == 1 else sorted({management.subnet for management in managements}))
+
+
+def _container(node: Node, launcher: str) -> dict[str, str] | None:
+    image = choice.image_of(node, launcher)
+    if image is None:
+        return None
+    names = ("archive", "url", "checksum") if launcher == choice.CONTAINER else ()
+    sources = {name: node.variables[f"readiness_container_{name}"] for name in names}
+    return {"image": image, **{name: value for name, value in sources.items() if value}}

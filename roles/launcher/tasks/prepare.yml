@@ -1,0 +1,29 @@
+---
+- name: Get the container image
+  gpu_cluster.readiness.internal_dispatch:
+    step: collective_image
+  when: _readiness_launch.loads_images
+
+- name: Choose the groups that have their image
+  gpu_cluster.readiness.internal_decide:
+    stage: launcher.prepare_heads
+  run_once: true
+  when: _readiness_launch.loads_images
+
+- name: Make a key on the head of each group
+  gpu_cluster.readiness.internal_dispatch:
+    step: collective_heads
+
+- name: Hand each head's public key to its group
+  gpu_cluster.readiness.internal_decide:
+    stage: launcher.prepare_members
+  run_once: true
+
+- name: Prepare the other nodes of each group
+  gpu_cluster.readiness.internal_dispatch:
+    step: collective_members
+
+- name: Hand each head its group
+  gpu_cluster.readiness.internal_decide:
+    stage: launcher.start
+  run_once: true

@@ -1,0 +1,84 @@
+"""Helpers for tests of the launchers."""
+
+import contextlib
+import io
+import json
+import shutil
+from pathlib import Path
+from unittest import mock
+
+from ansible.module_utils import basic
+from ansible_collections.gpu_cluster.readiness.plugins.modules import collective_benchmark
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import rounds
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import launcher
+
+
+def call_module(**arguments):
+    """`collective_benchmark`, in this process."""
+    encoded = json.dumps({"ANSIBLE_MODULE_ARGS": arguments}).encode()
+    with (
+        mock.patch.multiple(basic, create=True, _ANSIBLE_ARGS=encoded, _ANSIBLE_PROFILE="legacy"),
+        mock.patch.object(basic.AnsibleModule, "log"),
+        contextlib.redirect_stdout(io.StringIO()) as printed,
+        contextlib.suppress(SystemExit),
+    ):
+        collective_benchmark.main()
+    return json.loads(printed.getvalue())
+
+
+def call_order(node, _step, arguments):
+    if Path(arguments["root"], "../../dead", node.name).exists():
+        return Reply(failure="unreachable", reason="Connection timed out")
+    result = call_module(**arguments)
+    return Reply(result, "failed", result["msg"]) if result.get("failed") else Reply(result)
+
+
+def play_launcher(run, call=call_order):
+    """What the role `launcher` does, without Ansible."""
+
+    def dispatch(step):
+        for node in run.nodes.values():
+            if step in node.orders:
+                node.replies[step] = call(node, step, node.orders.pop(step)["args"])
+
+    plan = launcher.plan(run).values
+    if plan["loads_images"]:
+        dispatch(rounds.IMAGE)
+        launcher.prepare_heads(run)
+    if plan["prepares"]:
+        dispatch(rounds.HEADS)
+        launcher.prepare_members(run)
+        dispatch(rounds.MEMBERS)
+        launcher.start(run)
+    for step in (rounds.START, rounds.COLLECT, rounds.RELEASE):
+        dispatch(step)
+
+
+def run_round(run, *requests, call=call_order):
+    rounds.request(run, requests)
+    play_launcher(run, call)
+    return rounds.take_results(run)
+
+
+def plant_tool(root, name, script):
+    tool = Path(root, "usr/bin", name)
+    tool.parent.mkdir(parents=True, exist_ok=True)
+    tool.unlink(missing_ok=True)
+    tool.write_text(f"#!/bin/sh\n{script}\n")
+    tool.chmod(0o755)
+
+
+def plant_real_tools(root, *names):
+    for name in names:
+        plant_tool(root, name, f'exec {shutil.which(name)} "$@"')
+
+
+def processes_under(folder):
+    """The live processes that were started for a node under `folder`, which their PATH gives away."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if f"\0PATH={folder}/".encode() in b"\0" + (process / "environ").read_bytes():
+                found.append(int(process.name))
+    return found

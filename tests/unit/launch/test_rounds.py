@@ -1,0 +1,196 @@
+"""Rounds of collectives on simulated clusters, from the request to the result."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import choice, rounds
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
+from lab.simulator import build
+from lab.simulator.tools.mpirun import VERSION_FILE
+from support.launch import call_order, plant_tool, play_launcher, run_round
+from support.runs import inspected
+
+A, B, C, D = (f"node00{number}" for number in range(1, 5))
+RAILS = ["mlx5_2", "mlx5_3", "mlx5_5", "mlx5_6"]
+
+
+@pytest.fixture
+def site(tmp_path):
+    def make(count=2, profile="a800", faults=(), customize=None, **variables):
+        cluster = build(tmp_path / "c", count, profile, True, list(faults), customize=customize)
+        return cluster, inspected(cluster, **variables)
+
+    return make
+
+
+def only_run(result):
+    assert (result.problem, result.reason) == (None, ""), result.output_tail
+    (attempt,) = result.attempts
+    (run,) = attempt.runs
+    assert run.complete and run.ranks == result.expected_ranks
+    assert run.host_names == list(result.hostnames.values())
+    return run
+
+
+def nics_used(result, node):
+    return sorted(nic for nics in result.log.nics[node].values() for nic in nics)
+
+
+def test_a_node_alone_needs_no_mpi(site):
+    _, run = site(1, faults=["all:no_mpirun"])
+    (result,) = run_round(run, Request([A]))
+    assert only_run(result).ranks == 8
+    assert "all_reduce_perf -b 1073741824 -e 8589934592 -f 2 -g 8" in result.command
+    assert choice.unavailable(run.nodes[A], group=False) is None
+    assert "mpirun was not found" in choice.unavailable(run.nodes[A], group=True)
+
+
+@pytest.mark.parametrize("version", ["4.1.7", "5.0.8"])
+def test_a_group_runs_as_one_communicator_on_its_rails(site, version):
+    _, run = site(3, customize=lambda machine: machine.files.update({VERSION_FILE: version}))
+    (result,) = run_round(run, Request([A, B, C]))
+    measured = only_run(result)
+    assert (measured.ranks, measured.groups, measured.wrong_values) == (24, 1, 0)
+    assert (result.log.networks, result.log.hosts_without_gdrdma) == (["IB"], [])
+    assert all(nics_used(result, node) == RAILS for node in (A, B, C))
+
+
+def test_more_groups_than_forks_run_detached_and_rounds_follow_each_other(site):
+    _, run = site(4)
+    run.forks = 1
+    for pairs in ([[A, B], [C, D]], [[D, A], [B, C]]):
+        results = run_round(run, *(Request(pair, "all_gather", algorithm="Ring") for pair in pairs))
+        assert [only_run(result).host_names for result in results] == pairs
+        assert all("NCCL_ALGO=Ring" in result.command and "all_gather_perf" in result.command for result in results)
+
+
+def test_each_node_uses_its_own_hca_names(site):
+    def rename(machine):
+        for hca in machine.rails if machine.name == B else ():
+            hca.name = hca.name.replace("mlx5_", "mlx5_1")
+
+    _, run = site(customize=rename)
+    (result,) = run_round(run, Request([A, B]))
+    only_run(result)
+    assert nics_used(result, B) == ["mlx5_12", "mlx5_13", "mlx5_15", "mlx5_16"]
+    (result,) = run_round(run, Request([A, B], hcas={A: ["mlx5_3"], B: ["mlx5_13"]}))
+    assert (nics_used(result, A), nics_used(result, B)) == (["mlx5_3"], ["mlx5_13"])
+
+
+def test_a_fallback_to_sockets_is_pinned_to_its_node(site):
+    _, run = site(faults=["2:socket_fallback"])
+    (result,) = run_round(run, Request([A, B]))
+    assert result.log.socket_hosts == [B]
+
+
+def test_wrong_values_come_back_with_the_failure(site):
+    _, run = site(faults=["2:wrong_values"])
+    (result,) = run_round(run, Request([A, B], checks=20))
+    assert (result.problem, result.reason, result.at_fault) == ("failed", "the run gave wrong values", [])
+    assert result.attempts[0].runs[0].wrong_values > 0
+
+
+def test_a_build_without_mpi_gives_one_run_for_each_rank(site):
+    _, run = site(faults=["all:no_mpi_build"])
+    (result,) = run_round(run, Request([A, B]))
+    assert [one.ranks for one in result.attempts[0].runs] == [1] * 16
+
+
+def test_a_node_that_dies_in_the_run_is_at_fault_and_other_groups_finish(site):
+    cluster, run = site(4, faults=["2:dies_mid_round"], readiness_launcher_timeout_s=60)
+    seen = {}
+
+    def call(node, step, arguments):
+        seen[node.name] = arguments
+        return call_order(node, step, arguments)
+
+    first, second = run_round(run, Request([A, B]), Request([C, D]), call=call)
+    shutil.rmtree(Path(cluster.roots[B], "../../dead").resolve())
+    call_order(run.nodes[B], rounds.RELEASE, seen[B])  # rather than wait for its deadline
+    assert (first.problem, first.at_fault) == ("unreachable", [B])
+    only_run(second)
+
+
+@pytest.mark.parametrize("lost", [A, B])
+def test_a_group_does_not_run_without_a_node_and_the_rest_is_released(site, lost):
+    _, run = site(3)
+
+    def call(node, step, arguments):
+        assert step != rounds.START
+        return Reply(failure="unreachable", reason="gone") if node.name == lost else call_order(node, step, arguments)
+
+    (result,) = run_round(run, Request([A, B, C]), call=call)
+    assert (result.problem, result.reason, result.at_fault) == ("unreachable", f"{lost}: gone", [lost])
+
+
+def test_a_member_that_became_busy_is_not_loaded(site, tmp_path):
+    cluster, run = site()
+    busy = build(tmp_path / "busy", 2, "a800", True, ["2:busy"])
+    shutil.copy(busy.roots[B] / "var/lib/simulator/machine", cluster.roots[B] / "var/lib/simulator/machine")
+    (result,) = run_round(run, Request([A, B]))
+    assert (result.problem, result.at_fault, result.attempts) == ("busy", [B], [])
+
+
+def test_a_soak_repeats_and_watches_every_node(site):
+    _, run = site(customize=lambda machine: machine.quirks.update(benchmark_s=0.2))
+    (result,) = run_round(run, Request([A, B], duration_s=1))
+    assert result.problem is None and all(attempt.runs[0].complete for attempt in result.attempts)
+    assert set(result.watch) == {A, B}
+
+
+def test_a_hung_run_is_stopped_at_its_deadline(site):
+    _, run = site(1, customize=lambda machine: machine.quirks.update(benchmark_s=600))
+    rounds.request(run, [Request([A])])
+    rounds.groups_of(run)[0].timeout_s = 1
+    play_launcher(run)
+    (result,) = rounds.take_results(run)
+    assert (result.problem, result.at_fault) == ("timed_out", [])
+
+
+def test_a_tool_that_prints_its_usage_and_exits_0_has_failed(site):
+    cluster, run = site(1)
+    plant_tool(cluster.roots[A], "all_reduce_perf", "echo USAGE: all_reduce_perf")
+    (result,) = run_round(run, Request([A]))
+    assert (result.problem, result.output_tail) == ("failed", "USAGE: all_reduce_perf")
+
+
+def test_an_sshd_that_cannot_start_says_why(site):
+    cluster, run = site()
+    (cluster.roots[B] / "usr/sbin/sshd").unlink()
+    plant_tool(cluster.roots[B], "sshd", "echo 'Bind to port 9001 failed: Address already in use.' >&2; exit 255")
+    (result,) = run_round(run, Request([A, B]))
+    assert (result.problem, result.at_fault) == ("setup", [B])
+    assert "Address already in use" in result.reason
+
+
+def test_no_private_key_leaves_its_node(site):
+    _, run = site()
+    traffic, secrets = [], set()
+
+    def call(node, step, arguments):
+        reply = call_order(node, step, arguments)
+        traffic.append([arguments, reply.result])
+        for key in Path(arguments["root"]).glob("run/gpu_cluster_readiness/launch/*/key"):
+            assert key.stat().st_mode & 0o077 == 0
+            secrets.add(key.read_text().split()[-1])
+        return reply
+
+    only_run(run_round(run, Request([A, B]), call=call)[0])
+    assert len(secrets) == 2 and not any(secret in json.dumps(traffic) for secret in secrets)
+
+
+def test_what_a_node_returns_as_its_key_cannot_add_a_line_on_another(site):
+    _, run = site()
+
+    def call(node, step, arguments):
+        reply = call_order(node, step, arguments)
+        if step == rounds.MEMBERS:
+            call_order(node, step, {**arguments, "state": "absent"})
+            reply.result["public_key"] += "\n* ssh-ed25519 AAAA"
+        return reply
+
+    (result,) = run_round(run, Request([A, B]), call=call)
+    assert (result.problem, result.at_fault) == ("setup", [B])
