@@ -1,0 +1,191 @@
+"""What the job_logs module does: list a node's logs, and scan them."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+import zlib
+from dataclasses import asdict, dataclass, field
+from typing import Any, Iterable, Iterator, Sequence
+
+from .._host import Host
+from .._parsers.iproute import parse_addresses
+from .._parsers.text import ParseError
+from . import slurm
+from .discovery import DEFAULT_PATHS, LogFile, Search, Skipped, reason_of
+from .events import Event, EventStore
+from .reader import Unusable, open_file, read_chunks, read_ends
+from .scanner import Rules, Scanner
+from .signature import CLUE, HARDWARE, Signature
+from .stamps import last_dated_stamp, local_time_of, parse_moment
+
+KERNEL_LOG = "kernel log"
+DEFAULT_MAX_EVENTS = 2000
+DEFAULT_SCAN_TIMEOUT_S = 600
+_DEFAULT_AGE_S = 3 * 86400
+_KERNEL_AGE_S = 14 * 86400
+_SLURM_MARGIN_S = 120
+_MAX_SKIPPED = 200
+
+
+@dataclass
+class Request:
+    paths: Sequence[str] = ()
+    since: str | None = None
+    until: str | None = None
+    slurm_job: str | None = None
+    files: Sequence[str] | None = None
+    list_only: bool = False
+    kernel_log: bool = True
+    max_events: int = DEFAULT_MAX_EVENTS
+    scan_timeout: int = DEFAULT_SCAN_TIMEOUT_S
+
+
+@dataclass
+class Window:
+    since: float | None = None
+    until: float | None = None
+
+    def holds(self, moment: float) -> bool:
+        return (self.since is None or moment >= self.since) and (self.until is None or moment <= self.until)
+
+
+def check_request(request: Request) -> None:
+    """Raises ValueError, in words for the user."""
+    window = _window(request)
+    if window.since is not None and window.until is not None and window.since > window.until:
+        raise ValueError(f"the time window ends ({request.until}) before it starts ({request.since})")
+    if request.slurm_job and not slurm.JOB_ID.fullmatch(request.slurm_job):
+        raise ValueError(f"'{request.slurm_job}' is not a Slurm job id such as 4711 or 4711_3")
+    for path in request.paths:
+        if not path.startswith(("/", "~")):
+            raise ValueError(f"the log path '{path}' must start with / or ~")
+    if request.max_events < 100 or request.scan_timeout < 1:
+        raise ValueError("the cap on events must be 100 or more, and the scan's time limit 1 s or more")
+
+
+def collect(host: Host, request: Request, signatures: Sequence[Signature]) -> dict[str, Any]:
+    with local_time_of(host):
+        search, window = Search(host), _window(request)
+        if request.files is None:
+            searched, files, job = _discover(host, request, search, window)
+        else:
+            statuses = {path: host.stat(path) for path in request.files}
+            files = [LogFile(path, *((at.st_size, at.st_mtime) if at else (0, 0))) for path, at in statuses.items()]
+            searched, job = [], None
+        result = {"searched": searched, "slurm_job": job and asdict(job), "events": [], "dropped_events": {}}
+        if request.list_only:
+            result["files"] = [asdict(file) for file in search.fingerprint(files)]
+        else:
+            result.update(_Scan(host, request, signatures, window, search.skipped).run(files))
+        return {
+            **result,
+            "hostname": host.read("/proc/sys/kernel/hostname"),
+            "utc_offset_s": time.localtime().tm_gmtoff,
+            "skipped_files": [asdict(skipped) for skipped in _shortened(search.skipped)],
+        }
+
+
+def _window(request: Request) -> Window:
+    return Window(*(parse_moment(end, time.time()) if end else None for end in (request.since, request.until)))
+
+
+def _discover(
+    host: Host, request: Request, search: Search, window: Window
+) -> tuple[list[str], list[LogFile], slurm.SlurmJob | None]:
+    job = slurm.look_up(host, request.slurm_job) if request.slurm_job else None
+    paths = list(request.paths or (*DEFAULT_PATHS, *(job.paths if job else ())))
+    since = window.since
+    if since is None and job and job.start:
+        since = job.start - _SLURM_MARGIN_S
+    elif since is None and not (request.paths or request.slurm_job or request.until):
+        since = time.time() - _DEFAULT_AGE_S
+    files = search.find(paths, since)
+    if request.slurm_job:
+        files = [file for file in files if not slurm.is_other_jobs_output(file.path, request.slurm_job)]
+    return paths, files, job
+
+
+def _shortened(skipped: list[Skipped]) -> list[Skipped]:
+    if len(skipped) <= _MAX_SKIPPED:
+        return skipped
+    return [*skipped[: _MAX_SKIPPED - 1], Skipped("...", f"{len(skipped) - _MAX_SKIPPED + 1} more")]
+
+
+@dataclass
+class _Scan:
+    host: Host
+    request: Request
+    signatures: Sequence[Signature]
+    window: Window
+    skipped: list[Skipped]
+    read: list[dict[str, Any]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._deadline = time.monotonic() + self.request.scan_timeout
+        self._store = EventStore(self.request.max_events)
+        self._clues = {signature.id for signature in self.signatures if signature.kind == CLUE}
+
+    def run(self, files: Sequence[LogFile]) -> dict[str, Any]:
+        kernel_log_read = self.request.kernel_log and self._scan_kernel_log()
+        rules = Rules(self.signatures)
+        for file in files:
+            try:
+                self._scan_file(file, rules)
+            except (OSError, EOFError, zlib.error, Unusable) as error:
+                self.skipped.append(Skipped(file.path, reason_of(error)))
+        return {
+            "files": self.read,
+            "events": [asdict(event) for event in self._store.events()],
+            "dropped_events": self._store.dropped,
+            "kernel_log_read": kernel_log_read,
+            "addresses": self._addresses(),
+        }
+
+    def _scan_file(self, log: LogFile, rules: Rules) -> None:
+        with open_file(self.host, log.path) as file:
+            dated = last_dated_stamp(b"\n".join(read_ends(file)).decode("latin-1"))
+            scanner = Scanner(rules, log.path, dated or log.modified)
+            try:
+                self._keep(scanner.scan(self._in_time(read_chunks(file))), log.modified)
+            finally:
+                if scanner.lines or not log.size_bytes:
+                    entry = {"path": log.path, "size_bytes": log.size_bytes, "modified": log.modified}
+                    self.read.append({**entry, "lines": scanner.lines})
+
+    def _in_time(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            if time.monotonic() > self._deadline:
+                raise Unusable(f"not read to its end within {self.request.scan_timeout} s")
+            yield chunk
+
+    def _keep(self, events: Iterable[Event], file_time: float) -> None:
+        moment = None
+        for event in events:
+            is_clue = event.signature in self._clues
+            # Start-up lines from before the window still say who is who. An unstamped line is no older than the last
+            # stamp above it, so that stamp can only show that it came too late.
+            moment = event.time if event.time is not None else moment
+            window = Window(None if is_clue or event.time is None else self.window.since, self.window.until)
+            other_job = self.request.slurm_job and not slurm.same_job(event.fields.get("job"), self.request.slurm_job)
+            if (moment is None or window.holds(moment)) and not other_job:
+                self._store.add(event, file_time)
+
+    def _scan_kernel_log(self) -> bool:
+        now = time.time()
+        since = f"--since=@{int(self.window.since or now - _KERNEL_AGE_S)}"
+        # The journal reaches back past a reboot, which often follows the fault that is looked for.
+        journal = ["journalctl", "_TRANSPORT=kernel", "--quiet", "--no-pager", "--output=short-iso", since]
+        rules = Rules([signature for signature in self.signatures if signature.kind == HARDWARE])
+        for command in (journal, ["dmesg", "--time-format", "iso"], ["dmesg"]):
+            result = self.host.run(command)
+            if result.ok and (result.stdout.strip() or command is not journal):
+                self._keep(Scanner(rules, KERNEL_LOG, now).scan([result.stdout.encode()]), now)
+                return True
+        return False
+
+    def _addresses(self) -> list[str]:
+        with contextlib.suppress(ParseError):
+            by_interface = parse_addresses(self.host.run(["ip", "-o", "addr", "show"]).stdout)
+            return [address.partition("/")[0] for addresses in by_interface.values() for address in addresses]
+        return []

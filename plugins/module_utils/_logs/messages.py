@@ -1,0 +1,80 @@
+"""Takes a raw line apart into messages, and reads from their prefixes who wrote each."""
+
+from __future__ import annotations
+
+import re
+from typing import Iterator, NamedTuple
+
+from .._parsers.text import clean
+
+_CLOCK = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-][\d:]{4,5})?"
+# What launchers put in front of a process's own text, in any order. A stream is one launched task, not always a rank.
+_PREFIXES = [
+    re.compile(expression)
+    for expression in (
+        r"\[rank(?P<rank>\d+)\]: ?",  # PyTorch
+        r"\[(?:default|trainer)(?P<local_rank>\d+)\]: ?",  # torchrun --tee
+        r" *(?P<stream>\d{1,6}):(?: |$)",  # srun --label
+        r"\[[^\s\[\],]+,(?P<stream>\d+)\] ?<std(?:out|err)>: ?",  # Open MPI --tag-output
+        r"\[(?P<stream>\d+)\] ",  # MPICH -prepend-rank
+        r"\[pod/(?P<stream>[^\s\]]+)\] ",  # kubectl logs --prefix
+        r"\(\w+ pid=(?P<pid>\d+)(?:, ip=(?P<host>[\d.]+))?\) ",  # Ray, vLLM
+        rf"(?:\[{_CLOCK}\]|{_CLOCK})(?: std(?:out|err) [FP])? ",  # container runtimes, ts
+        r"(?P<host>\d+\.\d+\.\d+\.\d+|[a-z][a-z0-9_.-]*\d[a-z0-9_.-]*): ",  # pdsh, DeepSpeed
+    )
+]
+_PLOG = r"\[(?:ERROR|WARNING|INFO|DEBUG|EVENT)\] ?[A-Z_]+\("
+# Libraries that name the process inside the message.
+_HEADERS = [
+    re.compile(expression)
+    for expression in (
+        rf"{_PLOG}(?P<pid>\d+)[,:]",
+        r"(?<![\w.-])(?P<host>[\w.-]+):(?P<pid>\d+):\d+ \[(?P<device>\d+)\] (?:\S+ )?NCCL ",
+        r"\[PID: ?(?P<pid>\d+)\]",
+    )
+]
+# Where a second writer's message starts in the middle of a line.
+_INTRUDER = re.compile(rf"(?:\[default\d+\]:)?\[rank\d+\]:|{_PLOG}\d")
+_WIDE_BYTES = re.compile(rb"[\x80-\xff]+")
+
+
+class Message(NamedTuple):
+    text: str
+    body: str  # the text after the launchers' prefixes
+    writer: dict[str, str]
+
+
+def _decode(raw: bytes) -> str:
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        # Only runs of high bytes are read as GBK, so that a stray one cannot swallow the letter after it.
+        return _WIDE_BYTES.sub(lambda run: run.group().decode("gbk", "replace").encode(), raw).decode()
+
+
+def split_messages(raw: bytes) -> Iterator[Message]:
+    for line in clean(_decode(raw).replace("\0", "")).split("\n"):
+        while line:
+            start, writer = _read_prefixes(line)
+            intruder = _INTRUDER.search(line, start + 1)
+            end = intruder.start() if intruder else len(line)
+            yield Message(line[:end], line[start:end], writer)
+            line = line[end:]
+
+
+def header_fields(body: str) -> dict[str, str]:
+    for header in _HEADERS:
+        match = header.search(body)
+        if match:
+            return match.groupdict()
+    return {}
+
+
+def _read_prefixes(line: str) -> tuple[int, dict[str, str]]:
+    at, writer = 0, {}
+    while True:
+        match = next(filter(None, (prefix.match(line, at) for prefix in _PREFIXES)), None)
+        if match is None:
+            return at, writer
+        writer.update((name, value) for name, value in match.groupdict().items() if value)
+        at = match.end()

@@ -1,0 +1,156 @@
+"""Turns a stream of log bytes into events, in memory that depends on neither the file's nor a line's length."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import Hashable, Iterable, Iterator, Match, Sequence
+
+from .events import Event
+from .literals import LiteralFinder
+from .messages import Message, header_fields, split_messages
+from .secrets import MASK, mask
+from .signature import Signature
+from .stamps import find_stamp
+
+MAX_QUOTE_LENGTH = 600
+_MAX_FIELD_LENGTH = 300
+# Of an endless line, only this much around a literal is looked at.
+_BYTES_BEFORE, _BYTES_IN_ALL = 4000, 12000
+# However few lines its own writer adds, a multi-line match is given up after this many from everybody.
+_MAX_INTERLEAVED_LINES = 20000
+_COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+class Rule:
+    """A signature, compiled."""
+
+    def __init__(self, signature: Signature) -> None:
+        self.signature = signature
+        self.pattern = re.compile(signature.pattern)
+        self.fields = [re.compile(expression) for expression in signature.fields]
+        self.then = [re.compile(expression) for expression in signature.then]
+
+
+class Rules:
+    def __init__(self, signatures: Sequence[Signature]) -> None:
+        rules = [Rule(signature) for signature in signatures]
+        self._by_literal = [(literal, rule) for rule in rules for literal in rule.signature.literals]
+        texts = {literal for literal, _rule in self._by_literal}
+        spellings = {text.encode() for text in texts}
+        spellings.update(text.encode("gbk", "replace") for text in texts if not text.isascii())
+        self.finder = LiteralFinder(spellings)
+
+    def candidates(self, body: str) -> dict[Rule, str]:
+        return {rule: literal for literal, rule in self._by_literal if literal in body}
+
+
+@dataclass
+class _Unfinished:
+    event: Event
+    lines_left: int
+
+
+class Scanner:
+    """Reads one file. `near` is a time close to its lines, for stamps that have no year."""
+
+    def __init__(self, rules: Rules, file: str, near: float) -> None:
+        self.lines = 0
+        self._rules = rules
+        self._file = file
+        self._near = near
+        self._unfinished: dict[Hashable, dict[Rule, _Unfinished]] = {}
+        self._patience = 0
+
+    def scan(self, chunks: Iterable[bytes]) -> Iterator[Event]:
+        rest = b""
+        for chunk in chunks:
+            block = rest + chunk
+            end = block.rfind(b"\n") + 1
+            if len(block) - end > _BYTES_IN_ALL:
+                rest = block[-_BYTES_BEFORE:]  # looked at twice, so that nothing is missed across the cut
+            else:
+                block, rest = block[:end], block[end:]
+            yield from self._scan_block(block)
+        if rest:
+            yield from self._scan_block(rest + b"\n")
+
+    def _scan_block(self, block: bytes) -> Iterator[Event]:
+        if b"\x1b" in block:
+            block = _COLOUR.sub(b"", block)
+        hits = self._rules.finder.positions(block)
+        at = counted = 0
+        while at < len(block):
+            if not self._unfinished:
+                following = bisect_left(hits, at)
+                if following == len(hits):
+                    break
+                earliest = max(at, hits[following] - _BYTES_BEFORE)
+                at = max(earliest, block.rfind(b"\n", earliest, hits[following]) + 1)
+            self.lines += block.count(b"\n", counted, at)
+            counted = at
+            end = block.find(b"\n", at, at + _BYTES_IN_ALL)
+            for message in split_messages(block[at : end if end >= 0 else at + _BYTES_IN_ALL]):
+                yield from self._continue(message)
+                yield from self._start(message)
+            at = end + 1 if end >= 0 else at + _BYTES_IN_ALL - _BYTES_BEFORE
+            self._patience -= 1
+            if self._patience <= 0:
+                self._unfinished.clear()
+        self.lines += block.count(b"\n", counted)
+
+    def _start(self, message: Message) -> Iterator[Event]:
+        for rule, literal in self._rules.candidates(message.body).items():
+            match = rule.pattern.search(message.body)
+            if not match:
+                continue
+            # A date further on is part of what the message says, not of when it was written.
+            head = message.text[: len(message.text) - len(message.body) + message.body.index(literal) + 80]
+            stamp = find_stamp(head[:_MAX_FIELD_LENGTH], self._near)
+            event = Event(rule.signature.id, self._file, self.lines + 1, "", stamp)
+            event.fields = {**message.writer, **header_fields(message.body)}
+            matches = [field.search(message.body) for field in rule.fields]
+            event.text = _take(event, message, [*matches, match], literal)
+            if not rule.then:
+                yield event
+                continue
+            waiting = self._unfinished.setdefault(_writer_key(message), {})
+            waiting.setdefault(rule, _Unfinished(event, 0)).lines_left = rule.signature.within_lines
+            self._patience = _MAX_INTERLEAVED_LINES
+
+    def _continue(self, message: Message) -> Iterator[Event]:
+        writer = _writer_key(message)
+        waiting = self._unfinished.get(writer, {})
+        for rule, unfinished in list(waiting.items()):
+            event = unfinished.event
+            match = rule.then[len(event.then)].search(message.body)
+            if match:
+                event.then.append({"line": self.lines + 1, "text": _take(event, message, [match], match.group())})
+            unfinished.lines_left -= 1
+            finished = len(event.then) == len(rule.then)
+            if finished or unfinished.lines_left <= 0:
+                del waiting[rule]
+            if finished:
+                yield event
+        if not waiting:
+            self._unfinished.pop(writer, None)
+
+
+def _writer_key(message: Message) -> Hashable:
+    return tuple(sorted(message.writer.items()))
+
+
+def _take(event: Event, message: Message, matches: Sequence[Match[str] | None], wanted: str) -> str:
+    """Add the matches' groups to the event, and return the message as a quote that shows `wanted`."""
+    masked = mask(message.text)
+    for match in filter(None, matches):
+        for name, value in match.groupdict().items():
+            if value:
+                shown = value if value in masked else mask(value)
+                event.fields[name] = shown[:_MAX_FIELD_LENGTH] if shown in masked else MASK
+    start = masked.find(wanted[:40])
+    if start > MAX_QUOTE_LENGTH - 100:
+        masked = "..." + masked[start - 100 :]
+    quote = masked.rstrip() if len(masked) <= MAX_QUOTE_LENGTH else masked[: MAX_QUOTE_LENGTH - 3] + "..."
+    return "".join(letter if letter.isprintable() else " " for letter in quote)

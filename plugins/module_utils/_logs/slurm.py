@@ -1,0 +1,54 @@
+"""What Slurm knows about a job: when it ran and where its output went."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from dataclasses import dataclass, field
+
+from .._host import Host
+from .stamps import last_dated_stamp
+
+JOB_ID = re.compile(r"\d+(?:[_+]\d+)?")
+_OUTPUT_NAME = re.compile(r"slurm-(\d+(?:_\d+)?)\D")
+_SETTING = re.compile(r"(?:^|\s)(StartTime|EndTime)=(\S+)|^\s*(StdOut|StdErr|WorkDir)=(.+)$", re.MULTILINE)
+_PLAIN_TIMES = {"SLURM_TIME_FORMAT": "standard"}
+
+
+@dataclass
+class SlurmJob:
+    start: float | None = None
+    end: float | None = None
+    paths: list[str] = field(default_factory=list)
+
+
+def look_up(host: Host, job_id: str) -> SlurmJob | None:
+    """Ask the controller, which forgets a job minutes after its end, and then the accounting database."""
+    shown = host.run(["scontrol", "show", "job", job_id], env=_PLAIN_TIMES)
+    known = {row[0] or row[2]: row[1] or row[3] for row in _SETTING.findall(shown.stdout)} if shown.ok else {}
+    if not known:
+        listed = host.run(["sacct", "-X", "-n", "-P", "-j", job_id, "-o", "Start,End,WorkDir"], env=_PLAIN_TIMES)
+        rows = listed.stdout.strip().splitlines() if listed.ok else []
+        if not rows:
+            return None
+        known = dict(zip(("StartTime", "EndTime", "WorkDir"), rows[-1].split("|", 2)))
+    paths = [re.sub(r"%\d*[a-zA-Z]", "*", _with_id(known[key], job_id)) for key in ("StdOut", "StdErr") if key in known]
+    if "WorkDir" in known:
+        places = (f"{folder}/{name}" for folder in ("", "/log*") for name in (f"*[-_.]{job_id}.*", f"{job_id}.*"))
+        paths += [known["WorkDir"] + place for place in places]
+    start, end = (last_dated_stamp(known.get(key, "")) for key in ("StartTime", "EndTime"))
+    return SlurmJob(start, end, [path for path in paths if path.startswith("/") and path != "/dev/null"])
+
+
+def _with_id(path: str, job_id: str) -> str:
+    return path.strip().replace("%j", job_id)
+
+
+def is_other_jobs_output(path: str, job_id: str) -> bool:
+    match = _OUTPUT_NAME.match(posixpath.basename(path))
+    return match is not None and job_id not in (match.group(1), match.group(1).partition("_")[0])
+
+
+def same_job(named: str | None, job_id: str) -> bool:
+    """Whether a line that names a job can be about this one. Lines call an array task by a number of its own."""
+    return named is None or not job_id.isdigit() or named == job_id
