@@ -131,7 +131,7 @@ dropped_events:
   returned: success
   type: dict
 files:
-  description: The C(path), C(size_bytes) and C(modified) of each log, with C(lines) or, if only listed, C(fingerprints).
+  description: The C(path), C(size_bytes) and C(modified) of each log, and its C(lines) or C(fingerprints).
   returned: success
   type: list
   elements: dict
