@@ -153,6 +153,10 @@ hostname:
   description: The node's own name.
   returned: success
   type: str
+clock:
+  description: The node's time when the module ended, in seconds since the epoch.
+  returned: success
+  type: float
 utc_offset_s:
   description: How far the node's time zone is ahead of UTC.
   returned: success

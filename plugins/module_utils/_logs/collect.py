@@ -73,13 +73,16 @@ def collect(host: Host, request: Request, signatures: Sequence[Signature]) -> di
             statuses = {path: host.stat(path) for path in request.files}
             files = [LogFile(path, *((at.st_size, at.st_mtime) if at else (0, 0))) for path, at in statuses.items()]
             searched, job = [], None
-        result = {"searched": searched, "slurm_job": job and asdict(job), "events": [], "dropped_events": {}}
+        result: dict[str, Any] = {"events": [], "dropped_events": {}}
         if request.list_only:
             result["files"] = [asdict(file) for file in search.fingerprint(files)]
         else:
             result.update(_Scan(host, request, signatures, window, search.skipped).run(files))
         return {
             **result,
+            "searched": searched,
+            "slurm_job": job and asdict(job),
+            "clock": time.time(),
             "hostname": host.read("/proc/sys/kernel/hostname"),
             "utc_offset_s": time.localtime().tm_gmtoff,
             "skipped_files": [asdict(skipped) for skipped in _shortened(search.skipped)],

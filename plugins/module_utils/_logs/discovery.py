@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Iterator, Sequence
 
 from .._host import Host
-from .reader import Unusable, open_file, read_ends
+from .reader import LINK_LOOP, PIPE, SPECIAL, Unusable, open_file, read_ends
 
 _HOMES = ("/root", "/home/*")
 DEFAULT_PATHS = (
@@ -42,7 +42,7 @@ class Skipped:
 
 def reason_of(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno:
-        return "link loop" if error.errno == errno.ELOOP else f"unreadable: {error.strerror}"
+        return LINK_LOOP if error.errno == errno.ELOOP else f"unreadable: {error.strerror}"
     return str(error) if isinstance(error, Unusable) else f"damaged: {error}"
 
 
@@ -100,7 +100,7 @@ class Search:
             status = os.stat(self._host.path(path))
             identity = (status.st_dev, status.st_ino)
             if identity in above:
-                raise Unusable("link loop")
+                raise Unusable(LINK_LOOP)
             if identity in self._seen:
                 return
             self._seen.add(identity)
@@ -108,7 +108,7 @@ class Search:
                 yield LogFile(_printable(path), status.st_size, status.st_mtime)
                 return
             if not stat.S_ISDIR(status.st_mode):
-                raise Unusable("a pipe" if stat.S_ISFIFO(status.st_mode) else "not a regular file")
+                raise Unusable(PIPE if stat.S_ISFIFO(status.st_mode) else SPECIAL)
             # Links come last, so that a file is known by its own name rather than as `latest/...`.
             with os.scandir(self._host.path(path)) as entries:
                 names = sorted((entry.is_symlink(), entry.name) for entry in entries)

@@ -16,11 +16,12 @@ _PREFIXES = [
         r"\[(?:default|trainer)(?P<local_rank>\d+)\]: ?",  # torchrun --tee
         r" *(?P<stream>\d{1,6}):(?: |$)",  # srun --label
         r"\[[^\s\[\],]+,(?P<stream>\d+)\] ?<std(?:out|err)>: ?",  # Open MPI --tag-output
-        r"\[(?P<stream>\d+)\] ",  # MPICH -prepend-rank
+        r"\[(?P<stream>\d+)\] (?!finished|joined)",  # MPICH -prepend-rank
         r"\[pod/(?P<stream>[^\s\]]+)\] ",  # kubectl logs --prefix
         r"\(\w+ pid=(?P<pid>\d+)(?:, ip=(?P<host>[\d.]+))?\) ",  # Ray, vLLM
         rf"(?:\[{_CLOCK}\]|{_CLOCK})(?: std(?:out|err) [FP])? ",  # container runtimes, ts
-        r"(?P<host>\d+\.\d+\.\d+\.\d+|[a-z][a-z0-9_.-]*\d[a-z0-9_.-]*): ",  # pdsh, DeepSpeed
+        r"slurmstepd-(?P<task_host>[\w.-]+): ",
+        r"(?P<host>\d+\.\d+\.\d+\.\d+|(?!python)[a-z][a-z0-9_.-]*\d[a-z0-9_.-]*): ",  # pdsh, DeepSpeed
     )
 ]
 _PLOG = r"\[(?:ERROR|WARNING|INFO|DEBUG|EVENT)\] ?[A-Z_]+\("
@@ -71,7 +72,8 @@ def header_fields(body: str) -> dict[str, str]:
 
 
 def _read_prefixes(line: str) -> tuple[int, dict[str, str]]:
-    at, writer = 0, {}
+    at = 0
+    writer: dict[str, str] = {}
     while True:
         match = next(filter(None, (prefix.match(line, at) for prefix in _PREFIXES)), None)
         if match is None:

@@ -20,11 +20,15 @@ _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # A run of zeros counts once: rotation by truncation and NFS both leave holes in good logs.
 _CONTROL = re.compile(rb"\0+|[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
-BINARY = "binary"
+BINARY, PIPE, SPECIAL, LINK_LOOP = "binary", "a pipe", "not a regular file", "link loop"
 
 
 class Unusable(Exception):
     """The reason why a file is not read as a log."""
+
+
+def may_hide_lines(reason: str) -> bool:
+    return reason not in (BINARY, PIPE, SPECIAL, LINK_LOOP)
 
 
 @contextlib.contextmanager
@@ -32,7 +36,7 @@ def open_file(host: Host, path: str) -> Iterator[BinaryIO]:
     # Without O_NONBLOCK, a pipe that took the file's place since it was listed would block for ever.
     with open(os.open(host.path(path), os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            raise Unusable("not a regular file")
+            raise Unusable(SPECIAL)
         yield file
 
 

@@ -16,6 +16,7 @@ NOTE = "note"  # worth knowing, but no failure
 CLUE = "clue"  # only tells who is who, or who waited for whom
 KINDS = (FAULT, TIMEOUT, SYMPTOM, JOB, HARDWARE, NOTE, CLUE)
 
+_CONFIDENCES = ("high", "medium", "low")
 _MIN_LITERAL_LENGTH = 4
 _LISTS = ("literals", "fields", "then")
 _EXPLANATION = ("meaning", "remedy", "source")
@@ -35,6 +36,7 @@ class Signature:
     then: Sequence[str] = ()  # later lines from the same writer must match these, in order
     within_lines: int = 200
     refines: str = ""  # counts only in a file where that signature matched too, and takes its place
+    confidence: str = "high"  # that the meaning is the cause, where the signature matches
     title: str = ""
     meaning: str = ""
     remedy: str = ""
@@ -73,6 +75,13 @@ def _parse(entry: Any) -> Signature:
         raise SignatureError("the id may hold only letters, digits, '.', '_' and '-'")
     if signature.kind not in KINDS:
         raise SignatureError(f"kind is '{signature.kind}', but must be one of {', '.join(KINDS)}")
+    if signature.confidence not in _CONFIDENCES:
+        raise SignatureError(f"confidence is '{signature.confidence}', but must be one of {', '.join(_CONFIDENCES)}")
+    _check_searches(signature)
+    return signature
+
+
+def _check_searches(signature: Signature) -> None:
     for literal in signature.literals:
         if len(literal.encode()) < _MIN_LITERAL_LENGTH or "\n" in literal or "\r" in literal:
             raise SignatureError(f"the literal {literal!r} must be one line of {_MIN_LITERAL_LENGTH} bytes or more")
@@ -81,7 +90,6 @@ def _parse(entry: Any) -> Signature:
             re.compile(expression)
         except (re.error, OverflowError) as error:
             raise SignatureError(f"'{expression}' is not a regular expression: {error}") from None
-    return signature
 
 
 def _value(key: Any, value: Any) -> Any:

@@ -74,6 +74,7 @@ SIGNATURES = [
         ["Invalid address access"],
         _INVALID_ADDRESS.format("7ff[c-f][0-9a-f]{8}"),
         refines="dcu.invalid_address",
+        confidence="medium",
         title="Host pointer passed to a device routine",
         meaning="The address looks like an x86-64 host stack, so a local variable was probably passed where a device "
         "pointer is needed. The error surfaces at the next copy, not at the call.",

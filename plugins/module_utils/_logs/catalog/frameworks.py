@@ -50,6 +50,7 @@ SIGNATURES = [
         r"^#[0-5] +(?:0x\w+ in )?(?P<top_frame>tcmalloc::[\w:]+|_int_(?:malloc|free)|malloc_\w+)",
         then=[_PREDICTOR_RUN],
         within_lines=400,
+        confidence="medium",
         title="Heap corruption below a Paddle predictor's Run",
         meaning="The allocator only found the damage. Most likely one predictor is shared between threads, whose calls "
         "overwrite each other's temporary variables. The backtrace alone does not prove it.",
@@ -73,6 +74,7 @@ SIGNATURES = [
         _BAD_ID.format(r"\d{13,}"),
         then=[_PREDICTOR_RUN],
         refines="paddle.id_out_of_range",
+        confidence="medium",
         title="Absurd lookup_table id below a Paddle predictor's Run",
         meaning="No vocabulary is that large: the id tensor was overwritten or has the wrong type. Most likely one "
         "predictor is shared between threads.",
@@ -83,6 +85,7 @@ SIGNATURES = [
         "mindspore.cache_timeout",
         JOB,
         ["Ps cache data process timeout"],
+        confidence="medium",
         title="Parameter-server cache timeout",
         meaning="The embedding cache did not take a batch in time. MindSpore advises a larger cache on every such "
         f"timeout, without measuring it. {_CACHE_SIZE}",
@@ -109,6 +112,7 @@ SIGNATURES = [
         ["preprocess_batch: "],
         _BATCHES.format(r"[1-9]\d*"),
         refines="mindspore.cache_timeout",
+        confidence="medium",
         title="Parameter-server cache timeout after batches had passed",
         meaning=f"The cache worked and then stopped taking batches, so it may be too small. {_CACHE_SIZE}",
         remedy="Raise vocab_cache_size or lower the batch size, after checking the servers' logs for an earlier error.",

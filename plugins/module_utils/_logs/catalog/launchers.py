@@ -37,10 +37,7 @@ SIGNATURES = [
         "slurm.out_of_memory",
         FAULT,
         ["oom-kill event(s) in", " oom_kill event"],
-        fields=[
-            r"(?:in step |StepId=)(?P<job>\d+)\.(?P<step>\w+)",
-            r"slurmstepd-(?P<task_host>[\w.-]+): ",
-        ],
+        fields=[r"(?:in step |StepId=)(?P<job>\d+)\.(?P<step>\w+)"],
         title="Host out of memory: the job's Slurm limit",
         meaning="The job step used more host memory than Slurm gave it, and the kernel killed a process, which itself "
         "reports nothing. This is not device memory.",

@@ -120,6 +120,7 @@ SIGNATURES = [
         "nccl.socket_fallback",
         JOB,
         ["] via NET/Socket"],
+        confidence="medium",
         title="NCCL or RCCL ran over TCP sockets",
         meaning="Traffic between nodes did not use RDMA. On an RDMA cluster that is many times slower, and can end in "
         "timeouts.",

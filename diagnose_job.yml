@@ -1,0 +1,3 @@
+---
+- name: Diagnose a failed job
+  ansible.builtin.import_playbook: playbooks/diagnose_job.yml

@@ -1,0 +1,8 @@
+# Writes a 1 GB log to the temporary folder, and removes it.
+.PHONY: benchmark-logs
+benchmark-logs: setup
+	.venv/bin/python tests/benchmarks/log_scan.py
+
+.PHONY: test-diagnosis-trials
+test-diagnosis-trials: setup
+	DIAGNOSIS_TRIALS=20 .venv/bin/pytest -s tests/unit/diagnosis/test_planted_roots.py

@@ -1,0 +1,80 @@
+"""From a job's lines to its root: the rules in their order of evidence."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from ...module_utils._logs.signature import FAULT, JOB, NOTE, TIMEOUT
+from .hardware import join_hardware
+from .job import Job
+from .model import Cause, Line, Process, Verdict
+from .placement import group_by
+from .rules import faults, reports, waits
+
+# The first that has something to say decides, even if that is that the logs name no root.
+_RULES = (
+    faults.first_fault,
+    reports.failed_link,
+    reports.lost_heartbeat,
+    reports.desync_report,
+    faults.unexplained_end,
+    waits.end_of_link_chain,
+    waits.never_enqueued,
+    waits.silent_rank,
+    waits.late_rank,
+    waits.lowest_counter,
+    waits.different_collectives,
+    waits.end_of_notify_chain,
+    reports.lost_heartbeat_of_a_victim,
+)
+
+
+@dataclass
+class Conclusion:
+    root: Process | None
+    suspects: list[Process]
+    causes: list[Cause]  # the likeliest first
+    symptoms: list[Cause]
+    notes: list[Cause]
+
+
+def correlate(job: Job) -> Conclusion:
+    verdict: Verdict | None = next(filter(None, (rule(job) for rule in _RULES)), None)
+    verdict, hardware = join_hardware(job, verdict)
+    if verdict and verdict.root and job.mixes_runs:
+        verdict = Verdict(replace(verdict.cause, confidence="low"), suspects=[verdict.root])
+    symptoms = _by_signature(job, [line for line in job.lines if line.is_waiting], "low")
+    symptoms.sort(key=lambda symptom: symptom.signature.kind != TIMEOUT)
+    # What befell the whole job after ranks had timed out, or beside a root, is unlikely to be why.
+    is_secondary = job.timeouts or (verdict and verdict.root)
+    of_the_job = [line for line in job.lines if line.signature.kind == JOB]
+    causes = [*([verdict.cause] if verdict else []), *hardware]
+    causes += _by_signature(job, of_the_job, "low" if is_secondary else None)
+    causes += _other_faults(job, {cause.signature.id for cause in causes})
+    if not (verdict and verdict.root):
+        causes = sorted([*([] if verdict else symptoms[:1]), *causes], key=_doubt)
+    return Conclusion(
+        root=verdict.root if verdict else None,
+        suspects=verdict.suspects if verdict else [],
+        causes=causes,
+        symptoms=symptoms,
+        notes=_by_signature(job, [line for line in job.lines if line.signature.kind == NOTE]),
+    )
+
+
+def _doubt(cause: Cause) -> int:
+    return ("high", "medium", "low").index(cause.confidence)
+
+
+def _by_signature(job: Job, lines: list[Line], confidence: str | None = None) -> list[Cause]:
+    groups = group_by(job.earliest(lines), lambda line: line.id).values()
+    return [Cause(alike[0].signature, confidence or alike[0].signature.confidence, alike) for alike in groups]
+
+
+def _other_faults(job: Job, told: set[str]) -> list[Cause]:
+    """Faults that were not the first, or that an earlier one may have caused."""
+    lines = [
+        cause.evidence[0] for cause in faults.own_faults(job).values() if cause.evidence[0].signature.kind == FAULT
+    ]
+    lines += [line for line in job.lines if line.signature.kind == FAULT and line.id != "python.exception"]
+    return _by_signature(job, [line for line in dict.fromkeys(lines) if line.id not in told], "low")

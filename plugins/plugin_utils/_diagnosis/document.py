@@ -1,0 +1,159 @@
+"""diagnosis.json, from which the console summary and the page are made."""
+
+from __future__ import annotations
+
+import datetime
+from collections import Counter
+from typing import Any
+
+from ...module_utils._logs.signature import CLUE
+from .correlation import Conclusion, correlate
+from .gathering import Logs
+from .job import Job
+from .model import Cause, Line, Process
+from .next_steps import next_steps
+from .placement import group_by
+from .wait_chain import Waits
+
+SCHEMA_VERSION = 1
+_MOST_EVIDENCE = 5
+_MOST_LISTED = 64
+_NOTICEABLE_SKEW_S = 5
+
+Document = dict[str, Any]
+
+
+def diagnose(logs: Logs) -> Document:
+    job = Job(logs)
+    conclusion = correlate(job)
+    return {
+        "schema_version": SCHEMA_VERSION,
+        "status": _status(job, conclusion),
+        "root": conclusion.root and _process(conclusion.root),
+        "suspects": [_process(suspect) for suspect in conclusion.suspects[:_MOST_LISTED]],
+        "causes": [_cause(job, cause) for cause in conclusion.causes],
+        "symptoms": [_cause(job, symptom) for symptom in conclusion.symptoms],
+        "notes": [_cause(job, note) for note in conclusion.notes],
+        "wait_chain": _wait_chain(job, conclusion),
+        "timeline": _timeline(job, conclusion),
+        "collect_next": next_steps(job, conclusion),
+        "logs": _coverage(job),
+    }
+
+
+def _status(job: Job, conclusion: Conclusion) -> str:
+    if conclusion.root:
+        return "root_found"
+    if conclusion.causes:
+        return "inconclusive" if conclusion.causes[0].confidence == "low" else "cause_found"
+    return "no_known_failure" if job.logs.sources else "no_logs"
+
+
+def _process(process: Process) -> Document:
+    return {
+        "node": process.node,
+        "device": process.device,
+        "rank": process.rank,
+        "local_rank": process.number("local_rank"),
+        "pid": process.number("pid"),
+        "name": process.name,
+    }
+
+
+def _cause(job: Job, cause: Cause) -> Document:
+    signature, lines = cause.signature, list(dict.fromkeys(cause.evidence))
+    stated = {name: value for line in reversed(lines) for name, value in line.event.fields.items()}
+    is_one_writer = len({job.writer.get(line) for line in lines}) == 1
+    return {
+        "id": signature.id,
+        "confidence": cause.confidence,
+        "title": signature.title,
+        "observed": cause.observed,
+        "meaning": signature.meaning,
+        "remedy": signature.remedy,
+        "source": signature.source,
+        "nodes": sorted({line.node for line in lines if line.node}),
+        "ranks": _ranks(job, lines),
+        "details": {**(stated if is_one_writer else lines[0].event.fields), **cause.details},
+        "evidence": [quote for line in lines[:_MOST_EVIDENCE] for quote in _quotes(job, line)],
+    }
+
+
+def _ranks(job: Job, lines: list[Line]) -> list[int]:
+    return sorted({rank for line in lines if line in job.writer and (rank := job.writer[line].rank) is not None})
+
+
+def _quotes(job: Job, line: Line) -> list[Document]:
+    where = {"node": line.source.node or line.node, "file": line.source.path, "time": _iso(job.clocks.time(line))}
+    parts = [{"line": line.event.line, "text": line.event.text}, *line.event.then]
+    return [{**where, "line": part["line"], "text": part["text"]} for part in parts]
+
+
+def _iso(seconds: float | None) -> str | None:
+    if seconds is None:
+        return None
+    return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).isoformat(timespec="milliseconds")
+
+
+def _wait_chain(job: Job, conclusion: Conclusion) -> list[Document]:
+    """Each entry waited for the next. The last waited for nobody, for itself, or for an earlier one."""
+    steps = Waits(job).chain(conclusion.root)
+    chain = [
+        {**_process(waiter), "waits_for": wait.peer_name, "evidence": _quotes(job, wait.line)[-1:]}
+        for waiter, wait in steps
+    ]
+    last = steps[-1][1].peer if steps else None
+    if last and all(last is not waiter for waiter, _wait in steps):
+        chain.append({**_process(last), "waits_for": None, "evidence": []})
+    return chain
+
+
+def _timeline(job: Job, conclusion: Conclusion) -> list[Document]:
+    """One entry for each kind of event, with the root's own apart."""
+    cited = [line for cause in conclusion.causes for line in cause.evidence if line.signature.kind != CLUE]
+    lines = job.earliest(list(dict.fromkeys([*cited, *(line for line in job.lines if line.shows_failure)])))
+    root = conclusion.root
+    of_root = {*root.lines, *set(conclusion.causes[0].evidence).intersection(job.hardware)} if root else set()
+    titles = {cause.signature.id: cause.signature.title for cause in reversed(conclusion.causes)}
+    entries = []
+    for (title, is_root), alike in group_by(lines, lambda line: (_title(line, titles), line in of_root)).items():
+        times = [time for line in alike if (time := job.clocks.time(line)) is not None]
+        entries.append(
+            {
+                "title": title,
+                "is_root": is_root,
+                "first": _iso(min(times, default=None)),
+                "last": _iso(max(times, default=None)),
+                "nodes": sorted({line.node for line in alike if line.node}),
+                "ranks": _ranks(job, alike),
+            }
+        )
+    return entries
+
+
+def _title(line: Line, titles: dict[str, str]) -> str:
+    code = line.number("exit_code")
+    if code is None:
+        return titles.get(line.id, line.signature.title)
+    return f"Ended by signal {-code}" if code < 0 else f"Exited with code {code}"
+
+
+def _coverage(job: Job) -> Document:
+    logs = job.logs
+    files = Counter(source.node for source in logs.sources)
+    offsets = {node: job.clocks.offset_s(node) or 0 for node in sorted(logs.nodes_with_logs)}
+    return {
+        "files": len(logs.sources),
+        "shared_files": files[None],
+        "lines": sum(source.lines for source in logs.sources),
+        "nodes": sorted(logs.nodes_with_logs),
+        "nodes_without_logs": logs.nodes_without_logs,
+        "folders_of_nodes": sorted(logs.plan.folders.values()),
+        "searched": sorted(
+            {place for host in logs.hosts.values() if host.listing for place in host.listing["searched"]}
+        ),
+        "skipped": logs.skipped,
+        "dropped_events": logs.dropped_events,
+        "events_of_earlier_runs": job.earlier_failure_lines,
+        "clock_offsets_s": {node: round(at) for node, at in offsets.items() if abs(at) > _NOTICEABLE_SKEW_S},
+    }

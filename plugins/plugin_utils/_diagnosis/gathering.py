@@ -1,0 +1,99 @@
+"""From the nodes' replies to one body of lines, with an account of what is missing from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils._logs.collect import KERNEL_LOG
+from ...module_utils._logs.events import Event
+from ...module_utils._logs.reader import may_hide_lines
+from ...module_utils._logs.signature import CLUE, HARDWARE, NOTE, Signature
+from .model import Line, Source
+from .reading_plan import ReadingPlan
+
+
+@dataclass
+class HostLogs:
+    """What one inventory host answered."""
+
+    listing: Mapping[str, Any] | None = None
+    scan: Mapping[str, Any] | None = None
+    failure: str | None = None
+    clock_offset_s: float | None = None  # ahead of the controller
+    clock_error_s: float = 0.0
+    address: str | None = None
+
+
+@dataclass
+class Logs:
+    hosts: Mapping[str, HostLogs]
+    plan: ReadingPlan
+    lines: list[Line] = field(default_factory=list)
+    sources: list[Source] = field(default_factory=list)
+    skipped: list[dict[str, str]] = field(default_factory=list)
+    dropped_events: int = 0
+    nodes_with_logs: set[str] = field(default_factory=set)
+    nodes_without_logs: dict[str, str] = field(default_factory=dict)  # and why
+    incomplete: set[str | None] = field(default_factory=set)  # nodes of which lines may be missing; None for any
+
+
+def gather(hosts: Mapping[str, HostLogs], plan: ReadingPlan, signatures: Sequence[Signature]) -> Logs:
+    logs = Logs(hosts, plan)
+    by_id = {signature.id: signature for signature in signatures}
+    for name, host in hosts.items():
+        for reply in filter(None, (host.listing, host.scan)):
+            _take_skipped(logs, name, reply["skipped_files"])
+        if host.scan:
+            _take_scan(logs, name, host.scan, by_id)
+        else:
+            logs.incomplete.update(plan.files.get(name, {}).values())
+    for name, host in hosts.items():
+        if name not in logs.nodes_with_logs and not (name in plan.folders and host.scan):
+            logs.nodes_without_logs[name] = host.failure or "no log was found"
+    logs.lines = _most_specific(logs.lines)
+    return logs
+
+
+def _take_skipped(logs: Logs, reader: str, skipped: Sequence[Mapping[str, str]]) -> None:
+    for entry in skipped:
+        owner = logs.plan.files.get(reader, {}).get(entry["path"], logs.plan.owner(reader, entry["path"]))
+        logs.skipped.append({"node": owner or reader, "path": entry["path"], "reason": entry["reason"]})
+        if may_hide_lines(entry["reason"]):
+            logs.incomplete.add(owner)
+
+
+def _take_scan(logs: Logs, reader: str, scan: Mapping[str, Any], signatures: Mapping[str, Signature]) -> None:
+    owners = logs.plan.files[reader]
+    sources = {
+        file["path"]: Source(file["path"], owners.get(file["path"]), file["modified"], file["lines"])
+        for file in scan["files"]
+    }
+    logs.sources.extend(sources.values())
+    logs.nodes_with_logs.update(source.node for source in sources.values() if source.node)
+    if any(source.node is None for source in sources.values()):
+        logs.nodes_with_logs.update(logs.plan.nodes_served[reader])
+    sources[KERNEL_LOG] = Source(KERNEL_LOG, reader)
+    logs.lines += [Line(signatures[at["signature"]], sources[at["file"]], Event(**at)) for at in scan["events"]]
+    logs.dropped_events += sum(scan["dropped_events"].values())
+    if any(signatures[name].kind not in (CLUE, HARDWARE, NOTE) for name in scan["dropped_events"]):
+        logs.incomplete.update(owners.values())
+
+
+def _most_specific(lines: list[Line]) -> list[Line]:
+    """Lets a signature take the place of the one that it refines, and a known error that of a plain exception."""
+    present = {(line.source, line.get("rank"), line.id) for line in lines}
+    lines = [line for line in lines if not line.signature.refines or _refined(line) in present]
+    replaced = set(map(_refined, lines))
+    known = {(line.source, line.get("rank"), line.event.line) for line in lines if line.signature.kind != CLUE}
+
+    def is_explained(line: Line) -> bool:
+        last = line.event.then[-1]["line"] if line.id == "python.exception" and line.event.then else line.event.line
+        return last != line.event.line and (line.source, line.get("rank"), last) in known
+
+    return [at for at in lines if (at.source, at.get("rank"), at.id) not in replaced and not is_explained(at)]
+
+
+def _refined(line: Line) -> tuple[Source, str | None, str]:
+    return line.source, line.get("rank"), line.signature.refines

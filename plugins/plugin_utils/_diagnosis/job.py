@@ -1,0 +1,84 @@
+"""The failed job as its logs show it: the questions that every rule asks."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+
+from ...module_utils._logs.signature import HARDWARE
+from .clocks import Clocks
+from .gathering import Logs
+from .latest_failure import lines_of_latest_failure
+from .model import Line, Process
+from .placement import group_by, only, place_lines
+from .processes import find_processes
+
+
+class Job:
+    def __init__(self, logs: Logs) -> None:
+        self.logs = logs
+        self.names = place_lines(logs)
+        recent = lines_of_latest_failure(logs.lines)
+        self.hardware = [line for line in recent if line.signature.kind == HARDWARE]
+        self.processes, self.group_sizes, self.world_size = find_processes(
+            [line for line in recent if line.signature.kind != HARDWARE]
+        )
+        self.writer = {line: process for process in self.processes for line in process.lines}
+        self.lines = [line for line in recent if line in self.writer]
+        self.earlier_failure_lines = sum(line.shows_failure and line not in self.writer for line in logs.lines)
+        self.clocks = Clocks(self.lines, {} if logs.plan.folders else logs.hosts)
+        self.by_rank = {process.rank: process for process in self.processes if process.rank is not None}
+        self.victims = [process for process in self.processes if process.is_victim]
+        self.timeouts = [line for victim in self.victims for line in victim.timeouts]
+        self._members = group_by(
+            ((group, rank, process) for process in self.processes for group, rank in process.groups.items()),
+            lambda entry: entry[:2],
+        )
+
+    def said(self, *ids: str) -> list[Line]:
+        return [line for line in self.lines if line.id in ids]
+
+    def earliest(self, lines: list[Line]) -> list[Line]:
+        """In their likely order, for display. Lines without a stamp come last."""
+        return sorted(lines, key=lambda line: (line.event.time is None, self.clocks.time(line) or 0))
+
+    def member(self, group: str | None, rank: int | None) -> Process | None:
+        return only(entry[2] for entry in self._members.get((group or "", -1 if rank is None else rank), ()))
+
+    def waiting_group(self, process: Process) -> str | None:
+        """The communicator in which a process first timed out."""
+        for line in (*process.timeouts, *process.said("ascend.task_group")):
+            tag = line.get("tag") or ""
+            in_tag = [group for group in process.groups if re.search(re.escape(group) + r"(?!\d)", tag)] if tag else []
+            if line.get("group") or in_tag:
+                return line.get("group") or max(in_tag, key=len)
+        return None if process.said("nccl.watchdog_timeout", "gloo.timeout") else only(process.groups)
+
+    def follows_a_timeout(self, line: Line) -> bool:
+        return any(self.clocks.is_before(timeout, line) for timeout in self._first_timeouts)
+
+    @cached_property
+    def _first_timeouts(self) -> list[Line]:
+        return [lines[0] for lines in group_by(self.timeouts, lambda line: (line.source, line.node)).values()]
+
+    def is_fully_logged(self, process: Process) -> bool:
+        """Whether it means something that a process said nothing."""
+        gaps = self.logs.incomplete
+        if None in gaps or process.node in gaps or (gaps and process.node is None):
+            return False
+        if any(not line.is_from_launcher for line in process.lines):
+            return True
+        # Known only through its launcher: the workers' own output must have been collected too.
+        return self._launchers_show_workers or any(victim.node == process.node for victim in self.victims)
+
+    @cached_property
+    def _launchers_show_workers(self) -> bool:
+        launchers = {line.source for line in self.lines if line.is_from_launcher}
+        return any(line.is_waiting and line.source in launchers for line in self.lines)
+
+    @cached_property
+    def mixes_runs(self) -> bool:
+        """Whether one rank failed on two nodes, which no single run does."""
+        return any(
+            len({line.node for line in process.lines if line.shows_failure} - {None}) > 1 for process in self.processes
+        )

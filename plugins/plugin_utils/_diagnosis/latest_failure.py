@@ -1,0 +1,72 @@
+"""Leaves out what belongs to earlier runs, since log folders and files collect many."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from ...module_utils._logs.signature import HARDWARE
+from .model import Line, Process
+from .placement import group_by
+
+_DEFAULT_HCCL_TIMEOUT_S = 1836
+_LEAST_GAP_S = 2 * 3600
+_WIDEST_ZONE_GAP_S = 26 * 3600
+_START_UP_S = 60
+_SKEW_S = 300
+
+
+def timeout_of(lines: list[Line]) -> float:
+    """How long the ranks that wrote these lines wait before they give up."""
+    stated = [line.number("timeout_s") or (line.number("timeout_ms") or 0) / 1000 for line in lines]
+    return max(stated, default=0) or _DEFAULT_HCCL_TIMEOUT_S
+
+
+def lines_of_latest_failure(lines: list[Line]) -> list[Line]:
+    gap_s = max(_LEAST_GAP_S, 3 * timeout_of(lines))
+    failures = [line for line in lines if line.shows_failure]
+    stale: set[Line] = set()
+    for (source, node), written in group_by(lines, lambda line: (line.source, line.node)).items():
+        stamped = [(line.event.time, line.event.line) for line in written if line.shows_failure and line.event.time]
+        cuts = [one[1] for one, other in pairwise(stamped) if other[0] - one[0] > gap_s]
+        if cuts and (node or source.node):
+            stale.update(line for line in written if line.event.line <= cuts[-1])
+    last_written = max((line.source.modified for line in failures), default=0)
+    last_stamp = max((line.event.time or 0 for line in failures), default=0)
+    for source, written in group_by(failures, lambda line: line.source).items():
+        # A stamp may be in a container's zone, and a file's time may be that of a copy, so each alone proves little.
+        age_s = last_stamp - max(line.event.time or 0 for line in written)
+        is_stamped = any(line.event.time for line in written)
+        by_file = last_written - source.modified > gap_s and (age_s > gap_s or not is_stamped)
+        if by_file or (is_stamped and age_s > _WIDEST_ZONE_GAP_S + gap_s):
+            stale.update(line for line in lines if line.source is source)
+    return [line for line in lines if line not in stale or line.signature.kind == HARDWARE]
+
+
+def processes_of_latest_failure(processes: list[Process]) -> list[Process]:
+    """Of the Ascend processes that used one device in turn, the one that had it when the job failed."""
+    stamps = [(line.node, line.event.time) for at in processes for line in at.lines if line.shows_failure]
+    failed_at = dict(sorted(((node, time) for node, time in stamps if time), key=lambda pair: pair[1]))
+    if not failed_at:
+        return processes
+    starts = {process: start for process in processes if (start := _start(process)) and process.device is not None}
+    others: set[Process] = set()
+    for (node, _device), users in group_by(starts, lambda process: (process.node, process.device)).items():
+        end = failed_at.get(node) or max(failed_at.values()) + _SKEW_S
+        chosen = max(
+            (starts[user] for user in users if starts[user] <= end), default=min(map(starts.__getitem__, users))
+        )
+        others.update(user for user in users if node and abs(starts[user] - chosen) > _START_UP_S)
+    kept = [process for process in processes if process not in others]
+    troubled = {group for at in kept if any(line.shows_failure for line in at.lines) for group in at.groups}
+    return [process for process in kept if process not in starts or _is_related(process, troubled)]
+
+
+def _start(process: Process) -> float | None:
+    stamps = (line.event.time for line in process.said("ascend.joined", "ascend.joining", "ascend.communicator"))
+    return min(filter(None, stamps), default=None)
+
+
+def _is_related(process: Process, troubled: set[str]) -> bool:
+    """A name such as `192.0.2.1%eth0_60000_0_1750325244673428` belongs to one run; `group_name_0` does not."""
+    unique = {group for group in process.groups if "%" in group}
+    return not unique or not any("%" in group for group in troubled) or not unique.isdisjoint(troubled)

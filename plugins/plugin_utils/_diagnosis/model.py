@@ -1,0 +1,112 @@
+"""What the diagnosis reasons about: log files, their matching lines, and the processes that wrote them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...module_utils._logs.events import Event
+from ...module_utils._logs.signature import FAULT, JOB, SYMPTOM, TIMEOUT, Signature
+
+
+@dataclass(eq=False)
+class Source:
+    path: str
+    node: str | None  # where it lies; None for a file that several nodes see
+    modified: float = 0.0
+    lines: int = 0
+
+
+@dataclass(eq=False)
+class Line:
+    signature: Signature
+    source: Source
+    event: Event
+    node: str | None = None  # where it was written, as far as known
+
+    @property
+    def id(self) -> str:
+        return self.signature.id
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.signature.kind in (TIMEOUT, SYMPTOM)
+
+    @property
+    def shows_failure(self) -> bool:
+        return self.is_waiting or self.signature.kind in (FAULT, JOB) or "exit_code" in self.event.fields
+
+    @property
+    def is_from_launcher(self) -> bool:
+        """Such a line is about a process, and does not show that the process's own output was collected."""
+        return self.id.startswith("torchrun.")
+
+    def get(self, name: str) -> str | None:
+        return self.event.fields.get(name)
+
+    def number(self, name: str) -> int | None:
+        try:
+            return int(self.event.fields[name])
+        except (KeyError, ValueError):
+            return None
+
+
+@dataclass(eq=False)
+class Process:
+    lines: list[Line] = field(default_factory=list)
+    node: str | None = None
+    rank: int | None = None  # in the whole job
+    device: int | str | None = None  # an index, or a PCI address
+    groups: dict[str, int] = field(default_factory=dict)  # its rank in each communicator
+
+    def get(self, name: str) -> str | None:
+        return next(filter(None, (line.get(name) for line in self.lines)), None)
+
+    def number(self, name: str) -> int | None:
+        return next((value for line in self.lines if (value := line.number(name)) is not None), None)
+
+    def said(self, *ids: str) -> list[Line]:
+        return [line for line in self.lines if line.id in ids]
+
+    @property
+    def timeouts(self) -> list[Line]:
+        return [line for line in self.lines if line.signature.kind == TIMEOUT]
+
+    @property
+    def is_victim(self) -> bool:
+        return any(line.is_waiting for line in self.lines)
+
+    @property
+    def is_anonymous(self) -> bool:
+        """It stands for everything in a file that does not say which process wrote it."""
+        return self.rank is None and self.get("pid") is None and self.get("local_rank") is None
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether its launcher ended it because another process had failed."""
+        return bool(self.said("torchrun.stopping"))
+
+    @property
+    def name(self) -> str:
+        device = f"device {self.device}" if self.device is not None else None
+        pid = f"pid {self.get('pid')}" if self.get("pid") else None
+        place = ", ".join(filter(None, (self.node, device)))
+        who = f"rank {self.rank}" if self.rank is not None else pid
+        return f"{who} on {place}" if who and place else who or place or "an unnamed process"
+
+
+@dataclass
+class Cause:
+    signature: Signature
+    confidence: str  # high, medium or low
+    evidence: list[Line]
+    observed: str = ""  # what these logs show, where that says more than the signature
+    details: dict[str, object] = field(default_factory=dict)
+
+
+@dataclass
+class Verdict:
+    """What one rule makes of the logs. Without a root, it explains why they name none."""
+
+    cause: Cause
+    root: Process | None = None
+    suspects: list[Process] = field(default_factory=list)

@@ -1,0 +1,117 @@
+"""Works out on which node each line was written. A launcher's output holds the lines of many."""
+
+from __future__ import annotations
+
+import ipaddress
+import posixpath
+import re
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+from .gathering import Logs
+from .model import Line
+
+_MOST_RANKS_ON_A_NODE = 16
+_SLURM_OUTPUT = re.compile(r"slurm-\d+")
+# What a file's own name says about its only writer.
+_PATHS = [
+    re.compile(r"/device-(?P<device>\d+)/device-(?P<pid>\d+)_\d+\.log"),
+    re.compile(r"/attempt_\d+/(?P<local_rank>\d+)/std(?:out|err)\.log"),
+    re.compile(r"/workerlog\.(?P<local_rank>\d+)"),
+]
+
+Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
+
+
+def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def only(values: Iterable[Item | None]) -> Item | None:
+    """The one value that all agree on, leaving None aside."""
+    distinct = {value for value in values if value is not None}
+    return distinct.pop() if len(distinct) == 1 else None
+
+
+class Names:
+    """The host names and addresses by which logs refer to nodes."""
+
+    def __init__(self, logs: Logs) -> None:
+        self._nodes: dict[str, set[str]] = {}
+        self._known = {*logs.hosts, *logs.nodes_with_logs}
+        for node in self._known:
+            self.learn(node, node)
+        for node, host in logs.hosts.items():
+            if host.scan and node not in logs.plan.folders:
+                for name in (host.scan["hostname"], *host.scan["addresses"]):
+                    self.learn(name, node)
+            self.learn(host.address, node)
+
+    def learn(self, name: str | None, node: str | None) -> None:
+        if name and node and _short(name) not in ("localhost", "127.0.0.1", "0.0.0.0"):
+            self._nodes.setdefault(_short(name), set()).add(node)
+
+    def node(self, name: str | None) -> str | None:
+        return name if name in self._known else only(self._nodes.get(_short(name or ""), ()))
+
+
+def _short(name: str) -> str:
+    try:
+        return str(ipaddress.ip_address(name.removeprefix("::ffff:")))
+    except ValueError:
+        return name.partition(".")[0].lower()
+
+
+def place_lines(logs: Logs) -> Names:
+    names = Names(logs)
+    for line in logs.lines:
+        if line.get("host") == "localhost":
+            del line.event.fields["host"]
+    # One machine with a heap of logs is not where they were written, unless they say nothing else.
+    is_heap = len(logs.hosts) == 1 and not logs.plan.folders
+    for source, lines in group_by(logs.lines, lambda line: line.source).items():
+        hints = next((match.groupdict() for form in _PATHS if (match := form.search(source.path))), {})
+        for line in lines:
+            line.event.fields.update(hints)
+        hosts = {host for line in lines if (host := line.get("host") or line.get("task_host"))}
+        named = {names.node(host) or host for host in hosts}
+        if len(named) > 1 or _is_output_of_many_nodes(source.path, lines):
+            _place_by_content(lines, names)
+            continue
+        # A name that is no node's is a container's, so the place of the file says more.
+        trusted = source.node is None or is_heap or any(line.get("task_host") for line in lines)
+        for line in lines:
+            line.node = (only(named) if trusted else names.node(only(hosts))) or source.node
+    _spread(logs.lines, lambda line: line.get("rank"))
+    for line in logs.lines:
+        names.learn(line.get("server"), line.node)
+    for line in logs.lines:
+        line.node = line.node or names.node(line.get("server")) or line.get("server")
+    return names
+
+
+def _is_output_of_many_nodes(path: str, lines: list[Line]) -> bool:
+    streams, ranks = ({line.get(name) for line in lines} - {None} for name in ("stream", "rank"))
+    return bool(_SLURM_OUTPUT.match(posixpath.basename(path))) or len(streams) > 1 or len(ranks) > _MOST_RANKS_ON_A_NODE
+
+
+def _place_by_content(lines: list[Line], names: Names) -> None:
+    for line in lines:
+        host = line.get("task_host") or line.get("host")
+        line.node = names.node(host) or host
+    _spread(lines, lambda line: line.get("stream"))
+    _spread(lines, lambda line: line.get("pid"))
+    # Slurm names the node of an out-of-memory kill in one line and explains it in another.
+    _spread(lines, lambda line: "oom" if line.id in ("slurm.out_of_memory", "slurm.task_out_of_memory") else None)
+
+
+def _spread(lines: list[Line], key: Callable[[Line], str | None]) -> None:
+    """Gives the lines that lack a node the one that all others with the same key have."""
+    for value, alike in group_by(lines, key).items():
+        node = only(line.node for line in alike) if value else None
+        for line in alike:
+            line.node = line.node or node

@@ -1,0 +1,63 @@
+"""Of the ranks that should have timed out too: which said nothing, and which cannot be heard at all."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .job import Job
+from .model import Process
+from .placement import group_by, only
+
+
+@dataclass
+class RollCall:
+    silent: list[Process] = field(default_factory=list)  # their logs are here, and show no wait
+    unheard: list[int] = field(default_factory=list)  # ranks whose logs are not here
+    is_complete: bool = False  # every rank either waited or is silent
+
+
+def call_roll(job: Job) -> RollCall:
+    groups = {job.waiting_group(victim) for victim in job.victims if victim.timeouts}
+    if groups and all(group in job.group_sizes for group in groups):
+        expected = [(rank, job.member(at, rank)) for at in filter(None, groups) for rank in range(job.group_sizes[at])]
+        size_is_known = True
+    else:
+        implied = _implied_by_neighbours(job)
+        size = job.world_size or max((*job.by_rank, *implied), default=-1) + 1
+        expected = [(rank, job.by_rank.get(rank) or implied.get(rank)) for rank in range(size)]
+        # Without the job's size, a node that gave no logs may have had the highest ranks.
+        size_is_known = bool(job.world_size or (size and not job.logs.nodes_without_logs))
+    roll = RollCall()
+    for rank, process in expected:
+        if process is None or not (process.is_victim or job.is_fully_logged(process)):
+            roll.unheard.append(rank if process is None or process.rank is None else process.rank)
+        elif not process.is_victim and process not in roll.silent:
+            roll.silent.append(process)
+    roll.is_complete = size_is_known and not roll.unheard and not _has_unplaced_victim(job)
+    return roll
+
+
+def _has_unplaced_victim(job: Job) -> bool:
+    """A wait that belongs to no known rank may be that of the rank that seems silent."""
+    placed = [victim for victim in job.victims if victim.rank is not None or victim.groups]
+    explained = {line.source for victim in placed for line in victim.lines}
+    return any(line.is_waiting and line.source not in explained for line in job.lines)
+
+
+def _implied_by_neighbours(job: Job) -> dict[int, Process]:
+    """Ranks with no line at all, whose node's other ranks write to one file: theirs would be there too."""
+    ranked = [(line, rank) for line in job.lines if line.is_waiting and (rank := job.writer[line].rank) is not None]
+    files = group_by(ranked, lambda pair: (pair[0].source, pair[0].source.node and pair[0].node))
+    blocks = [({rank for _line, rank in pairs}, only(line.node for line, _rank in pairs)) for pairs in files.values()]
+    width = max((max(ranks) - min(ranks) + 1 for ranks, _node in blocks), default=0)
+    if len(blocks) == 1:
+        # One file for all, which may be an excerpt: only the job's size shows that a rank is absent.
+        width, blocks = job.world_size or 0, [(blocks[0][0], None)]
+    if width < 2 or any(min(ranks) // width != max(ranks) // width for ranks, _node in blocks):
+        return {}
+    return {
+        rank: Process(node=node, rank=rank)
+        for ranks, node in blocks
+        for rank in range(min(ranks) // width * width, (min(ranks) // width + 1) * width)
+        if rank not in job.by_rank and (len(ranks) > 1 or width == 2)
+    }

@@ -1,0 +1,173 @@
+"""When only timeouts are logged, the root is the rank that differs from the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from .. import inferences
+from ..job import Job
+from ..latest_failure import timeout_of
+from ..model import Cause, Line, Process, Verdict
+from ..placement import group_by, only
+from ..roll_call import call_roll
+from ..wait_chain import Waits
+from .faults import on_one_node
+
+_PAIRWISE = ("SEND", "RECV", "COALESCED", "Send", "Receive", "Recv", "BatchSendRecv")
+
+
+def end_of_link_chain(job: Job) -> Verdict | None:
+    timeouts = job.earliest(job.said("ascend.link_timeout"))
+    ends = [end for end in Waits(job).ends() if end.line.id in ("ascend.link_timeout", "ascend.link_peer")]
+    if not timeouts or not ends:
+        return None
+    last = ends[0].peer
+    evidence = [timeouts[0], ends[0].line]
+    if len(ends) == 1 and last and job.is_fully_logged(last):
+        observed = f"Every wait leads to {last.name}, which logged no timeout."
+        return Verdict(Cause(timeouts[0].signature, "high", [*evidence, *last.lines[-1:]], observed), last)
+    cause = Cause(timeouts[0].signature, "low", evidence, f"The waits lead to {_some([e.peer_name for e in ends])}.")
+    return Verdict(cause, suspects=[end.peer for end in ends if end.peer])
+
+
+def never_enqueued(job: Job) -> Verdict | None:
+    """PyTorch asks every rank for its counters when one times out."""
+    for group, lines in group_by(job.said("nccl.counters"), lambda line: line.get("group")).items():
+        waited_at = min((line.number("enqueued") or 0 for line in lines if job.writer[line].timeouts), default=None)
+        idle = [line for line in lines if not job.writer[line].timeouts and not job.writer[line].is_anonymous]
+        behind = {job.writer[line]: line for line in idle if (line.number("enqueued") or 0) < (waited_at or -1)}
+        if len(behind) == 1 and not _others_unaccounted(job, set(map(job.writer.__getitem__, lines))):
+            process, line = behind.popitem()
+            observed = f"It enqueued {line.get('enqueued')} collectives in group {group}, the others {waited_at}."
+            return Verdict(Cause(inferences.LAGGING_RANK, "high", [line, job.timeouts[0]], observed), process)
+    return None
+
+
+def _others_unaccounted(job: Job, counted: set[Process]) -> bool:
+    """A rank may be behind in this group because it waits in another, for a rank that gave no counters."""
+    roll = call_roll(job)
+    return bool(roll.unheard) or not counted.issuperset(roll.silent)
+
+
+def silent_rank(job: Job) -> Verdict | None:
+    roll = call_roll(job)
+    silent = roll.silent
+    if not silent or not job.victims or (not job.timeouts and any(process.was_stopped for process in silent)):
+        return None
+    waits = job.earliest(job.timeouts or [line for line in job.lines if line.is_waiting])
+    waited = sum(not victim.is_anonymous for victim in job.victims)
+    observed = f"{waited} ranks waited; {_some([process.name for process in silent])} did not."
+    cause = Cause(inferences.SILENT_RANK, "low", [waits[0], *(line for at in silent[:3] for line in at.lines[-1:])])
+    if not roll.is_complete:
+        cause.observed = f"{observed} That names no root, because other ranks' logs are missing."
+        return Verdict(cause, suspects=silent)
+    # A node on which nobody waited may be dead, or its error output may not have been collected.
+    heard = any(victim.node == silent[0].node for victim in job.victims)
+    root = silent[0] if len(silent) == 1 else on_one_node(silent) if heard else None
+    cause.confidence = "medium" if root else "low"
+    cause.observed = observed if len(silent) == 1 else f"{observed} A launcher also silences innocent ranks."
+    return Verdict(cause, root, silent if len(silent) > 1 else [])
+
+
+def late_rank(job: Job) -> Verdict | None:
+    firsts = [lines[0] for victim in job.victims if (lines := victim.said("ascend.notify_wait_timeout"))]
+    stamped = [line for line in job.earliest(firsts) if line.event.time]
+    if len(stamped) < 2 or not call_roll(job).is_complete:
+        return None
+    last = stamped.pop()
+    timeout_s = timeout_of(job.said("ascend.timeout_setting"))
+    # Ranks that wait in other groups, for the first victims, time out later without being late.
+    group = job.waiting_group(job.writer[last])
+    peers = [line for line in stamped if job.waiting_group(job.writer[line]) == group]
+    gaps = [job.clocks.gap_s(line, last) for line in peers]
+    if not gaps or not all(gap is not None and gap > timeout_s for gap in gaps):
+        return None
+    observed = (
+        f"It timed out at least {min(filter(None, gaps)):.0f} s after the others; the timeout is {timeout_s:g} s."
+    )
+    return Verdict(Cause(inferences.LATE_RANK, "high", [last, peers[0]], observed), job.writer[last])
+
+
+def lowest_counter(job: Job) -> Verdict | None:
+    for group, waiters in _waiters_by_group(job).items():
+        positions = _first_of(waiters, _position)
+        counts = _callers_by(positions, _position)
+        everyone = job.group_sizes.get(group or "") or (len(job.by_rank) if group == "0" else None)
+        if len(counts) < 2 or len(positions) != everyone or not call_roll(job).is_complete:
+            continue
+        behind = counts[min(counts)]
+        evidence = [positions[behind[0]], positions[counts[max(counts)][0]]]
+        observed = f"{_some([at.name for at in behind])} stopped at collective {min(counts)}, others at {max(counts)}."
+        if len(behind) == 1:
+            return Verdict(Cause(inferences.LAGGING_RANK, "medium", evidence, observed), behind[0])
+        return Verdict(Cause(inferences.LAGGING_RANK, "low", evidence, observed), suspects=behind)
+    return None
+
+
+def different_collectives(job: Job) -> Verdict | None:
+    for group, waiters in _waiters_by_group(job).items():
+        calls, positions = _first_of(waiters, _operation), _first_of(waiters, _position)
+        by_call = _callers_by(calls, _operation)
+        if len(by_call) < 2 or len(set(map(_position, positions.values()))) > 1 or not _is_one_group(group, calls):
+            continue
+        *fewer, most = sorted(by_call.values(), key=len)
+        odd = [process for callers in fewer for process in callers]
+        size = job.group_sizes.get(group or "") or job.world_size or max(len(calls), max(job.by_rank, default=0) + 1)
+        counts = (f"{len(callers)} called {call}" for call, callers in by_call.items())
+        cause = Cause(
+            inferences.MISMATCH, "high", [calls[odd[0]], calls[most[0]]], f"Of {size} ranks, {' and '.join(counts)}."
+        )
+        cause.details = {
+            "operations": {call: [at.groups.get(group or "", at.rank) for at in ats] for call, ats in by_call.items()},
+            "index": only(map(_position, positions.values())),
+            "group_size": size,
+        }
+        if 2 * len(most) <= size:
+            cause.observed += " That does not show which side is wrong."
+            return Verdict(cause)
+        return Verdict(cause, odd[0]) if len(odd) == 1 else Verdict(cause, on_one_node(odd), odd)
+    return None
+
+
+def end_of_notify_chain(job: Job) -> Verdict | None:
+    waits = Waits(job)
+    ends = waits.ends()
+    last = ends[0].peer if len(ends) == 1 else None
+    if last is None or last is not job.writer[ends[0].line] or len(waits.chain(last)) < 2:
+        return None
+    evidence = [ends[0].line, waits.chain(last)[0][1].line]
+    return Verdict(Cause(inferences.WAITS_ON_ITSELF, "medium", evidence), last)
+
+
+def _waiters_by_group(job: Job) -> dict[str | None, list[Process]]:
+    return group_by((victim for victim in job.victims if victim.timeouts), job.waiting_group)
+
+
+def _is_one_group(group: str | None, calls: dict[Process, Line]) -> bool:
+    """Where lines do not name their group, ranks that count as in the whole job show that it is the whole job."""
+    return group is not None or all(line.number("group_rank") == at.rank is not None for at, line in calls.items())
+
+
+def _first_of(processes: list[Process], read: Callable[[Line], object]) -> dict[Process, Line]:
+    found = ((at, next((line for line in at.lines if read(line) is not None), None)) for at in processes)
+    return {process: line for process, line in found if line}
+
+
+def _callers_by(lines: dict[Process, Line], read: Callable[[Line], Any]) -> dict[Any, list[Process]]:
+    return group_by(lines, lambda process: read(lines[process]))
+
+
+def _position(line: Line) -> int | None:
+    return line.number("index") if line.id == "ascend.task_operation" else line.number("sequence")
+
+
+def _operation(line: Line) -> str | None:
+    operation, elements = line.get("op"), line.get("elements")
+    if operation in _PAIRWISE or (line.get("sequence") and not elements):
+        return None
+    return f"{operation} of {elements}" if operation == "ALLREDUCE" else operation
+
+
+def _some(names: list[str]) -> str:
+    return "; ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

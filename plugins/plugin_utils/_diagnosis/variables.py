@@ -1,0 +1,95 @@
+"""Rules for the role's variables that go beyond their types."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ...module_utils._logs.catalog.shipped import SHIPPED
+from ...module_utils._logs.collect import Request, check_request
+from ...module_utils._logs.signature import parse_signatures
+from .._errors import UserError
+from .._variables.validation import refines
+
+_OPTIONS = {
+    "readiness_log_since": "since",
+    "readiness_log_until": "until",
+    "readiness_slurm_job": "slurm_job",
+    "readiness_log_max_events": "max_events",
+    "readiness_log_scan_timeout": "scan_timeout",
+}
+
+
+def module_options(variables: dict[str, Any]) -> dict[str, Any]:
+    options = {option: variables[name] for name, option in _OPTIONS.items()}
+    with _told_as("No node was touched"):
+        check_request(Request(**options))
+    return options
+
+
+@refines(*_OPTIONS)
+def _option(value: Any, name: str) -> Any:
+    with _told_as(name):
+        check_request(Request(**{_OPTIONS[name]: value}))
+    return value
+
+
+@refines("readiness_log_paths")
+def _paths(paths: list[str], _name: str) -> list[str]:
+    """A relative path starts at the working directory, which is what copied logs need."""
+    return [path if path.startswith(("/", "~")) else os.path.abspath(path) for path in paths]
+
+
+@refines("readiness_log_signatures")
+def _signatures(files: list[str], name: str) -> list[dict[str, Any]]:
+    """The files' entries take the place of their names."""
+    entries: list[dict[str, Any]] = []
+    known = SHIPPED
+    for file in files:
+        with _told_as(f"{name}: {file}"):
+            added = _read(Path(file).expanduser())
+            known = parse_signatures(added, known)
+        entries = [*(entry for entry in entries if all(entry["id"] != new["id"] for new in added)), *added]
+    return entries
+
+
+class _Loader(yaml.BaseLoader):
+    """Reads every value as text, so that `no` and `0x15` stay what was typed, and refuses a repeated key."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):
+            raise ValueError(f"the entry at line {node.start_mark.line + 1} has a key twice; is a '- ' missing?")
+        return mapping
+
+
+def _read(path: Path) -> list[Any]:
+    try:
+        documents = list(yaml.load_all(path.read_bytes(), _Loader))
+    except OSError as error:
+        raise ValueError(f"cannot be read: {error.strerror}") from None
+    except yaml.reader.ReaderError as error:
+        raise ValueError(f"is not plain text at byte {error.position}; save it as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ValueError(f"line {line} is not YAML: {error.problem}. Put expressions in single quotes") from None
+    entries: list[Any] = []
+    for document in filter(None, documents):
+        listed = document.get("signatures", [document]) if isinstance(document, dict) else document
+        entries += listed if isinstance(listed, list) else [listed]
+    if not entries:
+        raise ValueError("holds no signature")
+    return entries
+
+
+@contextmanager
+def _told_as(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise UserError(f"{subject}: {error}.") from None

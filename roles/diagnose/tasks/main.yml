@@ -1,0 +1,23 @@
+---
+- name: Plan the search
+  gpu_cluster.readiness.internal_decide:
+    stage: diagnose.list_logs
+  run_once: true
+
+- name: List each node's logs
+  gpu_cluster.readiness.internal_dispatch:
+    step: list_logs
+
+- name: Give each shared file to one node
+  gpu_cluster.readiness.internal_decide:
+    stage: diagnose.share_out
+  run_once: true
+
+- name: Scan the logs
+  gpu_cluster.readiness.internal_dispatch:
+    step: scan_logs
+
+- name: Find the root and write the diagnosis
+  gpu_cluster.readiness.internal_decide:
+    stage: diagnose.conclude
+  run_once: true
