@@ -6,8 +6,9 @@ PACKAGES_tensorflow := tensorflow-cpu==2.22.0
 PACKAGES_mindspore := mindspore==2.10.0 'numpy<2' 'scipy<1.14'
 
 .PHONY: test-paddle test-tensorflow test-mindspore
+test-paddle: ## framework_probe on Paddle's CPU build; also test-tensorflow and test-mindspore
 test-paddle test-tensorflow test-mindspore: test-%: setup
-	test -x "$(FRAMEWORK_CACHE)/$*/bin/pip" || .venv/bin/python -m venv "$(FRAMEWORK_CACHE)/$*"
+	test -x "$(FRAMEWORK_CACHE)/$*/bin/pip" || "$(BIN)/python" -m venv "$(FRAMEWORK_CACHE)/$*"
 	"$(FRAMEWORK_CACHE)/$*/bin/pip" install --quiet $(PACKAGES_$*)
 	PROBED_FRAMEWORK=$* PROBED_PYTHON="$(FRAMEWORK_CACHE)/$*/bin/python" \
-		.venv/bin/pytest tests/unit/framework/test_real_frameworks.py
+		pytest tests/unit/framework/test_real_frameworks.py

@@ -9,11 +9,17 @@ from typing import Callable
 from ._guard import Guard
 from ._host import Host
 from ._probes import rdma
+from ._vendors.ascend import load as ascend
 from ._vendors.base import DeviceError
+from ._vendors.dcu import load as dcu
 from ._vendors.load_sample import DeviceSample
 from ._vendors.nvidia import load as nvidia
 
-SAMPLERS: dict[str, Callable[[Host], list[DeviceSample]]] = {"nvidia": nvidia.sample}
+SAMPLERS: dict[str, Callable[[Host], list[DeviceSample]]] = {
+    "nvidia": nvidia.sample,
+    "ascend": ascend.sample,
+    "dcu": dcu.sample,
+}
 
 _FIRST_LOOK_S = 1.0
 _INTERVAL_S = 5.0

@@ -71,9 +71,9 @@ options:
         type: int
         default: 0
   tool:
-    description: The program that measures.
+    description: The program that measures. V(hccn_tool) is for the ports of Ascend NPUs, which are named like V(NPU3).
     type: str
-    choices: [perftest]
+    choices: [perftest, hccn_tool]
     default: perftest
   path:
     description: Where the program is, if not among the usual folders or O(tool_paths).

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._vendors.ascend.roce_test import ROCE_TEST
 from .perftest import PERFTEST
 
-TOOLS = {"perftest": PERFTEST}
+TOOLS = {"perftest": PERFTEST, "hccn_tool": ROCE_TEST}

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._facts import NodeFacts
 from .._discovery.networks import Rail
+from .._finding import Finding
 from .._loading import import_relative
 
 
@@ -18,6 +19,14 @@ class Vendor:
     compared_values: Callable[[NodeFacts], dict[str, Any]]
     # For accelerators with network ports of their own, in place of discovery among the HCAs.
     own_rails: Callable[[NodeFacts], list[Rail]] | None = None
+    # What a framework for these devices is built for, as `framework_probe` names it.
+    framework_build: str = "cuda"
+    # A script that a framework on the host needs sourced first.
+    setup_script: Callable[[NodeFacts], str | None] = lambda _facts: None
+    # Judges the versions of a framework's packages against the host's toolkit.
+    judge_packages: Callable[[NodeFacts, Mapping[str, str]], Iterable[Finding]] = lambda _facts, _packages: ()
+    # The best published BF16 matrix product, by PCI device id.
+    best_matmul_tflops: Mapping[str, float] = field(default_factory=dict)
 
 
 def vendor_of(facts: NodeFacts) -> Vendor:

@@ -13,6 +13,11 @@ argument_specs:
         type: str
         choices: [application, lock, leave]
         default: application
+      readiness_dcu_performance_level:
+        description: "`high` holds the clocks of Hygon DCUs at their top, and `auto` lets the driver choose."
+        type: str
+        choices: [leave, auto, high]
+        default: leave
       readiness_acs:
         description: "`disable` clears ACS on the bridges between accelerators and rails."
         type: str

@@ -22,3 +22,11 @@
 - name: GPUDirect RDMA
   ansible.builtin.import_tasks: gpudirect.yml
   tags: [gpudirect]
+
+- name: NUMA balancing
+  ansible.builtin.import_tasks: numa_balancing.yml
+  tags: [numa_balancing]
+
+- name: DCU performance level
+  ansible.builtin.import_tasks: dcu_performance_level.yml
+  tags: [dcu_performance_level]

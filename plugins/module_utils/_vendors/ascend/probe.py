@@ -54,7 +54,7 @@ def probe(host: Host, pci: PciFacts) -> AscendFacts:
     if report is None:
         return facts
     facts.devices, facts.driver_version = report.devices, facts.driver_version or report.version
-    for read in (_read_ids, _read_cards, _read_health, _read_fabric):
+    for read in (_read_ids, read_cards, _read_health, _read_fabric):
         # After a hang, each further call would be one more unkillable process.
         if not any(problem.kind == TIMED_OUT for problem in facts.problems):
             read(host, facts)
@@ -68,7 +68,7 @@ def _read_ids(host: Host, facts: AscendFacts) -> None:
         chip.logic_id = logic_ids.get((chip.card_id, chip.chip_id))
 
 
-def _read_cards(host: Host, facts: AscendFacts) -> None:
+def read_cards(host: Host, facts: AscendFacts) -> None:
     cards = sorted({chip.card_id for chip in facts.devices})
     results = host.run_all([_info(host, "-t", query, "-i", card) for card in cards for query in ("board", "ecc")])
     for card, board_result, ecc_result in zip(cards, results[::2], results[1::2]):
@@ -99,11 +99,17 @@ def _read_fabric(host: Host, facts: AscendFacts) -> None:
         facts.problems += hangs[:1]
 
 
-def processes(host: Host) -> list[DeviceProcess]:
+def read_table(host: Host) -> npu_smi.SmiReport:
+    """The NPUs as they are now. Raises DeviceError."""
     problems: list[Problem] = []
     report = parse_result(host.run(_info(host)), npu_smi.parse, DEVICES, problems)
     if report is None:
         raise DeviceError(problems[0].reason)
+    return report
+
+
+def processes(host: Host) -> list[DeviceProcess]:
+    report = read_table(host)
     found = [process for chip in report.devices for process in chip.processes]
     if not found and not report.lists_processes:
         raise DeviceError("npu-smi did not list the processes of every card")

@@ -11,7 +11,7 @@ from ..._settings.errors import SettingError
 from ..._settings.plan import Plan
 from ..._settings.setting import Setting
 from ..base import DeviceError
-from .probe import read_summary, smi_command
+from .probe import read_cards, smi_command
 from .rocm_smi import Dcu
 
 LEVELS = ("auto", "high")
@@ -31,7 +31,7 @@ class PerformanceLevel(Setting):
 
     def survey(self, host: Host) -> Plan:
         try:
-            return plan(read_summary(host), self.level)
+            return plan(read_cards(host), self.level)
         except DeviceError as error:
             raise SettingError(str(error)) from error
 

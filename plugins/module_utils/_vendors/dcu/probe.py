@@ -15,11 +15,20 @@ from . import access, rocm_smi, smi_details
 from .rocm_smi import Dcu
 
 DTK = "/opt/dtk"
+DETAILS = (
+    "--showid",
+    "--showproductname",
+    "--showbus",
+    "--showserial",
+    "--showtemp",
+    "--showmeminfo",
+    "vram",
+    "--json",
+)
 
 _VENDOR_ID = "1d94"
 _TOOL_FOLDERS = ("/opt/hyhal/bin", f"{DTK}/bin")
 _KFD_PROCESSES = "/sys/class/kfd/kfd/proc"
-_QUERY = "--showid --showproductname --showbus --showserial --showuniqueid --showtemp --showmeminfo vram --json"
 
 
 @dataclass
@@ -40,10 +49,10 @@ def smi_command(host: Host, *arguments: str) -> list[str]:
     return ["hy-smi", *arguments]
 
 
-def read_summary(host: Host) -> list[Dcu]:
+def read_cards(host: Host, *query: str) -> list[Dcu]:
     """The cards as they are now. Raises DeviceError."""
     problems: list[Problem] = []
-    report = parse_result(host.run(smi_command(host)), rocm_smi.parse, DEVICES, problems)
+    report = parse_result(host.run(smi_command(host, *query)), rocm_smi.parse, DEVICES, problems)
     if report is None:
         raise DeviceError(problems[0].reason)
     return report.devices
@@ -56,7 +65,7 @@ def probe(host: Host, pci: PciFacts) -> DcuFacts:
         setup_script=f"{DTK}/env.sh" if host.exists(f"{DTK}/env.sh") else None,
         device_files=access.probe(host, [device.address for device in pci.devices if _is_dcu(device)]),
     )
-    report = parse_result(host.run(smi_command(host, *_QUERY.split())), rocm_smi.parse, DEVICES, facts.problems)
+    report = parse_result(host.run(smi_command(host, *DETAILS)), rocm_smi.parse, DEVICES, facts.problems)
     if report is None:
         return facts  # above all after a hang, when each further call would be one more unkillable process
     facts.devices = report.devices
@@ -72,7 +81,7 @@ def probe(host: Host, pci: PciFacts) -> DcuFacts:
         card.performance_level, card.mode = row.performance_level, row.mode
         card.power_draw_w, card.power_limit_w = row.power_draw_w, row.power_limit_w
         card.health = states.get(card.index)
-        _read_errors(host, card)
+        read_errors(host, card)
     return facts
 
 
@@ -82,7 +91,7 @@ def _dtk_version(host: Host) -> str | None:
     return match.group(1) if match else None
 
 
-def _read_errors(host: Host, card: Dcu) -> None:
+def read_errors(host: Host, card: Dcu) -> None:
     text = "\n".join(host.read(path) or "" for path in host.glob(f"{PCI_DEVICES}/{card.pci_address}/ras/*_err_count"))
     corrected, uncorrected = (re.findall(rf"^{kind}: (\d+)", text, re.MULTILINE) for kind in ("ce", "ue"))
     if corrected and uncorrected:

@@ -8,13 +8,26 @@ from ....module_utils._facts import NodeFacts
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
 from ..registry import Vendor
 
+# The best shape on each SXM part, from stas00/ml-engineering, compute/accelerator/README.md.
+_BEST_MATMUL_TFLOPS = {
+    "20b2": 271.0,  # A100 80 GB
+    "2330": 794.5,  # H100
+    "2335": 794.5,  # H200
+    "2901": 1745.0,  # B200
+    "2941": 1822.0,  # GB200
+}
+
 
 def _compared_values(facts: NodeFacts) -> dict[str, Any]:
     gpu = cast(NvidiaFacts, facts.gpu)
+    software = gpu.software
     return {
         "kernel module flavour": gpu.kernel_module.version and ("open" if gpu.kernel_module.is_open else "proprietary"),
         "container toolkit": gpu.container_toolkit_version,
+        "CUDA toolkit": next((toolkit.version for toolkit in software.toolkits if toolkit.is_default), None),
+        "cuDNN": software.cudnn and software.cudnn.version,
+        "NCCL": software.nccl and software.nccl.version,
     }
 
 
-VENDOR = Vendor("nvidia-smi", _compared_values)
+VENDOR = Vendor("nvidia-smi", _compared_values, best_matmul_tflops=_BEST_MATMUL_TFLOPS)

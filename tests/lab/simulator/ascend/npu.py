@@ -20,6 +20,13 @@ class Port(Record):
     silent: bool = False  # hccn_tool prints nothing for it
     speed: float = 1.0  # the share of normal speed that no inspection can explain
 
+    @property
+    def moves_gbits_s(self):
+        return 0.98 * self.gbits_s * self.speed
+
+    def reaches(self, other):
+        return all(port.up and port.address and port.reaches_gateway for port in (self, other))
+
 
 class Npu(Accelerator):
     port: Port
@@ -48,6 +55,9 @@ class AscendDriver(Driver):
 
     def problem(self, machine):
         return None if self.loaded and self.cann else "aclInit failed, error code is 507008"
+
+    def pick_rail(self, machine, name):
+        return machine.pick_accelerator(name).port
 
     def install(self, machine):
         machine.modules["drv_pcie_host"] = Module(loaded=self.loaded)

@@ -4,7 +4,7 @@ from .. import addresses
 from .. import assemble as parts
 from ..framework import add_bash, add_pytorch
 from ..registry import profile
-from .npu import PREFIX, VENDOR, AscendDriver, Npu, Port
+from .npu import PREFIX, TOOLKIT, VENDOR, AscendDriver, Npu, Port
 
 
 @profile
@@ -22,5 +22,9 @@ def ascend910b(machine):
         machine.accelerators.append(npu)
     parts.add_tool(machine, "npu-smi", "ascend.npu_smi", "/usr/local/bin")
     parts.add_tool(machine, "hccn_tool", "ascend.hccn_tool", f"{PREFIX}/driver/tools")
+    parts.add_benchmarks(machine)
+    machine.missing_tools.append("ib_write_bw")
+    for name in ("all_reduce", "all_gather", "reduce_scatter", "alltoall"):
+        parts.add_tool(machine, f"{name}_test", "ascend.hccl_test", f"{TOOLKIT}/tools/hccl_test/bin")
     add_pytorch(machine, "2.4.0", torch_npu="2.4.0.post2")
     add_bash(machine)

@@ -18,6 +18,10 @@ class DcuDriver(Driver):
     version: str = "6.3.8"
     dtk: str | None = "25.04"
     loaded: bool = True
+    device_mode: int = 0o666
+    # What the stand-in for rccl-tests prints as the library's version and its toolkit's.
+    nccl: str = "2.18.3"
+    toolkit: str = "6.1.0"
 
     def problem(self, machine):
         return None if self.loaded else "no ROCm-capable device is detected"
@@ -41,3 +45,4 @@ class DcuDriver(Driver):
             machine.files[f"/dev/dri/{render_node}"] = ""
             for process in card.processes:
                 machine.files[f"/sys/class/kfd/kfd/proc/{process['pid']}/queues/0/gpuid"] = f"{card.index}\n"
+        machine.modes.update({path: self.device_mode for path in machine.files if path.startswith("/dev/")})

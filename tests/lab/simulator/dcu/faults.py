@@ -56,3 +56,9 @@ def dcu_driver_unloaded(machine):
 def dtk_mismatch(machine):
     """DTK is older than on the other nodes"""
     _driver(machine).dtk = "24.04.3"
+
+
+@fault
+def dcu_devices_closed(machine):
+    """only root may open the DCUs' device files"""
+    _driver(machine).device_mode = 0o600

@@ -24,5 +24,8 @@ def dcu(machine):
         parts.add_rail(machine, parts.add_slot(machine, switch), f"mlx5_{index}", parts.CONNECTX6, 200)
     parts.add_rdma_stack(machine, "23.10-3.2.2.0")
     parts.add_tool(machine, "hy-smi", "dcu.hy_smi", "/opt/hyhal/bin")
+    parts.add_benchmarks(machine)
+    for name in parts.COLLECTIVE_TESTS:
+        parts.add_tool(machine, name, "nvidia.nccl_tests", "/opt/rccl-tests/build")
     add_pytorch(machine, "2.4.1", hip="6.1.25065")
     add_bash(machine)

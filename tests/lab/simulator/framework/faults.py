@@ -1,5 +1,7 @@
 """Faults that only a framework, or the libraries under it, show."""
 
+from .. import SimulationError
+from ..nvidia.gpu import NvidiaDriver
 from ..registry import fault
 
 _LIBRARIES = "/usr/local/lib"
@@ -73,4 +75,6 @@ def nccl_plugin_too_old(machine):
 @fault
 def cudnn_for_newer_cuda(machine):
     """cuDNN was built for a CUDA that the driver cannot run"""
+    if not isinstance(machine.driver, NvidiaDriver):
+        raise SimulationError(f"That fault needs cuDNN, which {machine.name} does not have.")
     machine.files[f"/usr/share/doc/libcudnn{machine.driver.cudnn.partition('.')[0]}-cuda-14/copyright"] = ""

@@ -1,0 +1,113 @@
+"""The health of each NPU, and the links between them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....module_utils._problem import problem_with
+from ....module_utils._vendors.ascend.probe import AscendFacts
+from ..._finding import Check, Finding, Remedy
+from ..._judging import usual_value, vendor_check
+from ..._model import Node
+
+_DIRECT_LINKS = ("HCCS", "HCCS_SW", "SIO", "UB")
+
+
+def _unread(check: Check, gpu: AscendFacts, subject: str, component: str | None = None) -> Finding:
+    problem = problem_with(subject, gpu.problems)
+    return (
+        check.unreadable(problem, component) if problem else check.unknown("npu-smi did not say", component=component)
+    )
+
+
+@vendor_check(
+    AscendFacts,
+    "npu.health",
+    title="Every NPU reports its health as OK",
+    reads="npu-smi info",
+    rule="Warning warns; Alarm, Critical and any other state fail. The error codes come from `npu-smi info -t health`.",
+)
+def health(check: Check, _node: Node, gpu: AscendFacts) -> Iterator[Finding]:
+    for chip in gpu.devices:
+        observed = "; ".join(filter(None, [chip.health, " ".join(chip.health_codes), *chip.health_details]))
+        remedy = Remedy("reset", "look the codes up in Huawei's fault reference; drain the node and reset the NPU.")
+        judge = check.advised if chip.health == "Warning" else check.required
+        yield judge(chip.health == "OK", observed, "OK", remedy, component=chip.name)
+
+
+@vendor_check(
+    AscendFacts,
+    "npu.memory_errors",
+    title="NPU memory has no uncorrected errors",
+    reads="npu-smi info -t ecc",
+    rule="Fails on a double-bit error since the last reset, on a page that waits to be isolated, and at "
+    "the threshold `retired_pages`, since Huawei's own limit was not found. "
+    "Warns at the threshold `corrected_ecc_errors`.",
+)
+def memory_errors(check: Check, node: Node, gpu: AscendFacts) -> Iterator[Finding]:
+    for chip in gpu.devices:
+        errors = chip.memory_errors
+        if errors is None and not gpu.is_for_training:
+            yield check.not_applicable("this inference card gives no counts", component=chip.name)
+        elif errors is None:
+            yield _unread(check, gpu, f"ecc {chip.card_id}", chip.name)
+        elif errors.isolated_pages >= node.threshold("retired_pages"):
+            remedy = Remedy("return", "its memory is wearing out.")
+            expected = f"fewer than {node.threshold('retired_pages')}"
+            yield check.failed(f"{errors.isolated_pages} isolated pages", expected, remedy, component=chip.name)
+        elif errors.uncorrected or errors.pages_to_isolate:
+            observed = f"{errors.uncorrected} double-bit errors, {errors.pages_to_isolate} pages to isolate"
+            remedy = Remedy("reset", "drain the node and reset the NPU, which takes the bad pages out of use.")
+            yield check.failed(observed, "none", remedy, component=chip.name)
+        else:
+            limit = node.threshold("corrected_ecc_errors")
+            remedy = Remedy("reset", "reset the NPU, and return it if the count climbs again.")
+            observed = f"{errors.corrected} corrected errors"
+            yield check.advised(errors.corrected < limit, observed, f"fewer than {limit}", remedy, component=chip.name)
+
+
+@vendor_check(
+    AscendFacts,
+    "npu.firmware",
+    title="Each NPU's firmware fits the driver",
+    reads="npu-smi info -t board",
+    rule="Fails where npu-smi's own Compatibility field is not OK.",
+)
+def firmware(check: Check, _node: Node, gpu: AscendFacts) -> Iterator[Finding]:
+    for chip in gpu.devices:
+        if chip.is_firmware_compatible is not None:
+            remedy = Remedy("configure", "install the driver and the firmware of one Ascend HDK release.")
+            expected = f"firmware for driver {gpu.driver_version}"
+            yield check.required(
+                chip.is_firmware_compatible, chip.firmware_version, expected, remedy, component=chip.name
+            )
+        elif chip.firmware_version or (
+            not gpu.is_for_training and not problem_with(f"board {chip.card_id}", gpu.problems)
+        ):
+            yield check.not_applicable("this driver does not judge its firmware", component=chip.name)
+        else:
+            yield _unread(check, gpu, f"board {chip.card_id}", chip.name)
+
+
+@vendor_check(
+    AscendFacts,
+    "npu.hccs",
+    title="Each NPU has its HCCS links",
+    reads="npu-smi info -t topo",
+    rule="Fails for an NPU that has direct links to fewer NPUs than most on its node. A server may be wired as one "
+    "mesh, as two, or not at all.",
+)
+def hccs(check: Check, _node: Node, gpu: AscendFacts) -> Iterator[Finding]:
+    if not gpu.devices or not gpu.is_for_training:
+        return
+    if gpu.topology is None:
+        yield _unread(check, gpu, "topology")
+        return
+    counts = {name: sum(link in _DIRECT_LINKS for link in row.values()) for name, row in gpu.topology.links.items()}
+    if not any(counts.values()):
+        yield check.not_applicable("the NPUs are joined by PCIe only")
+        return
+    usual = usual_value(counts.values()) or max(counts.values())
+    for name, count in counts.items():
+        remedy = Remedy("reseat", "power the node off and reseat the NPU's module.")
+        yield check.required(count >= usual, f"direct links to {count} NPUs", usual, remedy, component=name)

@@ -1,0 +1,148 @@
+"""The NPUs' RoCE ports. Most "Notify wait" and link timeouts of a job start with one of these."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ....module_utils._problem import problem_with
+from ....module_utils._vendors.ascend.ports import NpuPort
+from ....module_utils._vendors.ascend.probe import AscendFacts
+from ..._finding import Check, Finding, Remedy
+from ..._judging import pool_check, usual_value
+from ..._model import Node
+
+_PortRule = Callable[[Check, NpuPort, "_Pool"], Finding | None]
+_MOST_DROPS = 5
+_RESEAT = Remedy("reseat", "reseat or replace the port's cable and optics, and check the switch's port.")
+
+
+class _Pool:
+    def __init__(self, nodes: list[Node]) -> None:
+        self.ports = [
+            (node, port) for node in nodes if isinstance(node.facts.gpu, AscendFacts) for port in node.facts.gpu.ports
+        ]
+        self.is_unwired = len(nodes) == 1 and not any(port.address for _node, port in self.ports)
+        self.usual_tls = usual_value(port.tls_enabled for _node, port in self.ports if port.tls_enabled is not None)
+        self.usual_family = usual_value(_family(port) for _node, port in self.ports if port.address)
+        self.holders: dict[str, list[tuple[str, NpuPort]]] = {}
+        for node, port in self.ports:
+            self.holders.setdefault(_bare(port), []).append((node.name, port))
+
+
+def _bare(port: NpuPort) -> str:
+    return (port.address or "").partition("/")[0]
+
+
+def _family(port: NpuPort) -> str:
+    return "IPv6" if ":" in _bare(port) else "IPv4"
+
+
+def _port_check(check_id: str, fact: str, **about: Any) -> Callable[[_PortRule], _PortRule]:
+    """Declare `rule(check, port, pool)`, asked of each port whose `fact` could be read."""
+
+    def register(rule: _PortRule) -> _PortRule:
+        @pool_check(check_id, **about)
+        def for_pool(check: Check, nodes: list[Node]) -> Iterable[tuple[Node, Finding]]:
+            return _judge_ports(check, _Pool(nodes), fact, rule)
+
+        return rule
+
+    return register
+
+
+def _judge_ports(check: Check, pool: _Pool, fact: str, rule: _PortRule) -> Iterator[tuple[Node, Finding]]:
+    for node, port in pool.ports:
+        problem = problem_with(fact, port.problems) if getattr(port, fact) is None else None
+        if pool.is_unwired:
+            finding: Finding | None = check.not_applicable("a single node whose ports have no addresses")
+        else:
+            finding = check.unreadable(problem) if problem else rule(check, port, pool)
+        if finding:
+            finding.component = port.name
+            yield node, finding
+
+
+@_port_check(
+    "npu.port_link",
+    "link",
+    title="Every NPU port is up",
+    reads="hccn_tool -link -g",
+    rule="Fails for a port that is down.",
+)
+def link(check: Check, port: NpuPort, _pool: _Pool) -> Finding:
+    return check.required(port.link == "UP", port.link, "UP", _RESEAT)
+
+
+@_port_check(
+    "npu.port_flaps",
+    "history",
+    title="NPU ports stay up",
+    reads="hccn_tool -link_stat -g",
+    rule=f"Warns at {_MOST_DROPS} drops in the last day, the number at which Azure's health checks fail an HCA.",
+)
+def flaps(check: Check, port: NpuPort, _pool: _Pool) -> Finding:
+    drops = port.history.drops_in_last_day if port.history else 0
+    return check.advised(drops < _MOST_DROPS, f"{drops} drops in a day", f"fewer than {_MOST_DROPS}", _RESEAT)
+
+
+@_port_check(
+    "npu.port_health",
+    "net_health",
+    title="Every NPU port reaches its probe address",
+    reads="hccn_tool -net_health -g",
+    rule="Fails on any state but Success. Init and `Detect ip set` say that no probe has run, and do not apply; the "
+    "bandwidth test then shows whether the port reaches its peers.",
+)
+def net_health(check: Check, port: NpuPort, _pool: _Pool) -> Finding | None:
+    if port.link == "DOWN" or port.address == "":
+        return None  # the cause has its own finding
+    if port.net_health in ("Init", "Detect ip set"):
+        return check.not_applicable(f"{port.net_health}: the port has not probed an address")
+    remedy = Remedy("configure", "check the port's gateway and netdetect address, and the switch's VLAN.")
+    return check.required(port.net_health == "Success", port.net_health, "Success", remedy)
+
+
+@_port_check(
+    "npu.port_address",
+    "address",
+    title="Every NPU port has an address of its own",
+    reads="hccn_tool -ip -g",
+    rule="Fails if a port has none, shares it with another in the pool, or is IPv6 among IPv4 or the reverse (HCCL's "
+    "fault guide). Of the ports that share an address, one that has it from /etc/hccn.conf only warns if the others "
+    "do not. Warns if /etc/hccn.conf would set another at boot.",
+)
+def address(check: Check, port: NpuPort, pool: _Pool) -> Finding:
+    remedy = Remedy("configure", f"set it with `hccn_tool -i {port.index} -ip -s address ADDRESS netmask MASK`.")
+    if not port.address:
+        return check.failed("no address", "an address", remedy)
+    others = [(name, other) for name, other in pool.holders[_bare(port)] if other is not port]
+    if others:
+        is_rightful = port.boot_address == _bare(port) and all(it.boot_address != _bare(port) for _name, it in others)
+        observed = f"{_bare(port)}, also on {', '.join(f'{name} {other.name}' for name, other in others[:3])}"
+        if is_rightful:
+            return check.warned(observed, "unique", Remedy("configure", "change the address of the other port."))
+        return check.failed(observed, "unique", remedy)
+    if _family(port) != pool.usual_family:
+        return check.failed(port.address, f"{pool.usual_family or 'one address family'} on every port", remedy)
+    lasts = port.boot_address in (None, _bare(port)) or _family(port) == "IPv6"
+    remedy = Remedy("configure", "make /etc/hccn.conf agree, or the address changes at the next boot.")
+    return check.advised(lasts, _bare(port), None if lasts else port.boot_address, remedy)
+
+
+@_port_check(
+    "npu.port_tls",
+    "tls_enabled",
+    title="The TLS switch is the same on every NPU",
+    reads="hccn_tool -tls -g",
+    rule="Fails for a port that differs from most in its pool. With a tie, those that are off fail, since Huawei "
+    "advises turning it on everywhere (HCCL's fault guide).",
+)
+def tls(check: Check, port: NpuPort, pool: _Pool) -> Finding:
+    wanted = pool.usual_tls is not False
+    remedy = Remedy("configure", f"run `hccn_tool -i {port.index} -tls -s enable {wanted:d}`.")
+    return check.required(port.tls_enabled == wanted, _on_or_off(port.tls_enabled), _on_or_off(wanted), remedy)
+
+
+def _on_or_off(enabled: bool | None) -> str:
+    return "on" if enabled else "off"

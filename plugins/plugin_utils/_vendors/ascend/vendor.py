@@ -1,0 +1,51 @@
+"""Huawei Ascend, as shared code sees it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, cast
+
+from ....module_utils._facts import NodeFacts
+from ....module_utils._vendors.ascend.probe import AscendFacts
+from ..._discovery.networks import Rail
+from ..registry import Vendor
+from .software_checks import judge_packages
+
+
+def _compared_values(facts: NodeFacts) -> dict[str, Any]:
+    topology = cast(AscendFacts, facts.gpu).topology
+    links = Counter(link for row in (topology.links.values() if topology else ()) for link in row.values())
+    return {"kinds of link between NPUs": ", ".join(sorted(set(links) - {"X"})) or None}
+
+
+def _own_rails(facts: NodeFacts) -> list[Rail]:
+    gpu = cast(AscendFacts, facts.gpu)
+    addresses = {chip.index: chip.pci_address for chip in gpu.devices}
+    return [
+        Rail(
+            name=port.name,
+            device=port.name,
+            pci_address=addresses[port.index],
+            link_layer="Ethernet",
+            is_active=port.link == "UP",
+            rate_gbits_s=port.rate_gbits_s if port.link == "UP" else None,
+            address=port.address or None,
+            is_hca=False,
+        )
+        for port in gpu.ports
+    ]
+
+
+def _setup_script(facts: NodeFacts) -> str | None:
+    cann = cast(AscendFacts, facts.gpu).cann
+    return cann.setup_script if cann else None
+
+
+VENDOR = Vendor(
+    "npu-smi info",
+    _compared_values,
+    _own_rails,
+    framework_build="npu",
+    setup_script=_setup_script,
+    judge_packages=lambda facts, packages: judge_packages(cast(AscendFacts, facts.gpu), packages),
+)

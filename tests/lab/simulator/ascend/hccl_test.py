@@ -1,0 +1,96 @@
+"""CANN's all_reduce_test and its siblings. One process computes and prints the whole job."""
+
+import os
+from itertools import permutations
+from types import SimpleNamespace
+
+from .. import collective, firewall, physics
+from ..standin import Refusal, load, parse_options
+
+_DEFAULTS = {"-b": "64M", "-e": "64M", "-f": "1", "-n": "20", "-w": "5", "-c": "1", "-p": "0"}
+_HALF_SPEED_BYTES = 12 << 20
+
+
+def main(node, name, args):
+    if "libhccl.so" not in _libraries(os.environ):
+        raise Refusal(f"{name}: error while loading shared libraries: libhccl.so: cannot open shared object file", 127)
+    if not load("launch.mpirun").describe_rank(name, args, "ascend.hccl_test"):
+        return run_job(name, args, [(node, os.environ, 1)])
+    return None
+
+
+def _libraries(env):
+    return [
+        name
+        for folder in env.get("LD_LIBRARY_PATH", "").split(":")
+        if os.path.isdir(folder)
+        for name in os.listdir(folder)
+    ]
+
+
+def _number(text):
+    unit = "KMG".find(text[-1].upper()) + 1
+    return int(text[:-1] if unit else text) * 1024**unit
+
+
+def _failure(what):
+    return Refusal(f"hccl interface return err ./common/src/hccl_test_common.cc:{what}", 255, stdout=True)
+
+
+def run_job(name, args, placements):
+    """`placements` lists `(node, environment, number of processes)`. Each process drives one NPU."""
+    options, _ = parse_options(
+        args, "", "-b -e -f -n -w -c -p -d -o", lambda word: Refusal(f"invalid option {word}", 255)
+    )
+    settings = {flag: _number(options.get(flag, default)) for flag, default in _DEFAULTS.items()}
+    members = [_member(node, count, settings["-p"]) for node, _env, count in placements]
+    for one, other in permutations(members, 2):
+        _connect(one, other)
+    operation = name.removesuffix("_test")
+    print(
+        f"the minbytes is {settings['-b']}, maxbytes is {settings['-e']}, iters is {settings['-n']}, warmup_iters is 5"
+    )
+    print("data_size(Bytes): | aveg_time(us): | alg_bandwidth(GB/s): | check_result:", flush=True)
+    try:
+        collective.load(members)
+    except collective.Failure:
+        raise _failure("134, retcode: 15") from None
+    is_wrong = any(npu.wrong_values_every == 1 for member in members for npu in member.accelerators)
+    verdict = "NULL" if not settings["-c"] else "failed" if is_wrong else "success"
+    size = settings["-b"]
+    while size <= settings["-e"]:
+        microseconds = (size + _HALF_SPEED_BYTES) * _nanoseconds_per_byte(members, operation) / 1000
+        print(f"{size:<17} | {microseconds:<14.2f} | {size / microseconds / 1000:<20.5f} | {verdict}")
+        size = size * settings["-f"] if settings["-f"] > 1 else settings["-e"] + 1
+
+
+def _member(node, processes, npus_per_node):
+    machine = node.machine
+    npus = machine.driver.visible(machine)[:processes]
+    if npus_per_node not in (0, processes) or len(npus) < processes:
+        raise Refusal(f"Error: [-p,--npus] is {npus_per_node}, but {processes} processes run on this node", 255, True)
+    if machine.driver.problem(machine) or any(npu.problem() for npu in npus):
+        raise Refusal("acl interface return err ./common/src/hccl_test_common.cc:412, retcode: 507033.", 255, True)
+    return SimpleNamespace(node=node, machine=machine, accelerators=npus, channels=[], address=machine.address)
+
+
+def _connect(one, other):
+    """The hosts set the job up, and then each NPU connects to the same NPU of the other node."""
+    hosts_meet = not other.node.is_dead and firewall.accepts(other.node, one.address)
+    pairs = zip(one.accelerators, other.accelerators, strict=False)
+    if not hosts_meet or not all(a.port.reaches(b.port) and a.port.tls == b.port.tls for a, b in pairs):
+        raise _failure("499, retcode: 9")
+    if one.machine.driver.cann != other.machine.driver.cann:
+        raise _failure("499, retcode: 1")
+
+
+def _nanoseconds_per_byte(members, operation):
+    """First within each node, then each NPU's share through its own port."""
+    npus = [(member.machine, npu) for member in members for npu in member.accelerators]
+    here, nodes = len(members[0].accelerators), len(members)
+    local = 0.8 * min(npu.speed * (npu.link_gbytes_s() or at.pcie_gbits_s(npu.address) / 8) for at, npu in npus)
+    share = min((physics.path_share(a.machine, b.machine) for a, b in permutations(members, 2)), default=1)
+    port = share * min(npu.port.moves_gbits_s for _machine, npu in npus) / 8
+    across = (nodes - 1) / nodes / port / (1 if operation == "alltoall" else here)
+    noise = physics.noise(operation, members[0].machine.name, members[-1].machine.name)
+    return (max(here - 1, 0.1) / here / local + across) * (2 if operation == "all_reduce" else 1) * noise
