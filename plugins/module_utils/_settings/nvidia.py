@@ -17,8 +17,12 @@ from .setting import Setting
 
 class NvidiaSetting(Setting):
     def current(self, host: Host) -> dict[str, str]:
-        # The driver takes its settings with it, so one that was uninstalled does not keep a restore from ending.
-        return super().current(host) if host.exists(DRIVER_MODULE) else {}
+        try:
+            return super().current(host)
+        except SettingError:
+            if host.exists(DRIVER_MODULE):
+                raise
+            return {}  # The driver took its settings with it, so a restore has only our files to remove.
 
     def boot_preamble(self, host: Host) -> list[str]:
         return boot.wait_for_driver(host, smi_command(host, "-L"))

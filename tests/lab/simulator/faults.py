@@ -303,6 +303,7 @@ def tuned_balanced(machine):
     """tuned runs with the profile balanced, which sets the governor back"""
     parts.add_daemon(machine, "tuned", "tuned")
     machine.files["/etc/tuned/active_profile"] = "balanced\n"
+    machine.files["/usr/lib/tuned/balanced/tuned.conf"] = "[cpu]\ngovernor=conservative|powersave\n"
 
 
 @fault

@@ -1,0 +1,122 @@
+"""A run is killed just before one of its writes or commands. A new run and a restore must each end correctly.
+
+The killed process is controller and module at once. KILL_POINTS=all tries every point instead of a seeded sample.
+"""
+
+import itertools
+import os
+import random
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+from support import settings
+from support.settings import configure, restore, setting_problems, small_cluster
+
+SEED = 3
+SAMPLE = {"configure": 14, "restore": 6}
+VARIABLES = {"readiness_acs": "disable", "readiness_gpu_clocks": "lock"}
+RUNS = {"configure": lambda cluster: configure(cluster, **VARIABLES), "restore": restore}
+_CHANGING_EVENTS = {"os.rename", "os.remove", "os.symlink", "os.mkdir", "os.rmdir", "os.chmod", "subprocess.Popen"}
+
+
+def run_until(point, phase, cluster):
+    """Run in a child that kills itself at `point`. Returns how many points it passed."""
+    reader, writer = os.pipe()
+    child = os.fork()
+    if child:
+        os.close(writer)
+        with open(reader, "rb") as passed:
+            count = len(passed.read())
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        assert status == (0 if point is None else -signal.SIGKILL)
+        return count
+    try:
+        os.getppid = os.getpid  # The lease then names this process as the controller.
+        _count_points_in_modules(point, writer)
+        RUNS[phase](cluster)
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def _count_points_in_modules(point, writer):
+    counter, running, call = itertools.count(), [], settings.call
+
+    def watched_call(name, *args, **options):
+        running[:] = [name] * (name != "node_facts")
+        return call(name, *args, **options)
+
+    def on_event(event, args):
+        writes = event == "open" and isinstance(args[0], str) and args[2] & (os.O_WRONLY | os.O_RDWR)
+        if running and (event in _CHANGING_EVENTS or (writes and args[0] != os.devnull)):
+            if next(counter) == point:
+                os.kill(os.getpid(), signal.SIGKILL)
+            os.write(writer, b".")
+
+    settings.call = watched_call
+    sys.addaudithook(on_event)
+
+
+class Scene:
+    """One node, which is put back to a saved state in the same place, since boot scripts name their root."""
+
+    def __init__(self, folder):
+        wants = "/etc/systemd/system/multi-user.target.wants"
+        self.cluster = small_cluster(folder / "cluster", faults=["1:acs_on"], files={f"{wants}/ondemand.service": ""})
+        self._root, self._folder = self.cluster.roots["node001"], folder
+        self.original = self.cluster.snapshot()
+        self.save("configure")
+        self.points = {"configure": run_until(None, "configure", self.cluster)}
+        self.configured = self.lasting_state()
+        self.save("restore")
+        self.points["restore"] = run_until(None, "restore", self.cluster)
+
+    def lasting_state(self):
+        """Without the notes of locks, which name an inode, and the drafts that a kill leaves until the restore."""
+        entries = self.cluster.snapshot().items()
+        return {
+            path: digest for path, digest in entries if "/clock-lock-" not in path and Path(path).suffix != ".draft"
+        }
+
+    def save(self, name):
+        _copy(self._root, self._folder / name)
+
+    def load(self, name):
+        # The driver's folder stays, because a new one would mean that the driver was loaded again.
+        driver = self._root / "sys/module/nvidia"
+        kept = driver.rename(self._folder / "driver")
+        _copy(self._folder / name, self._root)
+        shutil.rmtree(driver)
+        kept.rename(driver)
+
+
+def _copy(source, target):
+    shutil.rmtree(target, ignore_errors=True)
+    shutil.copytree(source, target, symlinks=True)
+
+
+@pytest.fixture(scope="module")
+def scene(tmp_path_factory):
+    return Scene(tmp_path_factory.mktemp("kills"))
+
+
+@pytest.mark.parametrize("phase", SAMPLE)
+def test_a_new_run_and_a_restore_both_end_correctly_after_a_kill(scene, phase):
+    points = range(scene.points[phase])
+    if os.environ.get("KILL_POINTS") != "all":
+        points = sorted(random.Random(SEED).sample(points, SAMPLE[phase]))
+    print(f"killing {phase} at {len(points)} of {scene.points[phase]} points")
+    for point in points:
+        scene.load(phase)
+        run_until(point, phase, scene.cluster)
+        scene.save("killed")
+        assert restore(scene.cluster).startswith("RESTORED"), point
+        assert scene.cluster.snapshot() == scene.original, point
+
+        scene.load("killed")
+        run = configure(scene.cluster, **VARIABLES)
+        assert (setting_problems(run), run.nodes["node001"].busy) == (set(), None), point
+        assert scene.lasting_state() == scene.configured, point
