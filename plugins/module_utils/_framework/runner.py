@@ -14,6 +14,7 @@ from .._guard import OWN_LOAD_VARIABLE, Guard
 from .._host import Host
 from .._probes import pci
 from .._process import FAILED, MISSING, TIMED_OUT, CommandResult
+from .._team_python import python_command
 from .._vendors import registry
 from .._vendors.suites import SUITES
 from . import child
@@ -26,8 +27,6 @@ _START_S = 60
 _GUARD_INTERVAL_S = 10
 _POLL_S = 0.05
 _ENVIRONMENT = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "PYTHONDONTWRITEBYTECODE": "1", OWN_LOAD_VARIABLE: "framework"}
-# The script sees no arguments, and cannot swallow the program that waits on standard input.
-_AFTER_SETUP = 'command=("$@"); set --; . "$0" </dev/null >&2 && exec "${command[@]}"'
 
 
 @dataclass
@@ -73,7 +72,7 @@ def probe(guard: Guard, request: Request) -> dict[str, Any]:
     return {**NO_RESULT, "problem": result.problem or FAILED, "reason": reason}
 
 
-def _command(python: str, setup_script: str | None, request: Request) -> list[str]:
+def _work(request: Request) -> str:
     matrix_size, linear_algebra_size = _SIZES[request.device_type]
     work = {
         "frameworks": request.frameworks,
@@ -84,8 +83,7 @@ def _command(python: str, setup_script: str | None, request: Request) -> list[st
         "duration_s": request.duration_s,
         "timeout_s": request.timeout_s,
     }
-    setup = ["bash", "-c", _AFTER_SETUP, setup_script] if setup_script else []
-    return [*setup, python, "-", json.dumps(work)]
+    return json.dumps(work)
 
 
 def _run(guard: Guard, argv: list[str], request: Request, env: dict[str, str]) -> CommandResult:
@@ -118,13 +116,13 @@ def _run_on_host(guard: Guard, request: Request, env: dict[str, str]) -> Command
         if found is None:
             return CommandResult([], problem=MISSING, reason=f"{python} is not installed")
         python = host.path(found) if script or request.user else found
-    as_user = ["runuser", "-u", request.user, "--"] if request.user else []
-    return _run(guard, [*as_user, *_command(python, script and host.path(script), request)], request, env)
+    command = python_command(python, script and host.path(script), request.user)
+    return _run(guard, [*command, _work(request)], request, env)
 
 
 def _run_in_image(guard: Guard, request: Request, env: dict[str, str]) -> CommandResult:
     name = f"readiness-framework-{uuid.uuid4().hex[:12]}"
-    entry_point, *arguments = _command(request.python, request.setup_script, request)
+    entry_point, *arguments = [*python_command(request.python, request.setup_script), _work(request)]
     argv = ["docker", "run", "--rm", "--interactive", "--name", name, "--network", "none"]
     argv += _device_arguments(guard.host) if request.device_type == "accelerator" else []
     argv += ["--user", request.user] if request.user else []

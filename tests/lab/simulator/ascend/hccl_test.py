@@ -4,8 +4,8 @@ import os
 from itertools import permutations
 from types import SimpleNamespace
 
-from .. import collective, firewall, physics
-from ..standin import Refusal, load, parse_options
+from .. import collective, firewall, launch, physics
+from ..standin import Refusal, parse_options
 
 _DEFAULTS = {"-b": "64M", "-e": "64M", "-f": "1", "-n": "20", "-w": "5", "-c": "1", "-p": "0"}
 _HALF_SPEED_BYTES = 12 << 20
@@ -14,7 +14,7 @@ _HALF_SPEED_BYTES = 12 << 20
 def main(node, name, args):
     if "libhccl.so" not in _libraries(os.environ):
         raise Refusal(f"{name}: error while loading shared libraries: libhccl.so: cannot open shared object file", 127)
-    if not load("launch.mpirun").describe_rank(name, args, "ascend.hccl_test"):
+    if not launch.describe_rank("ascend.hccl_test", name, args):
         return run_job(name, args, [(node, os.environ, 1)])
     return None
 
