@@ -1,36 +1,20 @@
 """Helpers for tests of the launchers."""
 
 import contextlib
-import io
-import json
 import shutil
 from pathlib import Path
-from unittest import mock
 
-from ansible.module_utils import basic
-from ansible_collections.gpu_cluster.readiness.plugins.modules import collective_benchmark
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import rounds
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import launcher
 
-
-def call_module(**arguments):
-    """`collective_benchmark`, in this process."""
-    encoded = json.dumps({"ANSIBLE_MODULE_ARGS": arguments}).encode()
-    with (
-        mock.patch.multiple(basic, create=True, _ANSIBLE_ARGS=encoded, _ANSIBLE_PROFILE="legacy"),
-        mock.patch.object(basic.AnsibleModule, "log"),
-        contextlib.redirect_stdout(io.StringIO()) as printed,
-        contextlib.suppress(SystemExit),
-    ):
-        collective_benchmark.main()
-    return json.loads(printed.getvalue())
+from .modules import run_module
 
 
 def call_order(node, _step, arguments):
     if Path(arguments["root"], "../../dead", node.name).exists():
         return Reply(failure="unreachable", reason="Connection timed out")
-    result = call_module(**arguments)
+    result = run_module("collective_benchmark", **arguments)
     return Reply(result, "failed", result["msg"]) if result.get("failed") else Reply(result)
 
 

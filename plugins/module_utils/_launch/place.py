@@ -11,6 +11,7 @@ from .options import SETUP, LaunchError
 from .session import OPEN_LEASE, Session
 
 CONTAINER_LABEL = "gpu_cluster_readiness"
+UNLOCKED_ROOT = "root:*:::::::"  # a shadow entry that admits a key, and no password
 
 _START_S = 300
 # What sshd needs to drop its own privileges. Every other capability that Docker would grant is taken away.
@@ -73,7 +74,7 @@ class ContainerPlace(Place):
         for pattern in ("uverbs*", "rdma_cm"):  # not umad or issm, with which one could manage the fabric
             argv += [f"--device={device}" for device in self.host.glob(f"/dev/infiniband/{pattern}")]
         # Our own shadow file: an image's root is often locked, and its passwords are none of our business.
-        shadow = self.session.write("shadow", ["root:*:::::::"])
+        shadow = self.session.write("shadow", [UNLOCKED_ROOT])
         argv += ["--mount", f"type=bind,source={shadow},target=/etc/shadow,readonly"]
         argv += ["--mount", f"type=bind,source={folder},target={folder}", "--tmpfs", "/run/sshd:mode=755"]
         argv += ["--entrypoint", "/bin/sh", image, "-c", f"folder=$0; {OPEN_LEASE}; read -r _ <&8", folder]

@@ -10,9 +10,8 @@ import os
 import pwd
 import re
 
-from .._host import Host
 from .options import PUBLIC_KEY, SETUP, LaunchError, Member, Options
-from .place import ContainerPlace, Place
+from .place import UNLOCKED_ROOT, ContainerPlace, Place
 from .session import Session, shell_words, wait_until
 
 _ADVICE = "install OpenSSH's server and client"
@@ -38,7 +37,7 @@ def serve(place: Place, options: Options, head: Member) -> None:
     restore = ["request=$SSH_ORIGINAL_COMMAND", shell_words([".", session.path("environment")])]
     session.write("login", [*restore, f'exec {shell_words(session.tethered(["sh", "-c"]))} "$request"'])
     config = session.write("sshd_config", _server_config(place, options))
-    daemon = shell_words(session.tethered([sshd, "-D", "-e", "-f", config]))
+    daemon = shell_words(session.tethered([*_with_own_root_account(place), sshd, "-D", "-e", "-f", config]))
     script = [
         shell_words(["cd", session.path()]),
         'export HOME="$PWD" TMPDIR="$PWD/tmp"',
@@ -86,8 +85,7 @@ def _server_config(place: Place, options: Options) -> list[str]:
         "AuthenticationMethods": "publickey",
         "PasswordAuthentication": "no",
         "ChallengeResponseAuthentication": "no",
-        # Without PAM, sshd refuses a locked account even with a key. With it, site rules for people would apply.
-        "UsePAM": "yes" if not isinstance(place, ContainerPlace) and _root_is_locked(place.host) else "no",
+        "UsePAM": "no",
         "UseDNS": "no",
         "PermitUserRC": "no",
         "ForceCommand": shell_words(["/bin/sh", session.path("login")]),
@@ -104,5 +102,23 @@ def _user(place: Place) -> str:
     return "root" if isinstance(place, ContainerPlace) else pwd.getpwuid(os.geteuid()).pw_name
 
 
-def _root_is_locked(host: Host) -> bool:
-    return re.search(r"^root:!", host.read("/etc/shadow") or "", re.MULTILINE) is not None
+def _with_own_root_account(place: Place) -> list[str]:
+    """sshd refuses a locked account even with a key, and needs a login shell.
+
+    Where root has been disabled in those ways, sshd gets a mount namespace with a root entry of its own. The node's
+    files stay as they are, and every other process still sees them.
+    """
+    host, session = place.host, place.session
+    accounts = host.read("/etc/passwd") or ""
+    is_locked = re.search(r"^root:!", host.read("/etc/shadow") or "", re.MULTILINE)
+    has_no_shell = re.search(r"^root:.*/(nologin|false)$", accounts, re.MULTILINE)
+    if isinstance(place, ContainerPlace) or not (is_locked or has_no_shell):
+        return []
+    others = [line for line in accounts.splitlines() if not line.startswith("root:")]
+    files = {"passwd": [f"root:x:0:0::{session.path()}:/bin/sh", *others], "shadow": [UNLOCKED_ROOT]}
+    mounts = [
+        shell_words([place.require("mount"), "--bind", session.write(name, lines), host.path(f"/etc/{name}")])
+        for name, lines in files.items()
+    ]
+    unshare = [place.require("unshare"), "--mount", "--propagation", "slave"]
+    return [*unshare, "sh", "-c", " && ".join([*mounts, 'exec "$@"']), "sh"]
