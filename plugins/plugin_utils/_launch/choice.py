@@ -35,7 +35,7 @@ def unavailable(node: Node, group: bool) -> str | None:
 
 def image_of(node: Node, launcher: str) -> str | None:
     variable = {CONTAINER: "readiness_container_image", TORCH: "readiness_framework_image"}.get(launcher)
-    return node.variables.get(variable) if variable else None
+    return node.variables[variable] if variable else None
 
 
 def _candidates(node: Node) -> list[str]:
@@ -46,7 +46,7 @@ def _candidates(node: Node) -> list[str]:
         return [CONTAINER]
     if variables["readiness_slurm_partition"] or variables["readiness_slurm_reservation"]:
         return [SRUN]
-    names_torch = variables.get("readiness_framework_python", "python3") != _DEFAULT_PYTHON or image_of(node, TORCH)
+    names_torch = variables["readiness_framework_python"] != _DEFAULT_PYTHON or image_of(node, TORCH)
     return [MPIRUN, SRUN, *([TORCH] if names_torch else [])]
 
 
