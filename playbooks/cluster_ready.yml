@@ -30,6 +30,29 @@
       ansible.builtin.import_role: {name: gpu_cluster.readiness.configure, rolespec_validate: false}
       tags: [configure]
 
+    # The ladder: a node that fails one step stays out of the later ones.
+    - name: Framework and matrix products
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.framework, rolespec_validate: false}
+      tags: [benchmark, framework]
+
+    - name: Collectives within nodes
+      ansible.builtin.import_role:
+        name: gpu_cluster.readiness.benchmark_collective
+        tasks_from: within_nodes
+        rolespec_validate: false
+      tags: [benchmark, collective]
+
+    - name: RDMA bandwidth
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.benchmark_rdma, rolespec_validate: false}
+      tags: [benchmark, rdma]
+
+    - name: Collectives across nodes
+      ansible.builtin.import_role:
+        name: gpu_cluster.readiness.benchmark_collective
+        tasks_from: across_nodes
+        rolespec_validate: false
+      tags: [benchmark, collective]
+
     - name: Release
       ansible.builtin.import_role: {name: gpu_cluster.readiness.release, rolespec_validate: false}
       tags: [always]

@@ -18,15 +18,16 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 class ActionModule(ActionBase):
     _requires_connection = False
-    _VALID_ARGS = frozenset({"stage"})
+    _VALID_ARGS = frozenset({"stage", "wave"})
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         file, _dot, function = self._task.args["stage"].partition(".")
+        wave = [int(self._task.args["wave"])] if "wave" in self._task.args else []
         workspace = Workspace(constants.DEFAULT_LOCAL_TMP)
         try:
             run = workspace.load()
-            decision = getattr(import_relative(f"_stages.{file}"), function)(run)
+            decision = getattr(import_relative(f"_stages.{file}"), function)(run, *wave)
         except UserError as error:
             return {"failed": True, "msg": str(error)}
         workspace.save(run)

@@ -31,6 +31,7 @@ class Watch:
     samples: list[DeviceSample] = field(default_factory=list)  # for each device under load, all its readings in one
     port_errors: dict[str, dict[str, int]] = field(default_factory=dict)  # port, counter, growth
     device_errors: dict[str, dict[str, int]] = field(default_factory=dict)
+    has_device_counters: bool = False  # whether they could be read both before and after
     sampling_problem: str | None = None
 
 
@@ -60,7 +61,9 @@ class LoadWatch:
         self._thread.join()
         self._watch.samples = list(self._loaded.values())
         self._watch.port_errors = _growth(self._ports_before, self._port_counters())
-        self._watch.device_errors = _growth(self._devices_before, self._device_counters())
+        devices_after = self._device_counters()
+        self._watch.device_errors = _growth(self._devices_before, devices_after)
+        self._watch.has_device_counters = any(devices_after.values())
         # A job that arrived since the last look has spoilt the result just the same.
         self._watch.busy = self._watch.busy or self._guard.during_load()
 

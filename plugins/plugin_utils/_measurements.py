@@ -31,6 +31,19 @@ class CollectiveResult:
 
 
 @dataclass
+class AttemptResult:
+    """One run of one test, whatever became of it."""
+
+    test: str  # rdma, or a collective such as all_reduce
+    step: str  # such as "pairs, round 2"
+    nodes: list[str]
+    is_quiet: bool  # a retest, with few others running
+    unit: str
+    figures: dict[str, list[float | None]]  # by rail, one for each direction; by collective, one for each repeat
+    problem: str | None = None
+
+
+@dataclass
 class Measurements:
     rails: dict[str, RailResult] = field(default_factory=dict)  # by rail name
     collectives: list[CollectiveResult] = field(default_factory=list)
@@ -47,3 +60,9 @@ def of_pool(run: Run, pool: str) -> list[CollectiveResult]:
     """The collectives across the pool's nodes."""
     results: list[CollectiveResult] = run.data.setdefault(_KEY, {}).setdefault(pool, [])
     return results
+
+
+def attempts_of(run: Run, pool: str) -> list[AttemptResult]:
+    """Every attempt in the pool, in order."""
+    attempts: list[AttemptResult] = run.data.setdefault("attempts", {}).setdefault(pool, [])
+    return attempts

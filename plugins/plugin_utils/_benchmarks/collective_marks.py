@@ -1,0 +1,58 @@
+"""The pass marks of collectives."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+
+from .._launch.choice import TORCH
+from .._measurements import of_node
+from .._model import Node
+from .lanes import usable_gbits_s
+from .marks import RING_SHARE_OF_RAILS, Mark, derived_mark, user_mark
+from .vendor import Workload, benchmarks_of
+
+# Every GPU talks to every other at once, which suits a fabric far less than a ring does.
+_ALL_TO_ALL_SHARE = 0.75
+
+
+def uses_accelerators(node: Node) -> bool:
+    """False where collectives were asked to run between CPUs over TCP, for which the hardware gives no mark."""
+    return (node.variables["readiness_launcher"], node.variables["readiness_torch_device_type"]) != (TORCH, "cpu")
+
+
+def node_mark(node: Node, workload: Workload) -> Mark | None:
+    chosen = user_mark(node.variables["readiness_pass_marks"], "node_gbytes_s")
+    return chosen or (benchmarks_of(node).node_mark(node, workload) if uses_accelerators(node) else None)
+
+
+def group_mark(nodes: Sequence[Node], collective: str, key: str) -> Mark | None:
+    """`key` names the user's mark for an all-reduce of this kind of group."""
+    key = key if collective == "all_reduce" else f"{collective}_gbytes_s"
+    chosen = user_mark(nodes[0].variables["readiness_pass_marks"], key)
+    if chosen or not uses_accelerators(nodes[0]):
+        return chosen
+    limits = list(filter(None, [_inner_limit(nodes)]))
+    if len(nodes) > 1:
+        rails_gbytes_s = min(map(usable_gbits_s, nodes)) / 8
+        if not rails_gbytes_s:
+            return None
+        limits.append(_rail_limit(rails_gbytes_s, collective, len(nodes), len(nodes[0].facts.gpu.devices)))
+    return derived_mark(*min(limits)) if limits else None
+
+
+def _inner_limit(nodes: Sequence[Node]) -> tuple[float, str] | None:
+    ring = benchmarks_of(nodes[0]).ring_gbytes_s(nodes[0])
+    if ring:
+        return ring, "what a ring reaches within a node"
+    measured = [each.busbw_gbytes_s for node in nodes for each in of_node(node).collectives if each.busbw_gbytes_s]
+    return (statistics.median(measured), "what the nodes reached alone") if measured else None
+
+
+def _rail_limit(rails_gbytes_s: float, collective: str, nodes: int, devices: int) -> tuple[float, str]:
+    if collective != "all_to_all":
+        return RING_SHARE_OF_RAILS * rails_gbytes_s, f"{RING_SHARE_OF_RAILS:.0%} of a node's rails"
+    ranks = nodes * devices
+    leaves_the_node = (ranks - devices) / (ranks - 1)
+    expected = _ALL_TO_ALL_SHARE * rails_gbytes_s / devices / leaves_the_node
+    return expected, f"{_ALL_TO_ALL_SHARE:.0%} of each accelerator's share of the rails"

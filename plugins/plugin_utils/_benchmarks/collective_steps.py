@@ -1,0 +1,341 @@
+"""The collective steps of the ladder: within each node, in pairs, and over a whole pool."""
+
+from __future__ import annotations
+
+import statistics
+from dataclasses import replace
+
+from .._finding import Check, Finding, Remedy
+from .._launch.choice import TORCH
+from .._launch.requests import Request, Result
+from .._measurements import AttemptResult, attempts_of, of_node, of_pool
+from .._model import Node, Run
+from .._node_ranges import compress
+from . import collective_findings as findings
+from . import pair_rounds, wear
+from .bisection import Narrowing, Nodes, Trial, narrow
+from .blame import Attempt, Blame, Cause, Evidence
+from .clues import related
+from .collective_findings import Outcome
+from .collective_marks import group_mark, node_mark, uses_accelerators
+from .lanes import wire_gbits_s
+from .marks import Standard, far_below
+from .participation import set_aside, takes_part, taking_part, went_down
+from .profiles import profile_of
+from .proof import Flaw, examine
+from .schedule import Batch, Step
+from .vendor import Workload, benchmarks_of
+
+_HALVINGS = 7  # from the largest message to the smallest
+# On a slower bus 1 GiB reaches the peak as well, and 8 GiB would take minutes.
+_FAST_GBYTES_S = 50
+_BYTES_WHEN_SLOW = 1 << 30
+_SHORT_BYTES = 64 << 20
+_RING = "ring"
+_MOST_POOL_RUNS = 3
+_SOAK_WHILE_NARROWING_S = 120
+# Up to this many ranks, a large message loses little to latency, and a pool should be nearly as fast as its pairs.
+_RANKS_LIKE_A_PAIR = 512
+_SHARE_OF_PAIRS = 0.7
+_PAIR_FIGURES = "pair_busbw_gbytes_s"
+
+
+class CollectiveStep(Step):
+    check: Check
+
+    def __init__(self, pool: str, nodes: list[Node]) -> None:
+        self._pool = pool
+        self._names = [node.name for node in nodes]
+        self._label = ""
+        self._outcomes: list[Outcome] = []
+        self._below_peers_percent = nodes[0].variables["readiness_pass_marks"]["below_peers_percent"]
+        profile, ring = profile_of(nodes[0].variables), benchmarks_of(nodes[0]).ring_gbytes_s(nodes[0])
+        max_bytes = min(profile.max_bytes, _BYTES_WHEN_SLOW) if ring and ring < _FAST_GBYTES_S else profile.max_bytes
+        min_bytes = max_bytes >> _HALVINGS if max_bytes % (1 << _HALVINGS) == 0 and max_bytes >= 1 << 20 else max_bytes
+        self._template = Request([], "all_reduce", min_bytes, max_bytes, profile.iterations, profile.checks)
+
+    def request(self, nodes: Nodes) -> Request:
+        return replace(self._template, nodes=list(nodes))
+
+    def take(self, run: Run, result: Result, is_quiet: bool) -> None:
+        names, collective = result.request.nodes, result.request.collective
+        nodes = [run.nodes[name] for name in names]
+        has_rails = all(node.networks.rails and uses_accelerators(node) for node in nodes)
+        proof = examine(result, has_rails, self._wire_gbytes_s(nodes))
+        outcome = Outcome(result, proof)
+        record = AttemptResult(collective, self._label, names, is_quiet, "GB/s", {collective: [*proof.figures]})
+        attempts_of(run, self._pool).append(record)
+        record.problem = f"void: {result.reason}" if result.faults else (proof.defect and proof.defect.seen) or None
+        for name, watch in result.watch.items():
+            wear.note(run.nodes[name], watch)
+        culprits = self._remove_culprits(run, outcome)
+        if not culprits or outcome.flaw is Flaw.WRONG_VALUES:
+            self._outcomes.append(outcome)
+            self._absorb(outcome, is_quiet)
+
+    def _remove_culprits(self, run: Run, outcome: Outcome) -> bool:
+        """Deal with nodes that spoilt a run beyond doubt. The run then says nothing about the others."""
+        for name, (problem, reason) in outcome.result.faults.items():
+            if problem == "unreachable":
+                went_down(run.nodes[name], reason, f"the collective {self._label}")
+            elif problem != "busy":
+                set_aside(run.nodes[name], self.check.unknown(reason, Remedy("rerun", "remove the cause first.")))
+        named = outcome.proof.defect.nodes if outcome.proof.defect and not outcome.result.faults else ()
+        for node in (run.nodes[name] for name in named):
+            set_aside(node, outcome.finding(self.check, node, Standard(None), pair_rounds.FABRIC_REMEDY))
+        # A waived defect is no reason to run again.
+        return bool(outcome.result.faults) or not all(takes_part(run.nodes[name]) for name in named)
+
+    def _wire_gbytes_s(self, nodes: list[Node]) -> float | None:
+        return None
+
+    def _absorb(self, outcome: Outcome, is_quiet: bool) -> None:
+        """Note an outcome that counts."""
+
+    def _finish(self, run: Run) -> None:
+        findings.account_for_wrong_values(run, self._outcomes)
+        wear.judge([run.nodes[name] for name in self._names])
+
+
+class WithinNodes(CollectiveStep):
+    check = findings.WITHIN_NODE
+
+    def plan(self, run: Run) -> Batch | None:
+        if self._label:
+            return None
+        self._label = "within nodes"
+        groups = [(name,) for name in self._names]
+        return Batch("All-reduce within each node", self.request(groups[0]).expected_s, [groups])
+
+    def conclude(self, run: Run) -> None:
+        peers = [outcome.figure for outcome in self._outcomes if outcome.figure] + self._earlier_figures(run)
+        floor = far_below(peers, self._below_peers_percent)
+        for outcome in self._outcomes:
+            node = run.nodes[outcome.nodes[0]]
+            largest = outcome.proof.curve[-1][0] if outcome.proof.curve else 0
+            standard = Standard(node_mark(node, Workload(largest, outcome.result.log.version)), floor)
+            advice = "look for a slow accelerator or link: the matrix products, clocks, temperatures and link errors."
+            finding = outcome.finding(self.check, node, standard, Remedy("reseat", advice + related(node)))
+            _add(node, finding)
+            of_node(node).collectives.append(outcome.as_measurement(standard, "all_reduce"))
+        self._finish(run)
+
+    def _earlier_figures(self, run: Run) -> list[float]:
+        earlier = [node for node in run.earlier_nodes.values() if node.pool == self._pool]
+        results = [result for node in earlier for result in of_node(node).collectives]
+        return [each.busbw_gbytes_s for each in results if each.busbw_gbytes_s and self._is_same_size(each.curve)]
+
+    def _is_same_size(self, curve: list[tuple[int, float]]) -> bool:
+        return bool(curve) and curve[-1][0] == self._template.max_bytes
+
+
+class InPairs(CollectiveStep):
+    """Forces the ring algorithm, since between two nodes a tree can report twice the network's rate."""
+
+    check = findings.IN_PAIRS
+
+    def __init__(self, pool: str, nodes: list[Node]) -> None:
+        super().__init__(pool, nodes)
+        self._template.algorithm = "Ring"
+        self._mark = group_mark(nodes, "all_reduce", "pair_gbytes_s")
+        self._quiet: list[bool] = []
+        self._rounds = 0
+
+    def _wire_gbytes_s(self, nodes: list[Node]) -> float | None:
+        is_flat = benchmarks_of(nodes[0]).ring_is_flat and uses_accelerators(nodes[0])
+        return min(sum(map(wire_gbits_s, node.networks.rails)) for node in nodes) / 8 if is_flat else None
+
+    def _absorb(self, outcome: Outcome, is_quiet: bool) -> None:
+        self._quiet.append(is_quiet)
+
+    def _by_node(self) -> dict[str, list[Outcome]]:
+        """Each node's outcomes, the best last."""
+        outcomes: dict[str, list[Outcome]] = {}
+        for outcome in sorted(self._outcomes, key=lambda each: each.figure):
+            for name in outcome.nodes:
+                outcomes.setdefault(name, []).append(outcome)
+        return outcomes
+
+    def _best_figures(self) -> list[float]:
+        return [outcomes[-1].figure for outcomes in self._by_node().values() if outcomes[-1].figure]
+
+    def _standard(self) -> Standard:
+        return Standard(self._mark, far_below(self._best_figures(), self._below_peers_percent))
+
+    def _evidence(self, standard: Standard) -> Evidence:
+        attempts = []
+        for outcome, is_quiet in zip(self._outcomes, self._quiet, strict=True):
+            share = outcome.figure and outcome.figure / (standard.fails_below or outcome.figure)
+            attempts.append(
+                Attempt((outcome.nodes[0], outcome.nodes[1]), is_quiet, {_RING: share} if share < 1 else {})
+            )
+        return Evidence(dict.fromkeys(self._names, frozenset({_RING})), attempts)
+
+    def plan(self, run: Run) -> Batch | None:
+        evidence, wave_s = self._evidence(self._standard()), self.request(("", "")).expected_s
+        batch = pair_rounds.next_batch(run, evidence, self._rounds, "Ring all-reduce in pairs", wave_s)
+        self._rounds += 1
+        self._label = f"pairs, round {self._rounds}"
+        return batch
+
+    def conclude(self, run: Run) -> None:
+        standard, by_node = self._standard(), self._by_node()
+        blames = self._evidence(standard).blames()
+        at_ends = {blame.nodes[0]: blame for blame in blames if blame.cause not in pair_rounds.LINK_CAUSES}
+        for name in taking_part(run, self._names):
+            node = run.nodes[name]
+            _add(node, self._finding(node, at_ends.get(name), by_node.get(name, []), standard))
+        for blame in (blame for blame in blames if blame.cause in pair_rounds.LINK_CAUSES):
+            worst = next(each for each in by_node[blame.nodes[0]] if blame.nodes[1] in each.nodes)
+            seen = f"ring all-reduce: {worst.shown(standard)}"
+            pair_rounds.report_link(run, blame, blames, seen, standard.expectation(worst.figure), not worst.figure)
+        run.data.setdefault(_PAIR_FIGURES, {})[self._pool] = self._best_figures()
+        self._finish(run)
+
+    def _finding(self, node: Node, blame: Blame | None, outcomes: list[Outcome], standard: Standard) -> Finding:
+        if not outcomes:
+            return self.check.unknown("no partner was left", pair_rounds.UNTESTED_REMEDY)
+        best = outcomes[-1]
+        partners = compress(
+            name for each in (outcomes if blame else [best]) for name in each.nodes if name != node.name
+        )
+        advice = "the rails pass one by one, so check GPUDirect, ACS and the adapter that NCCL chose for each GPU."
+        remedy = Remedy("configure", advice + related(node))
+        if blame and blame.cause is Cause.FABRIC:
+            return best.finding(self.check, node, standard, pair_rounds.FABRIC_REMEDY, "; no pair does better")
+        if blame and blame.cause is Cause.UNDETERMINED and best.flaw not in (Flaw.NOT_STARTED, Flaw.COMMUNICATOR):
+            seen, remedy = f"undetermined: {best.shown(standard)}, with {partners}", pair_rounds.UNDETERMINED_REMEDY
+            return self.check.finding("unknown", seen, standard.expectation(), remedy, source=best.result.command)
+        return best.finding(self.check, node, standard, remedy, f", with {partners}")
+
+
+class WholePool(CollectiveStep):
+    """One communicator over all nodes that are left. After a failure it bisects, and runs the rest again."""
+
+    check = findings.IN_POOL
+
+    def __init__(self, pool: str, nodes: list[Node], collective: str, duration_s: int = 0) -> None:
+        super().__init__(pool, nodes)
+        self._template = replace(self._template, collective=collective, duration_s=duration_s)
+        self._name = "soak" if duration_s else collective
+        self._left_out: set[str] = set()
+        self._pool_runs = 0
+        self._whole: Outcome | None = None
+        self._planned: dict[Nodes, Trial] = {}
+        self._trials: dict[Trial, Outcome] = {}
+        self._has_verdict = False
+        self._needs_partner = len(nodes) > 1
+
+    def request(self, nodes: Nodes) -> Request:
+        request = super().request(nodes)
+        return (
+            replace(request, duration_s=min(request.duration_s, _SOAK_WHILE_NARROWING_S)) if self._planned else request
+        )
+
+    def _absorb(self, outcome: Outcome, is_quiet: bool) -> None:
+        if self._planned:
+            self._trials[self._planned[tuple(outcome.nodes)]] = outcome
+        else:
+            self._whole = outcome
+
+    def _available(self, run: Run) -> list[str]:
+        return [name for name in taking_part(run, self._names) if name not in self._left_out]
+
+    def _standard(self, run: Run, outcome: Outcome) -> Standard:
+        nodes, collective = [run.nodes[name] for name in outcome.nodes], self._template.collective
+        pairs = run.data.get(_PAIR_FIGURES, {}).get(self._pool)
+        is_like_pairs = pairs and collective == "all_reduce" and outcome.result.expected_ranks <= _RANKS_LIKE_A_PAIR
+        floor = _SHARE_OF_PAIRS * statistics.median(pairs) if is_like_pairs else 0.0
+        return Standard(group_mark(nodes, collective, "pool_gbytes_s"), floor)
+
+    def _passes(self, run: Run, outcome: Outcome) -> bool:
+        return self._standard(run, outcome).status(outcome.figure) != "fail"
+
+    def plan(self, run: Run) -> Batch | None:
+        whole = self._whole
+        if whole and not self._passes(run, whole) and whole.flaw is not Flaw.NOT_STARTED:
+            passed = {trial: self._passes(run, outcome) for trial, outcome in self._trials.items()}
+            narrowing = narrow(tuple(whole.nodes), passed, self._available(run))
+            if narrowing.trials:
+                self._planned = {trial.members: trial for trial in narrowing.trials}
+                return self._batch("bisection", f"Narrowing down the failed {self._name}", list(self._planned))
+            self._blame(run, whole, narrowing)
+        elif whole:
+            self._report(run, whole, whole.nodes)
+        self._whole, self._planned, self._trials = None, {}, {}
+        members = tuple(self._available(run))
+        if self._has_verdict or self._pool_runs == _MOST_POOL_RUNS or len(members) <= self._needs_partner:
+            return None
+        self._pool_runs += 1
+        return self._batch("whole pool", f"{self._name.capitalize()} over {len(members)} nodes", [members])
+
+    def _batch(self, label: str, title: str, groups: list[Nodes]) -> Batch:
+        self._label = f"soak, {label}" if self._template.duration_s else label
+        return Batch(title.replace("_", "-"), self.request(groups[0]).expected_s, [groups])
+
+    def _report(self, run: Run, outcome: Outcome, names: list[str], context: str = "") -> None:
+        """The pool's verdict."""
+        self._has_verdict = True
+        standard = self._standard(run, outcome)
+        of_pool(run, self._pool).append(outcome.as_measurement(standard, self._name))
+        advice = "no single node explains it; check the spine's uplinks, routing and congestion control."
+        context = f", over {len(outcome.nodes)} nodes{context}"
+        for node in (run.nodes[name] for name in names):
+            _add(node, outcome.finding(self.check, node, standard, Remedy("configure", advice), context, self._name))
+            if self._name == "all_reduce" and not outcome.flaw:
+                node.add(*findings.network_findings(node, outcome))
+
+    def _blame(self, run: Run, whole: Outcome, narrowing: Narrowing) -> None:
+        failed = {trial.suspects: outcome for trial, outcome in self._trials.items() if not self._passes(run, outcome)}
+        for name in narrowing.culprits:
+            node, outcome = run.nodes[name], failed.get((name,), whole)
+            advice = "the node passes in pairs but holds back larger groups; check its rails' errors and its clocks."
+            remedy, context = Remedy("reseat", advice + related(node)), ", in a group whose other nodes are good"
+            _add(node, outcome.finding(self.check, node, self._standard(run, outcome), remedy, context, self._name))
+        for group in narrowing.groups:
+            outcome = failed.get(group, whole)
+            if outcome.flaw is Flaw.WRONG_VALUES:
+                findings.account_for_wrong_values(run, [outcome])
+            elif outcome is whole and len(self._available(run)) == len(group):
+                self._report(run, whole, whole.nodes, "; not narrowed down to a node")
+            elif outcome is not whole:
+                self._report_group(run, group, outcome)
+        self._left_out.update(
+            narrowing.culprits, *(group for group in narrowing.groups if len(group) < len(whole.nodes))
+        )
+
+    def _report_group(self, run: Run, group: Nodes, outcome: Outcome) -> None:
+        standard = self._standard(run, outcome)
+        seen = f"undetermined: {outcome.shown(standard)} whenever {compress(group)} run together"
+        remedy = Remedy("configure", f"check the switches between {compress(group)}; no single node explains it.")
+        expected, source = standard.expectation(outcome.figure), outcome.result.command
+        for name in group:
+            _add(run.nodes[name], self.check.finding("unknown", seen, expected, remedy, self._name, source))
+
+    def conclude(self, run: Run) -> None:
+        self._finish(run)
+        for node in (run.nodes[name] for name in self._available(run)):
+            if not self._has_verdict:
+                reason = "too few nodes were left" if self._pool_runs < _MOST_POOL_RUNS else "each run lost a node"
+                _add(node, self.check.unknown(reason, pair_rounds.UNTESTED_REMEDY, component=self._name))
+        for name in self._names:
+            run.nodes[name].benchmarks_settled.add("collective")
+
+
+class InTeamImage(WholePool):
+    """A short run in the training team's own image, which proves its transport and values but not its speed."""
+
+    def __init__(self, pool: str, nodes: list[Node]) -> None:
+        super().__init__(pool, nodes, "all_reduce")
+        self._template = replace(self._template, min_bytes=_SHORT_BYTES, max_bytes=_SHORT_BYTES, launcher=TORCH)
+        self._name = "all_reduce in the team's image"
+
+    def _standard(self, run: Run, outcome: Outcome) -> Standard:
+        return Standard(None)
+
+
+def _add(node: Node, finding: Finding) -> None:
+    if finding.status == "unknown":
+        set_aside(node, finding)
+    else:
+        node.add(finding)

@@ -1,0 +1,110 @@
+"""Which rail of one node faces which rail of another, and what each can carry."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+from ...module_utils._probes.pci import NEAR, distance
+from .._discovery.networks import Rail
+from .._model import Node
+from . import pcie
+from .marks import Mark, rail_mark, user_mark
+from .vendor import benchmarks_of
+
+# InfiniBand up to QDR names its signalling rate, of which a fifth is line coding.
+_OLD_INFINIBAND_GBITS_S = 40
+
+
+@dataclass(frozen=True)
+class End:
+    """One node's end of a lane, which is the set of rails that face each other across a pool."""
+
+    rail: Rail
+    gpu: str | None  # the accelerator whose memory it can reach directly, as the tool names it
+    mark: Mark | None
+    # Parts whose bandwidth it would share with another rail that runs at the same time.
+    shares_from_gpu: frozenset[str]
+    shares_from_host: frozenset[str]
+
+
+def match_lanes(nodes: Sequence[Node]) -> dict[str, dict[str, Rail]]:
+    """Each node's active rails by lane. A lane is named after the rail of the first node that has them all."""
+    fullest = max(nodes, key=lambda node: len(node.networks.rails))
+    for place in (_subnet, _pci_position, _rank):
+        places = {node.name: _places(node, place) for node in nodes}
+        reference = places[fullest.name]
+        is_unique = all(len(places[node.name]) == len(node.networks.rails) for node in nodes)
+        if is_unique and None not in reference and all(own.keys() <= reference.keys() for own in places.values()):
+            break
+    return {
+        name: {reference[at].name: rail for at, rail in own.items() if rail.is_active} for name, own in places.items()
+    }
+
+
+def _places(node: Node, place: Callable[[int, Rail], Hashable]) -> dict[Hashable, Rail]:
+    return {place(rank, rail): rail for rank, rail in enumerate(node.networks.rails)}
+
+
+def _subnet(_rank: int, rail: Rail) -> Hashable:
+    return ipaddress.ip_interface(rail.address).network if rail.address else None
+
+
+def _pci_position(_rank: int, rail: Rail) -> Hashable:
+    return (rail.pci_address, rail.port) if rail.pci_address else None
+
+
+def _rank(rank: int, _rail: Rail) -> Hashable:
+    return rank
+
+
+def ends_of(node: Node, rails: dict[str, Rail]) -> dict[str, End]:
+    hooks = benchmarks_of(node)
+    tool = hooks.rail_tool(node)
+    pci = node.facts.pci.by_address()
+    gpus = [device for device in node.facts.gpu.devices if device.pci_address in pci]
+    ends: dict[str, End] = {}
+    for lane, rail in rails.items():
+        adapter = pci.get(rail.pci_address or "") if rail.is_hca else None
+        near = [gpu for gpu in gpus if adapter and distance(pci[gpu.pci_address or ""], adapter) in NEAR]
+        near.sort(key=lambda gpu: any(end.gpu == hooks.memory_name(gpu) for end in ends.values()))
+        gpu = near[0] if near and tool and tool.gpu_memory else None
+        card = (rail.pci_address or "")[:-2] if rail.is_hca else rail.name
+        uplink = (adapter.bridges[0] if adapter and adapter.bridges else "") if rail.is_hca else rail.name
+        ends[lane] = End(
+            rail,
+            hooks.memory_name(gpu) if gpu else None,
+            _mark(node, rail, gpu.pci_address if gpu else None),
+            shares_from_gpu=frozenset({card, gpu.name if gpu else card}),
+            shares_from_host=frozenset({uplink}),
+        )
+    return ends
+
+
+def _mark(node: Node, rail: Rail, gpu_address: str | None) -> Mark | None:
+    chosen = user_mark(node.variables["readiness_pass_marks"], "rail_gbits_s")
+    if chosen or not rail.rate_gbits_s:
+        return chosen
+    limits = [(wire_gbits_s(rail), "the link's rate")]
+    for address, part in ((rail.pci_address, "adapter"), (gpu_address, "accelerator")):
+        limit = pcie.limit_gbits_s(node, address) if rail.is_hca else None
+        limits += [(limit, f"the {part}'s PCIe link")] if limit else []
+    return rail_mark(*min(limits))
+
+
+def wire_gbits_s(rail: Rail) -> float:
+    rate = rail.rate_gbits_s or 0.0
+    return 0.8 * rate if rail.link_layer == "InfiniBand" and rate <= _OLD_INFINIBAND_GBITS_S else rate
+
+
+def usable_gbits_s(node: Node) -> float:
+    """What all of a node's rails can carry together. The ports of one card share its PCIe link."""
+    cards: dict[str, list[Rail]] = {}
+    for rail in node.networks.rails:
+        cards.setdefault(rail.pci_address[:-2] if rail.pci_address else rail.name, []).append(rail)
+    total = 0.0
+    for rails in cards.values():
+        wire = sum(map(wire_gbits_s, rails))
+        total += min(wire, (rails[0].is_hca and pcie.limit_gbits_s(node, rails[0].pci_address)) or wire)
+    return total

@@ -1,0 +1,78 @@
+"""What the two pair tests, of rails and of collectives, have in common."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from .._finding import Check, Remedy
+from .._model import Run
+from .._node_ranges import compress
+from . import pairing
+from .blame import Blame, Cause, Evidence
+from .participation import taking_part
+from .schedule import Batch
+
+PATH = Check(
+    "benchmark.path",
+    title="The fabric between healthy nodes is sound",
+    reads="pair tests, repeated with other partners and on a quiet fabric",
+    rule="Names two nodes that are good with other partners but not with each other. A slow path warns, and one that "
+    "carries nothing fails. Also warns about a miss that went away on a quiet fabric or did not come back.",
+    needs_load=True,
+)
+FABRIC_REMEDY = Remedy(
+    "configure",
+    "no pair reaches the mark, even with few running, so look for what all share: switch port speeds, MTU, the RoCE "
+    "traffic class and PFC, the firewall, or PCIe settings. If the fabric is built so, set readiness_pass_marks.",
+)
+UNDETERMINED_REMEDY = Remedy("rerun", "either end or the path may be at fault; run again with two more healthy nodes.")
+UNTESTED_REMEDY = Remedy("rerun", "run again when the pool's other nodes can take part.")
+
+_ABOUT_LINKS = {
+    Cause.PATH: (
+        "both are good with other partners",
+        "check the switches, uplinks, routing and MTU between {ends}. Neither node needs repair.",
+    ),
+    Cause.CONGESTION: (
+        "fine on a quiet fabric",
+        "the fabric between {ends} is oversubscribed, or routes flows onto one uplink. Neither node needs repair.",
+    ),
+    Cause.UNSTEADY: (
+        "both ends passed at other times",
+        "watch the ports between {ends}, and run again with readiness_profile=burn_in.",
+    ),
+}
+LINK_CAUSES = frozenset(_ABOUT_LINKS)
+
+
+def racks_of(run: Run, names: Iterable[str]) -> dict[str, str]:
+    return {name: rack for name in names if (rack := run.nodes[name].variables["readiness_rack"])}
+
+
+def next_batch(run: Run, evidence: Evidence, rounds_done: int, test: str, wave_s: float) -> Batch | None:
+    names = taking_part(run, evidence.rails_of)
+    planned = pairing.next_round(evidence, names, rounds_done, racks_of(run, names))
+    kinds = ["across racks"] * bool(planned.loud and rounds_done) + ["retests on a quiet fabric"] * bool(planned.quiet)
+    title = f"{test}, round {rounds_done + 1} of at most {pairing.MAX_ROUNDS}"
+    title += f" ({' and '.join(kinds)})" if kinds else ""
+    return Batch(title, wave_s, [planned.loud], planned.quiet) if planned else None
+
+
+def report_link(run: Run, blame: Blame, blames: list[Blame], seen: str, expected: str, is_broken: bool) -> None:
+    """The same finding on both ends, whose component is the other end."""
+    remark, advice = _ABOUT_LINKS[blame.cause]
+    remedy = Remedy("configure", advice.format(ends=_ends(run, blame, blames)))
+    finding = PATH.failed if is_broken and blame.cause is Cause.PATH else PATH.warned
+    for name, other in (blame.nodes, blame.nodes[::-1]):
+        run.nodes[name].add(finding(f"{seen}; {remark}", expected, remedy, component=other))
+
+
+def _ends(run: Run, blame: Blame, blames: list[Blame]) -> str:
+    """Names a rack in place of the nodes where every such path, and more than one, leaves that rack."""
+    alike = [set(racks_of(run, other.nodes).values()) for other in blames if other.cause is blame.cause]
+    crossings = Counter(rack for racks in alike if len(racks) == 2 for rack in racks)
+    shared = [rack for rack, count in crossings.items() if count == len(alike) > 1]
+    if len(shared) == 1:
+        return f"rack {shared[0]} and the others"
+    return f"racks {' and '.join(sorted(shared))}" if shared else compress(blame.nodes)

@@ -1,0 +1,159 @@
+"""From the blame among a pool's rails to findings."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ...module_utils._rdma.pair import Transfer
+from .._finding import Check, Finding, Remedy
+from .._measurements import RailResult, of_node
+from .._model import Node, Run
+from .._node_ranges import compress
+from . import pair_rounds
+from .blame import Blame, Cause
+from .clues import related
+from .lanes import End
+from .marks import RAIL_SHARE, Mark, Standard, far_below
+from .participation import set_aside, takes_part
+
+BANDWIDTH = Check(
+    "benchmark.rail_bandwidth",
+    title="Every rail carries its rate in both directions",
+    reads="ib_write_bw between pairs of nodes",
+    rule=f"Fails under {RAIL_SHARE:.1%} of the link's rate or of the PCIe limit, with two partners that are good. "
+    "Unknown if the evidence cannot tell the two ends apart. Warns about a rail that passes but lags its peers.",
+    needs_load=True,
+)
+RUN_AGAIN = Remedy("rerun", "remove the cause, then run again.")
+
+_LAGS_PERCENT = 5
+_CABLE = Remedy("reseat", "clean and reseat the cable at both ends, then swap cable, switch port and adapter in turn.")
+_WHOLE_NODE = (
+    "every rail of the node is affected, so look for what they share: PCIe settings and ACS, the IOMMU, the adapters' "
+    "firmware and QoS settings, the firewall, or the switch that they lead to."
+)
+
+
+@dataclass
+class Reading:
+    """One rail of a node, with one partner."""
+
+    partner: str
+    gbits_s: float  # the slower direction; 0 if one failed
+    mark: Mark | None
+    from_gpu: bool
+    is_judged: bool
+    transfer: Transfer | None
+
+    @property
+    def standard(self) -> Standard:
+        return Standard(self.mark, unit="Gb/s")
+
+    @property
+    def passes(self) -> bool:
+        return self.standard.status(self.gbits_s) == "pass"
+
+    @property
+    def command(self) -> str | None:
+        return self.transfer.command if self.transfer else None
+
+    def __str__(self) -> str:
+        if self.gbits_s:
+            return self.standard.shown(self.gbits_s)
+        return f"no transfer: {self.transfer.error if self.transfer else 'it never ran'}"
+
+
+Readings = Mapping[tuple[str, str], list[Reading]]
+
+
+def conclude(run: Run, ends: dict[str, dict[str, End]], readings: Readings, blames: list[Blame]) -> None:
+    best = {
+        place: max((each for each in history if each.is_judged), key=lambda each: each.gbits_s)
+        for place, history in readings.items()
+    }
+    floor = far_below((each.gbits_s for each in best.values() if each.passes), _LAGS_PERCENT)
+    # A node that went down or turned busy has its finding already, and its partners may have been left without one.
+    present = {name for name in ends if takes_part(run.nodes[name])}
+    for name, own in ends.items():
+        rails = {end.rail.name: best[name, lane] for lane, end in own.items() if (name, lane) in best}
+        _record(run.nodes[name], rails, floor)
+    for blame in blames:
+        name = blame.nodes[0]
+        if blame.cause in pair_rounds.LINK_CAUSES:
+            _report_link(run, blame, blames, ends[name], readings)
+        elif name in present:
+            _report_end(run.nodes[name], blame, ends[name], readings)
+    for name in present:
+        run.nodes[name].benchmarks_settled.add("rdma")
+
+
+def _record(node: Node, rails: dict[str, Reading], floor: float) -> None:
+    good = {}
+    for rail, best in rails.items():
+        minimum = best.mark.minimum if best.mark else None
+        of_node(node).rails[rail] = RailResult(best.gbits_s or None, minimum, best.partner, best.command)
+        standard = Standard(best.mark, floor, "Gb/s")
+        # A rail that is built slower than the others, or has a mark of the user's, is no outlier.
+        if best.passes and best.gbits_s < floor and (not best.mark or best.mark.expected > floor):
+            expected = standard.expectation(best.gbits_s)
+            node.add(BANDWIDTH.warned(str(best), expected, _CABLE, component=rail, source=best.command))
+        elif best.passes:
+            good[rail] = best
+    if good:
+        slowest = min(good.values(), key=lambda each: each.gbits_s)
+        memory = "GPU" if slowest.from_gpu else "host"
+        seen = f"the slowest of {len(good)} rails: {slowest}, from {memory} memory"
+        node.add(BANDWIDTH.passed(seen, slowest.standard.expectation(), source=slowest.command))
+
+
+def _report_link(run: Run, blame: Blame, blames: list[Blame], ends: dict[str, End], readings: Readings) -> None:
+    name, partner = blame.nodes
+    between = [each for lane in blame.rails for each in readings[name, lane] if each.partner == partner]
+    worst = min((each for each in between if each.is_judged), key=lambda each: each.gbits_s)
+    seen = f"{compress(ends[lane].rail.name for lane in blame.rails)}: {worst}"
+    pair_rounds.report_link(run, blame, blames, seen, worst.standard.expectation(), not worst.gbits_s)
+
+
+def _report_end(node: Node, blame: Blame, ends: dict[str, End], readings: Readings) -> None:
+    if blame.cause is Cause.UNTESTED:
+        rails = compress(ends[lane].rail.name for lane in blame.rails)
+        set_aside(node, BANDWIDTH.unknown(f"no partner was left for {rails}", pair_rounds.UNTESTED_REMEDY))
+        return
+    for lane in blame.rails:
+        set_aside(node, _finding(node, blame, ends[lane].rail.name, readings[node.name, lane]))
+
+
+def _finding(node: Node, blame: Blame, rail: str, history: list[Reading]) -> Finding:
+    judged = [each for each in history if each.is_judged]
+    best = max(reversed(judged), key=lambda each: each.gbits_s)
+    from_host = max((each for each in history if not each.is_judged), key=lambda each: each.gbits_s, default=None)
+    if best.transfer:
+        of_node(node).outputs[best.transfer.command] = best.transfer.output or str(best)
+    seen = f"{best}, with {compress(each.partner for each in judged)}"
+    if blame.cause is Cause.FABRIC:
+        seen = f"{best}; no pair does better"
+    if from_host:
+        seen += f"; from host memory {from_host}"
+    if blame.cause is Cause.UNDETERMINED:
+        remedy, expected = pair_rounds.UNDETERMINED_REMEDY, best.standard.expectation()
+        return BANDWIDTH.finding("unknown", f"undetermined: {seen}", expected, remedy, rail, best.command)
+    remedy = _gpudirect_remedy(node) if from_host and from_host.passes else _remedy(node, blame)
+    return BANDWIDTH.failed(seen, best.standard.expectation(), remedy, component=rail, source=best.command)
+
+
+def _remedy(node: Node, blame: Blame) -> Remedy:
+    if blame.cause is Cause.FABRIC:
+        return pair_rounds.FABRIC_REMEDY
+    is_whole_node = blame.cause is Cause.NODE and len(blame.rails) > 1
+    return Remedy("configure", _WHOLE_NODE + related(node)) if is_whole_node else _CABLE
+
+
+def _gpudirect_remedy(node: Node) -> Remedy:
+    stack = node.facts.software.rdma_stack or "the distribution's own"
+    return Remedy(
+        "configure",
+        "the rail is fine from host memory, so GPUDirect RDMA is at fault and not the cable. Check ACS and the IOMMU "
+        f"between GPU and adapter, and that the peer memory module of driver {node.facts.gpu.driver_version} was built "
+        f"for the RDMA stack that runs now ({stack}).{related(node)}",
+    )

@@ -1,0 +1,59 @@
+"""Whether a node has what the benchmarks need. Judged from facts, so before any change and under --check too."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from .._finding import Check, Finding, Remedy
+from .._judging import run_rule
+from .._launch.choice import unavailable
+from .._model import Node, Run
+from .vendor import benchmarks_of
+
+TOOLS = Check(
+    "benchmark.tools",
+    title="The benchmarks can run",
+    reads="PATH, readiness_tool_paths and the usual prefixes",
+    rule="Unknown if a benchmark that the run asks for, or its launcher, is missing. In a run without that benchmark, "
+    "as under `--check`, it warns.",
+)
+
+
+def rail_test_applies(node: Node) -> bool:
+    # An adapter with another link layer, such as EFA, has no reliable connections for ib_write_bw.
+    return any(rail.link_layer in ("InfiniBand", "Ethernet") for rail in node.networks.rails)
+
+
+def rail_obstacle(node: Node) -> tuple[str, str] | None:
+    """What keeps the node from the rail test, and what to do about it."""
+    hooks, management = benchmarks_of(node), node.networks.management
+    if hooks.rail_tool(node) is None:
+        return "ib_write_bw was not found", hooks.how_to_get_rail_tool
+    if management is None or ":" in management.address:
+        return "no IPv4 management address was found", "set readiness_management_subnet."
+    return None
+
+
+def collective_obstacle(node: Node, group: bool) -> tuple[str, str] | None:
+    reason, _, advice = (unavailable(node, group) or "").partition("; ")
+    return (reason, f"{advice}.") if reason else None
+
+
+@run_rule
+def _tools(run: Run) -> Iterator[tuple[Node, Finding]]:
+    for nodes in run.pools.values():
+        has_partners = len(nodes) > 1
+        for node in nodes:
+            obstacles = {"collective": collective_obstacle(node, has_partners)}
+            if has_partners and rail_test_applies(node):
+                obstacles["rdma"] = rail_obstacle(node)
+            for test, obstacle in obstacles.items():
+                yield node, _finding(run, test, obstacle)
+
+
+def _finding(run: Run, test: str, obstacle: tuple[str, str] | None) -> Finding:
+    if obstacle is None:
+        return TOOLS.passed("found", "found", component=test)
+    is_asked = not run.check_mode and run.is_tag_selected("benchmark", test)
+    remedy = Remedy("configure", obstacle[1])
+    return TOOLS.finding("unknown" if is_asked else "warn", obstacle[0], "found", remedy, test)

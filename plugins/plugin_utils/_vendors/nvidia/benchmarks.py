@@ -1,0 +1,113 @@
+"""NVIDIA's pass marks, and how its GPUs take part in the rail test."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, cast
+
+from ....module_utils._parsers.text import version_key
+from ....module_utils._vendors.nvidia.probe import NvidiaFacts
+from ..._benchmarks import pcie
+from ..._benchmarks.marks import Mark, derived_mark
+from ..._benchmarks.vendor import Benchmarks, RailTool, Workload, perftest
+from ..._finding import Remedy
+from ..._model import Node
+
+# 370 GB/s on H100 and 232 on A100, of the link rates that `nvidia-smi nvlink -s` adds up to.
+_RING_SHARE_OF_NVLINK = 0.77
+# Without NVLink, traffic shares switch uplinks and crosses between the sockets.
+_RING_SHARE_OF_PCIE = 0.5
+_PUBLISHED_FROM_BYTES = 8 << 30
+_FIRST_NCCL_WITH_NVLS = (2, 17)
+
+
+class _Published(NamedTuple):
+    device_ids: tuple[str, ...]
+    nvlinks: int
+    expected: float
+    gate: float
+    needs_nvls: bool
+    origin: str
+
+
+# For eight GPUs behind NVSwitches. Where several gates are shipped, the lowest is taken.
+_PUBLISHED = (
+    _Published(("20b0", "20b2"), 12, 232, 185, False, "published for 8 A100 SXM; the gate is oci-hpc's"),
+    _Published(("2330",), 18, 480, 440, True, "published for 8 H100 SXM; the gate is oci-hpc's"),
+    _Published(("2335",), 18, 475, 431, True, "published for 8 H200; the gate is azurehpc-health-checks'"),
+)
+
+
+def _gpu(node: Node) -> NvidiaFacts:
+    return cast(NvidiaFacts, node.facts.gpu)
+
+
+def _rail_tool(node: Node) -> RailTool | None:
+    found, routes = node.facts.tools.ib_write_bw, _gpu(node).gpudirect
+    options = found.options if found else []
+    if "use_cuda_bus_id" in options and routes.peer_memory_module:
+        return perftest(node, "cuda")
+    return perftest(node, "cuda_dmabuf" if "use_cuda_dmabuf" in options and routes.has_dma_buf else None)
+
+
+def _nvlink_rates(gpu: NvidiaFacts) -> list[float]:
+    """The links of the best GPU, if NVLink joins every GPU with every other. Bridged pairs leave a ring on PCIe."""
+    topology = gpu.topology
+    if not topology or not gpu.nvlinks:
+        return []
+    paths = [topology.links[one][other] for one in topology.gpus for other in topology.gpus if one != other]
+    if not all(path.startswith("NV") for path in paths):
+        return []
+    return max((links.rates_gbytes_s for links in gpu.nvlinks), key=sum)
+
+
+def _ring_mark(node: Node) -> Mark | None:
+    gpu = _gpu(node)
+    if len(gpu.devices) < 2 or gpu.topology is None:
+        return None
+    rates = _nvlink_rates(gpu)
+    if rates:
+        origin = f"{_RING_SHARE_OF_NVLINK:.0%} of {len(rates)} NVLinks at {max(rates):g} GB/s"
+        return derived_mark(_RING_SHARE_OF_NVLINK * sum(rates), origin)
+    link = pcie.limit_gbits_s(node, gpu.devices[0].pci_address)
+    return derived_mark(_RING_SHARE_OF_PCIE * link / 8, "half of a GPU's PCIe link") if link else None
+
+
+def _ring_gbytes_s(node: Node) -> float | None:
+    mark = _ring_mark(node)
+    return mark.expected if mark else None
+
+
+def _can_reduce_in_switch(node: Node, workload: Workload) -> bool:
+    settings = {**node.facts.tools.nccl_conf, **node.variables["readiness_nccl_env"]}
+    return (
+        version_key(workload.library_version or "") >= _FIRST_NCCL_WITH_NVLS
+        and str(settings.get("NCCL_NVLS_ENABLE")) != "0"
+        and "NCCL_ALGO" not in settings
+        and _gpu(node).nvswitch_count > 0
+    )
+
+
+def _node_mark(node: Node, workload: Workload) -> Mark | None:
+    gpu = _gpu(node)
+    for figure in _PUBLISHED if len(gpu.devices) == 8 and workload.max_bytes >= _PUBLISHED_FROM_BYTES else ():
+        is_same_hardware = (
+            gpu.devices[0].pci_device_id in figure.device_ids and len(_nvlink_rates(gpu)) == figure.nvlinks
+        )
+        if is_same_hardware and (not figure.needs_nvls or _can_reduce_in_switch(node, workload)):
+            return Mark(figure.expected, figure.gate, "GB/s", "published", figure.origin)
+    return _ring_mark(node)
+
+
+def _explain_failure(output: str) -> Remedy | None:
+    if not any("nvls.cc" in line and ("WARN" in line or "failure" in line) for line in output.splitlines()):
+        return None
+    return Remedy(
+        "reset",
+        "NVLink SHARP could not be set up, as after a restart of Fabric Manager without a GPU reset. Drain the node,"
+        " then reset all GPUs or reboot. Restarting Fabric Manager or setting NCCL_NVLS_ENABLE=0 only hides it.",
+    )
+
+
+BENCHMARKS = Benchmarks(
+    rail_tool=_rail_tool, node_mark=_node_mark, ring_gbytes_s=_ring_gbytes_s, explain_failure=_explain_failure
+)

@@ -1,0 +1,29 @@
+---
+argument_specs:
+  within_nodes:
+    short_description: Run an all-reduce within each node
+    options: {}
+  across_nodes:
+    short_description: Run collectives in pairs and over each whole pool
+    options: {}
+  main:
+    short_description: Run collectives within each node, in pairs and over each whole pool
+    description:
+      - Proves the ranks, hosts, transport and values of each run, then judges its speed and narrows down a failure.
+      - Needs the roles `prepare` and `inspect` to have run. Starts no load under `--check`.
+      - The profile, the racks and the pass marks are set as for the role `benchmark_rdma`.
+    options:
+      readiness_collectives:
+        description: More collectives to run over each pool, after all-reduce. By default those of the profile.
+        type: list
+        elements: str
+        choices: [all_reduce, all_gather, reduce_scatter, all_to_all]
+      readiness_soak_s:
+        description: Repeat the all-reduce over each pool for this many seconds. By default as in the profile.
+        type: int
+      readiness_collective_max_bytes:
+        description: The largest message, which is the one that is judged. Marks assume 1 GiB or more. By default as in the profile.
+        type: int
+      readiness_collective_iterations:
+        description: Timed repeats of each message size. By default as in the profile.
+        type: int

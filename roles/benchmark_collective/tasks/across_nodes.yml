@@ -1,0 +1,10 @@
+---
+- name: Plan the collectives across nodes
+  gpu_cluster.readiness.internal_decide:
+    stage: collective.begin_across_nodes
+  run_once: true
+  register: _readiness_round
+
+- name: Run the collectives across nodes
+  ansible.builtin.include_tasks: round.yml
+  when: _readiness_round.goes_on

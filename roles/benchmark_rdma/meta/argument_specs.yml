@@ -1,0 +1,36 @@
+---
+argument_specs:
+  main:
+    short_description: Measure every rail between pairs of nodes, and name the slow part
+    description:
+      - Pairs all nodes of a pool at once, then retests both ends of a slow pair with good partners on a quiet fabric.
+      - Needs the roles `prepare` and `inspect` to have run. Starts no load under `--check`.
+    options:
+      readiness_profile:
+        description: How long and hard all benchmarks run. `burn_in` adds the other collectives and a soak of an hour.
+        type: str
+        choices: [quick, standard, burn_in]
+        default: standard
+      readiness_rack:
+        description: The node's rack or leaf switch. Pairs are then tested both within and across racks.
+        type: str
+      readiness_all_pairs:
+        description: Test the rails of every node with every other, which takes as many waves as there are nodes.
+        type: bool
+        default: false
+      readiness_peer_timeout_s:
+        description: Seconds that one end of an RDMA test waits for the other, once both have been started.
+        type: int
+        default: 30
+      readiness_pass_marks:
+        description: Marks in place of those from the hardware. A result under one fails. Collectives are in bus bandwidth.
+        type: dict
+        options:
+          rail_gbits_s: {description: Each rail in each direction., type: float}
+          node_gbytes_s: {description: All-reduce within a node., type: float}
+          pair_gbytes_s: {description: Ring all-reduce over two nodes., type: float}
+          pool_gbytes_s: {description: All-reduce and the soak over a pool., type: float}
+          all_gather_gbytes_s: {description: All-gather over a pool., type: float}
+          reduce_scatter_gbytes_s: {description: Reduce-scatter over a pool., type: float}
+          all_to_all_gbytes_s: {description: All-to-all over a pool., type: float}
+          below_peers_percent: {description: How far under its peers a collective is an outlier., type: float, default: 15}

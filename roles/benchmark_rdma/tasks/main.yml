@@ -1,0 +1,10 @@
+---
+- name: Pair the nodes for the RDMA test
+  gpu_cluster.readiness.internal_decide:
+    stage: rdma.begin
+  run_once: true
+  register: _readiness_round
+
+- name: Run the first RDMA round
+  ansible.builtin.include_tasks: round.yml
+  when: _readiness_round.goes_on
