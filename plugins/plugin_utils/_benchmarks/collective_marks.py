@@ -32,13 +32,18 @@ def group_mark(nodes: Sequence[Node], collective: str, key: str) -> Mark | None:
     chosen = user_mark(nodes[0].variables["readiness_pass_marks"], key)
     if chosen or not uses_accelerators(nodes[0]):
         return chosen
-    limits = list(filter(None, [_inner_limit(nodes)]))
-    if len(nodes) > 1:
-        rails_gbytes_s = min(map(usable_gbits_s, nodes)) / 8
-        if not rails_gbytes_s:
-            return None
-        limits.append(_rail_limit(rails_gbytes_s, collective, len(nodes), len(nodes[0].facts.gpu.devices)))
-    return derived_mark(*min(limits)) if limits else None
+    inner = _inner_limit(nodes)
+    if len(nodes) == 1:
+        return derived_mark(*inner) if inner else None
+    rails_gbytes_s, devices = min(map(usable_gbits_s, nodes)) / 8, len(nodes[0].facts.gpu.devices)
+    if not rails_gbytes_s:
+        return None
+    outer = _rail_limit(rails_gbytes_s, collective, len(nodes), devices)
+    if inner and collective != "all_to_all" and not benchmarks_of(nodes[0]).ring_is_flat:
+        # Each step sends all but one share of the data.
+        time = (1 - 1 / devices) / inner[0] + (1 - 1 / len(nodes)) / outer[0]
+        return derived_mark((1 - 1 / (devices * len(nodes))) / time, "a step within the nodes, then one over the rails")
+    return derived_mark(*min(inner or outer, outer))
 
 
 def _inner_limit(nodes: Sequence[Node]) -> tuple[float, str] | None:

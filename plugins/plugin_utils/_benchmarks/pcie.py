@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from .._model import Node
+from .marks import Mark, derived_mark
 
 # After line coding and packet headers. It makes 103, 207 and 413 Gb/s of x16 in generations 3, 4 and 5.
 _PAYLOAD_SHARE = 0.82
 _CODING = 128 / 130
 _OLD_CODING = 8 / 10
+# A ring over PCIe shares switch uplinks and crosses between the sockets.
+_RING_SHARE = 0.5
 
 
 def limit_gbits_s(node: Node, address: str | None) -> float | None:
@@ -22,3 +25,10 @@ def limit_gbits_s(node: Node, address: str | None) -> float | None:
     speed = min(end.max_link_speed_gt_s for end in ends if end.max_link_speed_gt_s)
     width = min(end.max_link_width for end in ends if end.max_link_width)
     return speed * width * (_CODING if speed >= 8 else _OLD_CODING) * _PAYLOAD_SHARE
+
+
+def ring_mark(node: Node) -> Mark | None:
+    """For an all-reduce among accelerators that have no links of their own."""
+    devices = node.facts.gpu.devices
+    link = limit_gbits_s(node, devices[0].pci_address) if len(devices) > 1 else None
+    return derived_mark(_RING_SHARE * link / 8, "half of an accelerator's PCIe link") if link else None

@@ -14,8 +14,6 @@ from ..._model import Node
 
 # 370 GB/s on H100 and 232 on A100, of the link rates that `nvidia-smi nvlink -s` adds up to.
 _RING_SHARE_OF_NVLINK = 0.77
-# Without NVLink, traffic shares switch uplinks and crosses between the sockets.
-_RING_SHARE_OF_PCIE = 0.5
 _PUBLISHED_FROM_BYTES = 8 << 30
 _FIRST_NCCL_WITH_NVLS = (2, 17)
 
@@ -68,8 +66,7 @@ def _ring_mark(node: Node) -> Mark | None:
     if rates:
         origin = f"{_RING_SHARE_OF_NVLINK:.0%} of {len(rates)} NVLinks at {max(rates):g} GB/s"
         return derived_mark(_RING_SHARE_OF_NVLINK * sum(rates), origin)
-    link = pcie.limit_gbits_s(node, gpu.devices[0].pci_address)
-    return derived_mark(_RING_SHARE_OF_PCIE * link / 8, "half of a GPU's PCIe link") if link else None
+    return pcie.ring_mark(node)
 
 
 def _ring_gbytes_s(node: Node) -> float | None:
