@@ -28,8 +28,8 @@ _VARIABLES = f"""{_GENERATED}
 # Variables
 
 None is required, and each can be set for a group or a host. A misspelt or ill-typed one stops the run before any node
-is touched. `"8"` serves for 8, a comma-separated string for a list, and JSON or YAML text for a mapping; an empty string
-means the default. The headings are the roles that use them.
+is touched. `"8"` serves for 8, a comma-separated string for a list, and JSON or YAML text for a mapping; an empty
+string means the default. The headings are the roles that use them.
 """
 
 

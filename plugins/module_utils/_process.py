@@ -88,7 +88,7 @@ class Process:
         elif timed_out:
             result.problem, result.reason = TIMED_OUT, f"{name} did not finish within {timeout_s:g} s"
         elif result.returncode:
-            said = " ".join((stderr.strip() or stdout).split())[:300]
+            said = " ".join((stderr.strip() or stdout.partition("<?xml")[0]).split())[:300]
             result.problem, result.reason = FAILED, f"{name} exited with {result.returncode}: {said}".rstrip(": ")
         return result
 

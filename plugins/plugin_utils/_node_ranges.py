@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from functools import cache
-from itertools import groupby
 
 from ..module_utils._parsers.text import natural_key
 
@@ -30,8 +29,12 @@ def compress(names: Iterable[str]) -> str:
 def _family(prefix: str, numbers: list[str], suffix: str) -> str:
     if len(numbers) < 2:
         return f"{prefix}{numbers[0]}{suffix}" if numbers else prefix
-    by_step = groupby(enumerate(numbers), key=lambda entry: (int(entry[1]) - entry[0], len(entry[1])))
-    runs = [[number for _position, number in run] for _step, run in by_step]
+    runs: list[list[str]] = []
+    for number in numbers:
+        if runs and number == str(int(runs[-1][-1]) + 1).zfill(len(runs[-1][0])):
+            runs[-1].append(number)
+        else:
+            runs.append([number])
     return f"{prefix}[{','.join(run[0] if len(run) == 1 else f'{run[0]}-{run[-1]}' for run in runs)}]{suffix}"
 
 

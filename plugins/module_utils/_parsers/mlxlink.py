@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass
 
 from .text import ParseError, clean, to_int
+
+_STRAY_LINE = re.compile(r"^(-[WEI]-|[A-Z][A-Za-z]+:).*$", re.MULTILINE)
 
 
 @dataclass
@@ -19,7 +22,7 @@ class Cable:
 
 
 def parse(text: str) -> Cable:
-    text = clean(text)
+    text = _STRAY_LINE.sub("", clean(text))
     try:
         output = json.JSONDecoder().raw_decode(text, text.index("{"))[0]["result"]["output"]
         link, advice = output["Operational Info"], output["Troubleshooting Info"]

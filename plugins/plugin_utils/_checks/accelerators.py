@@ -13,6 +13,8 @@ from .._judging import node_check, pool_check, usual_or_greatest
 from .._model import Node
 from .._vendors.registry import vendor_of
 
+_POWER_CYCLE = Remedy("reseat", "power-cycle the node and reseat the accelerator; if it stays away, return it.")
+
 
 @node_check(
     "gpu.driver",
@@ -30,7 +32,9 @@ def driver(check: Check, node: Node) -> Iterator[Finding]:
     if problem is None:
         yield check.passed(gpu.driver_version, source=tool)
     elif problem.kind in (TIMED_OUT, FAILED):
-        yield check.failed(problem.reason, "a list of the devices", _driver_remedy(problem), source=problem.source)
+        lost = ",".join(address for address in gpu.pci_addresses if address in problem.reason.lower()) or None
+        remedy = _POWER_CYCLE if lost else _driver_remedy(problem)
+        yield check.failed(problem.reason, "a list of the devices", remedy, component=lost, source=problem.source)
     elif problem.kind == MISSING:
         remedy = Remedy("configure", f"install the driver with {tool}, or add its folder to readiness_tool_paths.")
         yield check.unknown(problem.reason, remedy, source=problem.source)
@@ -77,9 +81,8 @@ def _count(check: Check, node: Node, usual: int, usual_addresses: set[str]) -> I
         return
     if installed < expected or (declared and installed != declared):
         absent = sorted(usual_addresses - set(gpu.pci_addresses))
-        remedy = Remedy("reseat", "power-cycle the node and reseat the accelerator; if it stays away, return it.")
         component = ",".join(absent) if len(absent) == expected - installed else None
-        yield check.failed(installed, expected, remedy, component=component)
+        yield check.failed(installed, expected, _POWER_CYCLE, component=component)
     elif len(gpu.devices) < installed:
         remedy = Remedy(
             "reset", "power-cycle the node, unless the device is bound to vfio-pci; if it recurs, return it."

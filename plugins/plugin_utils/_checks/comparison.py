@@ -126,9 +126,9 @@ def _compare_devices(
         if version and version == usual_by_kind[kind]:
             yield node, check.passed("as the pool", component=name)
         elif version:
-            observed = ", ".join(f"{count} of these devices have {it}" for it, count in by_kind[kind].most_common(3))
+            observed = ", ".join(f"{count} with {it}" for it, count in by_kind[kind].most_common(3))
             expected = usual_by_kind[kind] or "one version in the pool"
-            yield node, check.warned(f"{version} ({observed})", expected, remedy, component=name)
+            yield node, check.warned(f"{version} (the pool has {observed})", expected, remedy, component=name)
 
 
 @pool_check("compare.names", title="Devices have the same names across the pool", reads="node_facts", rule=_RULE)

@@ -31,7 +31,11 @@ def _interfaces(node: Node) -> dict[str | None, Interface]:
 )
 def roce_gid(check: Check, node: Node) -> Iterator[Finding]:
     remedy = Remedy("configure", "give the rail's interface an IP address.")
+    unreadable = {port.name for port in node.facts.rdma.ports if not port.has_gid_table}
     for rail in _roce_rails(node):
+        if rail.name in unreadable:
+            yield check.unknown("the port has no GID table in sysfs", component=rail.name)
+            continue
         observed = "none" if rail.gid_index is None else f"index {rail.gid_index}"
         yield check.required(rail.gid_index is not None, observed, "a RoCE v2 GID", remedy, component=rail.name)
 

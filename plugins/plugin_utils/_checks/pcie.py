@@ -163,8 +163,11 @@ def numa_balance(check: Check, node: Node) -> Iterator[Finding]:
     accelerators = Counter(device.numa_node for device in _accelerators(node, tree).values())
     rails = Counter(device.numa_node for device in _rails(node, tree).values())
     # With several NUMA nodes a socket, devices sit on whichever their root port belongs to.
-    if None in accelerators or None in rails or rails.total() < 2 or len(node.facts.cpu.numa_nodes) != 2:
-        yield check.not_applicable("it needs two NUMA nodes, two rails and firmware that gives locality")
+    if None in accelerators or None in rails or len(node.facts.cpu.numa_nodes) != 2:
+        yield check.not_applicable("it needs two NUMA nodes, and firmware that gives locality")
+        return
+    if not rails or rails.total() % 2 or accelerators.total() % 2:
+        yield check.not_applicable("an odd number of devices cannot be balanced")
         return
     shares = {numa: round(rails.total() * count / max(accelerators.total(), 1)) for numa, count in accelerators.items()}
     remedy = Remedy("reseat", "move an adapter to a slot of the other CPU, or correct readiness_rails.")

@@ -169,6 +169,12 @@ class _Sorting:
             "other",
             "the unused port of a dual-port card, as on every card here",
         )
+        if any(port.facts.link_layer == "Ethernet" for port in active):
+            self.set_aside(
+                lambda port: not (port.rate or port.addresses or port.switch or port.slot in slots),
+                "other",
+                "an Ethernet card with no link and no address, far from the accelerators",
+            )
         if not self.ports:
             return
         models = Counter(port.model for port in self.ports)

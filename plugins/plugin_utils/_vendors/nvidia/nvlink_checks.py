@@ -37,7 +37,8 @@ def _has_local_switches(node: Node, gpu: NvidiaFacts) -> bool:
     title="Every NVLink is up",
     reads=_NVLINK_STATUS,
     rule="Fails below `readiness_expect.nvlink_count`, or else below the model's count on a switch board, or else "
-    "below most GPUs in the pool. Links that are inactive on every GPU alike, and GPUs without a bridge, are by design.",
+    "below most GPUs in the pool. Links that are inactive on every GPU alike, and GPUs without a bridge, "
+    "are by design.",
 )
 def nvlink_count(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
     listed = [links for _node, gpu in _nvidia(nodes) for links in gpu.nvlinks or ()]

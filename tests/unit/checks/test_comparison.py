@@ -1,0 +1,75 @@
+import yaml
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._expectation import draft, matches
+from support.fleets import among_healthy, facts, finding, fleet, port
+from support.runs import problems
+
+OLD = ("h100", "old_driver")
+
+
+def test_minority_is_named_with_both_counts():
+    run = fleet(*[facts()] * 61, *[facts(*OLD)] * 3)
+
+    assert {node for node, *_ in problems(run)} == {"node62", "node63", "node64"}
+    assert finding(run, "node62", "compare.versions").observed == "61 nodes have 580.105.08, these 3 have 580.65.06"
+
+
+def test_tie_blames_nobody():
+    run = fleet(facts(), facts(*OLD))
+    first, second = (finding(run, node, "compare.versions") for node in run.nodes)
+
+    assert first == second
+    assert first.observed.startswith("no majority")
+    assert not any(node.has_failed for node in run.nodes.values())
+
+
+def test_expectation_outranks_the_majority():
+    run = fleet(facts(*OLD), facts(), facts(*OLD), readiness_expect={"driver_version": "580.105"})
+
+    assert problems(run) == {(node, "node.as_ordered", "fail", "driver_version") for node in ("node1", "node3")}
+
+
+def test_all_nodes_can_be_wrong_alike():
+    node = facts()
+    for number in range(8):
+        port(node, f"mlx5_{number}")["rate_gbits_s"] = 200.0
+
+    assert problems(fleet(node, node)) == set()
+    assert len(problems(fleet(node, node, readiness_expect={"rail_gbits_s": 400}))) == 16
+
+
+def test_declared_counts_and_memory_fail():
+    run = fleet(facts(), readiness_expect={"accelerator_count": 16, "rail_count": 4, "memory_gib": 4096})
+
+    assert {(check, status) for _, check, status, _ in problems(run)} == {
+        ("gpu.count", "fail"),
+        ("rdma.rail_count", "fail"),
+        ("host.memory_size", "fail"),
+    }
+
+
+def test_models_match_by_words_and_versions_by_parts():
+    assert matches("accelerator_model", "a800 80gb", "NVIDIA A800-SXM4-80GB")
+    assert not matches("accelerator_model", "H20", "NVIDIA H200")
+    assert matches("driver_version", "580", "580.105.08")
+    assert not matches("driver_version", "580.10", "580.105.08")
+
+
+def test_draft_holds_the_majority_and_can_be_fed_back():
+    variables = yaml.safe_load(draft(among_healthy(facts(*OLD))))
+
+    assert variables["readiness_expect"]["accelerator_count"] == 8
+    assert problems(among_healthy(facts(*OLD), **variables)) == {("node2", "node.as_ordered", "fail", "driver_version")}
+
+
+def test_draft_of_several_pools_declares_nothing_for_all():
+    text = draft(fleet(facts(), facts("l40s")))
+
+    assert yaml.safe_load(text) == {"readiness_expect": {}}
+    assert "NVIDIA L40S" in text
+
+
+def test_draft_carries_no_template_from_a_node():
+    node = facts()
+    node["host"]["kernel"] = "{{ lookup('pipe', 'id') }}"
+
+    assert "{{" not in draft(fleet(node))
