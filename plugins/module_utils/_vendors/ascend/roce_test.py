@@ -6,6 +6,9 @@ from ..._host import Host
 from ..._rdma.plan import Plan, Rail, Tool
 from . import ports
 
+# HCCL's own, for which a site's switches are set up.
+_DEFAULT_TRAFFIC_CLASS = 132
+
 
 def _roce_test(host: Host, plan: Plan, rail: Rail, *arguments: object) -> list[str]:
     tool, *rest = ports.command(host, int(rail.device[len("NPU") :]), "-roce_test", *map(str, arguments))
@@ -13,7 +16,8 @@ def _roce_test(host: Host, plan: Plan, rail: Rail, *arguments: object) -> list[s
 
 
 def _command(host: Host, plan: Plan, rail: Rail, tcp_port: int, server: str | None) -> list[str]:
-    options = {"-s": plan.message_bytes, "-D": plan.duration_s, "-p": tcp_port, "-tclass": plan.traffic_class}
+    traffic_class = _DEFAULT_TRAFFIC_CLASS if plan.traffic_class is None else plan.traffic_class
+    options = {"-s": plan.message_bytes, "-D": plan.duration_s, "-p": tcp_port, "-tclass": traffic_class}
     words = [word for option in {**options, "address": server}.items() if option[1] is not None for word in option]
     return _roce_test(host, plan, rail, "ib_write_bw", *words, "-tcp")
 

@@ -62,7 +62,7 @@ def cann_version(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Findin
 
 def _setting(node: Node, gpu: AscendFacts, name: str) -> int:
     """The site's own value for this run, or else what every login gets, or else HCCL's default."""
-    given = ((node.variables.get("readiness_nccl_env") or {}).get(name), gpu.hccl.settings.get(name))
+    given = (node.variables["readiness_nccl_env"].get(name), gpu.hccl.settings.get(name))
     return next((value for text in given if (value := to_int(str(text))) is not None), _DEFAULTS[name])
 
 

@@ -18,6 +18,7 @@ class DcuDriver(Driver):
     version: str = "6.3.8"
     dtk: str | None = "25.04"
     loaded: bool = True
+    perftest_memory: str | None = "rocm"
     device_mode: int = 0o666
     # What the stand-in for rccl-tests prints as the library's version and its toolkit's.
     nccl: str = "2.18.3"
