@@ -30,7 +30,7 @@ _HAS_LEASE = "has_lease"
 
 def guard_args(run: Run, node: Node) -> dict[str, Any]:
     """The options of the `_guard` fragment, for every order that changes or loads a node."""
-    node.data[_HAS_LEASE] = not run.check_mode
+    node.data[_HAS_LEASE] = True
     return {
         "ignore_busy": node.variables["readiness_ignore_busy"],
         "resident_processes": _resident_processes(node),
@@ -51,8 +51,10 @@ def lease_args(run: Run, node: Node) -> dict[str, Any]:
     }
 
 
-def may_hold_lease(node: Node) -> bool:
-    return bool(node.data.get(_HAS_LEASE))
+def has_lease_to_release(run: Run, node: Node) -> bool:
+    """This run's, or one that a dead run left."""
+    held = node.inspected and node.facts.activity.lease
+    return not run.check_mode and bool(node.data.get(_HAS_LEASE) or (held and _is_abandoned(held, node)))
 
 
 def mark_busy(node: Node, reason: str) -> None:

@@ -3,8 +3,8 @@
 import pytest
 from lab.virtual_machines.disk import RAIL, RAIL_INTERFACE
 
-# Emulated guests move a few megabytes a second.
-GENTLE = {"message_bytes": 65536, "queue_pairs": 1, "duration_s": 8, "peer_timeout_s": 120, "start_window_s": 600}
+# Emulated guests move a few megabytes a second, and a burst of large messages overflows the UDP wire between them.
+GENTLE = {"message_bytes": 1024, "queue_pairs": 1, "duration_s": 20, "peer_timeout_s": 120, "start_window_s": 600}
 LINK_GBITS_S = 2.5
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import posixpath
 import struct
 from typing import Iterable, Mapping, Sequence
 
@@ -76,7 +77,8 @@ class PciAcs(Setting):
         return plan(facts, [*named, *earlier])
 
     def _bridges_of_rails(self, host: Host, facts: pci.PciFacts) -> list[str]:
-        rails = {name: host.link_name(f"/sys/class/infiniband/{name}/device") for name in self.rails}
+        folders = {name: host.resolve(f"/sys/class/infiniband/{name}/device") for name in self.rails}
+        rails = {name: pci.normal_address(posixpath.basename(folder)) for name, folder in folders.items()}
         for name, address in rails.items():
             if address is None:
                 raise SettingError(f"{name} is not an RDMA device on the PCI bus")

@@ -111,7 +111,7 @@ def _take_replies(run: Run, node: Node, settings: set[str]) -> set[str]:
         elif not run.check_mode:
             attempts(node)[setting] = None
             worked.add(setting)
-            node.changes += [change for change in node.pending_changes if change.setting == setting]
+    node.changes += [change for change in node.pending_changes if change.setting in worked]
     return worked
 
 

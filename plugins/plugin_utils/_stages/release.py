@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._busy import lease_args, may_hold_lease
+from .._busy import has_lease_to_release, lease_args
 from .._model import Decision, Node, Run
 
 STEP = "internal_release"
@@ -10,7 +10,7 @@ STEP = "internal_release"
 
 def plan(run: Run) -> Decision:
     for node in run.nodes.values():
-        if may_hold_lease(node) and run.status(node) != "unreachable":
+        if has_lease_to_release(run, node) and run.status(node) != "unreachable":
             order_release(run, node, remove_files=False)
     return Decision()
 

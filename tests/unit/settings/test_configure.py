@@ -141,7 +141,8 @@ def test_only_redirection_counts_as_acs_and_unreadable_is_unknown(root, control,
             device.update(acs=None, acs_unreadable="root is needed")
         elif device["acs"]:
             device["acs"]["control"] = control
-    assert {finding.status for finding in findings(judged({"node001": facts}), "settings.pci_acs")} == {status}
+    # Problems come first. The switches' upstream ports have no ACS, and always pass.
+    assert findings(judged({"node001": facts}), "settings.pci_acs")[0].status == status
 
 
 def test_a_bridge_that_is_no_address_stops_the_run():

@@ -177,7 +177,8 @@ def test_acs_is_cleared_only_between_gpus_and_rails(cluster, root):
     switch = machine.device(rail).path[:3]
     near = [device for device in machine.pci if device.vendor == 0x10DE and device.path[:3] == switch]
     assert near
-    assert written == {device.path[-2] for device in (machine.device(rail), *near)}
+    below_root_port = {bridge for device in (machine.device(rail), *near) for bridge in device.path[2:-1]}
+    assert written == {bridge for bridge in below_root_port if machine.device(bridge).acs is not None}
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def proc_modules(machine):
 
 def main(node, name, args):
     options, names = parse_options(
-        ["-r", *args] if name == "rmmod" else args,
+        args,
         "-r|--remove -n|--dry-run -q|--quiet",
         "",
         lambda argument: Refusal(f"modprobe: unrecognized option '{argument}'"),

@@ -1,0 +1,78 @@
+"""Settings on hosts with real systemd, PAM, lspci and cpupower."""
+
+import pytest
+from support.runs import PROJECT
+
+OUR_FILES = "find /etc /var /run /home /root /usr/local -xdev -iname '*gpu?cluster?readiness*'"
+# systemd notes when it last read its units.
+LAST_LOAD = "systemctl show --property=UnitsLoadStartTimestampMonotonic"
+GOVERNORS = "/sys/devices/system/cpu/cpufreq/policy*/scaling_governor"
+UNIT = "gpu-cluster-readiness.service"
+
+
+def state_of(node):
+    return {
+        "redirecting bridges": int(node.check_output("lspci -vvv | grep -c 'ACSCtl:.*ReqRedir+'")),
+        "governor": node.check_output("cpupower -c 3 frequency-info --policy").split('"')[1],
+        "persistence": set(node.check_output("nvidia-smi --query-gpu=persistence_mode --format=csv,noheader").split()),
+        "peermem": node.file("/sys/module/nvidia_peermem").exists,
+    }
+
+
+def add_ondemand(machine):
+    """Like Ubuntu's: it sets the governor a little after it has started."""
+    script = f"sleep 1; for file in {GOVERNORS}; do echo powersave > $$file; done"
+    machine.files["/etc/systemd/system/ondemand.service"] = f"[Service]\nType=idle\nExecStart=/bin/sh -c '{script}'\n"
+    machine.links["/etc/systemd/system/multi-user.target.wants/ondemand.service"] = "../ondemand.service"
+
+
+@pytest.fixture(scope="module")
+def node(lab):
+    (node,) = lab.start_hosts(1, "a800", faults=["1:acs_on:mlx5_2"], customize=add_ondemand)
+    node.check_output("while systemctl is-active --quiet ondemand; do sleep 0.2; done")
+    return node
+
+
+@pytest.mark.parametrize("folder", ["/var/lib", "/etc/systemd/system", "/run/gpu_cluster_readiness"])
+def test_a_full_disk_gives_a_clear_error_before_any_change(lab, node, folder):
+    node.check_output(f"mkdir -p {folder} && mount -t tmpfs -o size=4k tmpfs {folder}")
+    try:
+        node.run(f"cat /dev/zero > {folder}/filler")
+        result = lab.module("cpu_governor", {"lease": {"run": "test"}, "ignore_busy": True})[node.name]
+    finally:
+        node.check_output(f"umount {folder}")
+    assert "No space left on device" in result["msg"]
+    assert folder in result["msg"]
+    assert set(node.check_output(f"cat {GOVERNORS}").split()) == {"powersave"}
+    node.check_output("rm -rf /run/gpu_cluster_readiness /var/lib/gpu_cluster_readiness")
+
+
+def test_configure_boot_and_restore_without_ever_reloading_systemd(lab, node):
+    original, loaded = state_of(node), node.check_output(LAST_LOAD)
+    played = lab.play("--tags", "configure", readiness_acs="disable")
+    configured = {
+        "redirecting bridges": original["redirecting bridges"] - 1,  # the rail's slot, but not its root port
+        "governor": "performance",
+        "persistence": {"Enabled"},
+        "peermem": True,
+    }
+    assert state_of(node) == configured, played.output
+    assert node.check_output(LAST_LOAD) == loaded
+    assert node.check_output(f"systemd-analyze verify {UNIT} 2>&1") == ""
+
+    # The hardware of these hosts keeps its state, so the test does what a power cut would do.
+    node.check_output(f"nvidia-smi -pm 0 && modprobe -r nvidia_peermem && echo powersave | tee {GOVERNORS}")
+    node.reboot()
+    assert node.check_output(f"systemctl is-active {UNIT}") == "active"
+    assert node.check_output("systemctl show ondemand --property=ConditionResult") == "ConditionResult=no"
+    assert state_of(node) == configured
+
+    loaded = node.check_output(LAST_LOAD)
+    played = lab.play(playbook=PROJECT / "cluster_restore.yml")
+    assert played.returncode == 0, played.output
+    assert state_of(node) == original
+    assert node.check_output(OUR_FILES) == ""
+    assert node.check_output(LAST_LOAD) == loaded
+
+    node.check_output("systemctl daemon-reload")
+    assert node.check_output(LAST_LOAD) != loaded, "this test could not have seen a reload"
