@@ -21,7 +21,8 @@ _RANGE_WIDTH = 60
 def summary(document: Document, folder: Path) -> str:
     top = [digest.headline(document), *map(_cut, digest.caveats(document))]
     bottom = [
-        *_measured(document),
+        *map(_cut, digest.figures(document)),
+        *_listing("Since the baseline:", digest.changes(document, "since_baseline")),
         *_listing("Pending changes, which a run without --check makes:", digest.changes(document, "pending_changes")),
         *_listing("Changed:", digest.changes(document, "changes")),
         *_not_tested(document),
@@ -85,15 +86,6 @@ def _listing(title: str, entries: list[Entry]) -> Iterator[str]:
         nodes = _ranges(node for entry in (first, *others) for node in entry.nodes)
         more = f" (and {len(others)} more)" if others else ""
         yield _cut(f"  {subject} on {nodes}: {first.detail}", _WIDTH - len(more)) + more
-
-
-def _measured(document: Document) -> Iterator[str]:
-    for name, pool in document["pools"].items():
-        for result in pool["collectives"][:1]:
-            if result["busbw_gbytes_s"] is not None:
-                mark = result["pass_mark_gbytes_s"]
-                figure = f"{result['busbw_gbytes_s']:.1f} GB/s" + (f" (pass mark {mark:.1f})" if mark else "")
-                yield _cut(f"Pool {name}: {result['operation']} on {digest.counted(result['nodes'], 'node')}, {figure}")
 
 
 def _not_tested(document: Document) -> Iterator[str]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -55,7 +55,7 @@ class Entry:
 
 
 def as_text(value: Any) -> str:
-    """A value on one line."""
+    """A value on one line, without the characters that XML refuses or a terminal obeys."""
     if isinstance(value, dict):
         return ", ".join(f"{key} {as_text(part)}" for key, part in value.items()) or "none"
     if isinstance(value, list):
@@ -64,7 +64,8 @@ def as_text(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.10g}"
-    return "none" if value is None else " ".join(str(value).split())
+    line = "none" if value is None else " ".join(str(value).split())
+    return line if line.isprintable() else "".join(it if it.isprintable() else "\ufffd" for it in line)
 
 
 def label(name: str) -> str:
@@ -101,7 +102,7 @@ def caveats(document: Document) -> list[str]:
     records, run = document["nodes"], document["run"]
     simulated = [name for name, record in records.items() if record["is_live"] is False]
     left_out = [name for name, record in records.items() if record["status"] == "not_selected"]
-    notes = []
+    notes = list(_recheck_notes(document)) if document["baseline"] else []
     if simulated:
         notes.append(f"Not live machines, but folders under readiness_root: {compress(simulated)}.")
     if left_out:
@@ -111,6 +112,27 @@ def caveats(document: Document) -> list[str]:
     elif "audited" in document["counts"]:
         notes.append("Audited nodes were inspected, but not fully benchmarked.")
     return notes
+
+
+def _recheck_notes(document: Document) -> Iterator[str]:
+    baseline = document["baseline"]
+    partners = f", with {compress(baseline['partners'])} as partner" if baseline["partners"] else ""
+    yield f"Checked now: {compress(baseline['rechecked'])}{partners}. The baseline is of {baseline['finished_at']}."
+    if baseline["carried_over"]:
+        yield "The other nodes keep their earlier results. No collective has spanned the cluster since."
+
+
+def figures(document: Document) -> Iterator[str]:
+    """The first collective across each pool."""
+    for name, pool in document["pools"].items():
+        for result in pool["collectives"][:1]:
+            if result["busbw_gbytes_s"] is not None:
+                mark = f" (pass mark {result['pass_mark_gbytes_s']:.1f})" if result["pass_mark_gbytes_s"] else ""
+                earlier = (
+                    "" if result["checked_at"] == document["run"]["started_at"] else f", on {result['checked_at']}"
+                )
+                across = f"{result['operation']} across {counted(result['nodes'], 'node')}"
+                yield f"Pool {name}: {across} at {result['busbw_gbytes_s']:.1f} GB/s{mark}{earlier}"
 
 
 def problems(document: Document) -> list[Problem]:
@@ -151,7 +173,7 @@ def changes(document: Document, kind: str) -> list[Entry]:
     def of_node(record: dict[str, Any]) -> Iterable[tuple[str, str]]:
         components = defaultdict(list)
         for change in record.get(kind, ()):
-            step = f"{as_text(change['before'])} -> {as_text(change['after'])}"
+            step = f"{as_text(change['before'])} \u2192 {as_text(change['after'])}"
             components[change["setting"], step].append(change["component"])
         for (setting, step), names in components.items():
             yield setting, f"{_components(names)}: {step}" if any(names) else step
@@ -168,6 +190,29 @@ def reasons(document: Document) -> list[Entry]:
     return _entries(
         document, lambda record: [(record["status"], as_text(record["reason"]))] if record["reason"] else []
     )
+
+
+def networks(document: Document) -> list[Entry]:
+    def of_node(record: dict[str, Any]) -> Iterable[tuple[str, str]]:
+        found = record.get("networks", {"roles": {}, "management": None})
+        devices = defaultdict(list)
+        for name, port in found["roles"].items():
+            devices[port["role"], port["reason"]].append(name)
+        if found["management"]:
+            devices["management", found["management"]["reason"]].append(found["management"]["interface"])
+        return ((role, f"{_components(names)}: {as_text(reason)}") for (role, reason), names in devices.items())
+
+    return _entries(document, of_node)
+
+
+def hardware(document: Document) -> list[Entry]:
+    def of_node(record: dict[str, Any]) -> Iterable[tuple[str, str]]:
+        alike = Counter((it["kind"], it["model"], it["firmware_version"]) for it in record.get("parts", ()))
+        for (kind, model, firmware), count in alike.items():
+            if model:
+                yield kind, as_text(f"{count} \u00d7 {model}" + (f", firmware {firmware}" if firmware else ""))
+
+    return _entries(document, of_node)
 
 
 def _entries(document: Document, of_node: Callable[[dict[str, Any]], Iterable[tuple[str, str]]]) -> list[Entry]:

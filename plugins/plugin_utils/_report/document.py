@@ -40,6 +40,7 @@ def build(run: Run) -> Document:
             "tags": run.tags,
             "skip_tags": run.skip_tags,
         },
+        "baseline": None,
         "pools": _pools(run, records),
         "checks": {check: CATALOGUE[check].title if check in CATALOGUE else check for check in checks},
         "topologies": topologies,
@@ -138,6 +139,12 @@ def _pools(run: Run, records: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
         if record["pool"] is not None:
             members.setdefault(record["pool"], []).append(name)
     return {
-        pool: {"nodes": names, "collectives": deltas.plain(_measurements.of_pool(run, pool))}
+        pool: {
+            "nodes": names,
+            "collectives": [
+                {**it, "checked_at": _timestamp(run.started_at)}
+                for it in deltas.plain(_measurements.of_pool(run, pool))
+            ],
+        }
         for pool, names in members.items()
     }

@@ -1,0 +1,91 @@
+"""Where the lines of the bandwidth charts go."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from .digest import counted
+from .document import Document
+
+_WIDTH, _HEIGHT = 540, 230
+_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 516, 12, 206
+_MAX_LABELS = 8
+
+
+@dataclass
+class Chart:
+    title: str
+    caption: str
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    points: list[tuple[float, float, str]]
+    line: str
+    band: str  # from the slowest result to the fastest
+    pass_mark: tuple[float, str] | None
+    width: int = _WIDTH
+    height: int = _HEIGHT
+    left: int = _LEFT
+    right: int = _RIGHT
+
+
+def charts(document: Document) -> Iterator[Chart]:
+    for pool, content in document["pools"].items():
+        for result in filter(_has_curve, content["collectives"]):
+            title = f"{result['operation']} across {counted(result['nodes'], 'node')}"
+            yield _chart(title, f"Pool {pool}, {result['ranks']} ranks", [result])
+        within: dict[str, list[dict[str, Any]]] = {}
+        for name in content["nodes"]:
+            for result in filter(_has_curve, document["nodes"][name]["measurements"]["collectives"]):
+                within.setdefault(result["operation"], []).append(result)
+        for operation, results in within.items():
+            spread = f": median and range of {len(results)} nodes" if len(results) > 1 else ""
+            yield _chart(f"{operation} within a node", f"Pool {pool}{spread}", results)
+
+
+def _has_curve(result: dict[str, Any]) -> bool:
+    return any(size > 0 for size, _figure in result["curve"])
+
+
+def _chart(title: str, caption: str, results: list[dict[str, Any]]) -> Chart:
+    by_size: dict[int, list[float]] = {}
+    for size, figure in sorted(point for result in results for point in result["curve"] if point[0] > 0):
+        by_size.setdefault(size, []).append(figure)
+    sizes = list(by_size)
+    mark = max(result["pass_mark_gbytes_s"] or 0 for result in results)
+    step = _round_step(max(mark, *map(max, by_size.values())) / 4)
+    steps = int(max(mark, *map(max, by_size.values())) * 1.05 / step) + 1
+
+    def x(size: int) -> float:
+        share = math.log(size / sizes[0]) / math.log(sizes[-1] / sizes[0]) if len(sizes) > 1 else 0.5
+        return round(_LEFT + share * (_RIGHT - _LEFT), 1)
+
+    def y(figure: float) -> float:
+        return round(_BOTTOM - figure / (steps * step) * (_BOTTOM - _TOP), 1)
+
+    middle = [(size, median(figures)) for size, figures in by_size.items()]
+    outline = [(size, max(by_size[size])) for size in sizes] + [(size, min(by_size[size])) for size in reversed(sizes)]
+    line, band = (" ".join(f"{x(size)},{y(figure)}" for size, figure in points) for points in (middle, outline))
+    return Chart(
+        title,
+        caption,
+        x_ticks=[(x(size), _bytes(size)) for size in sizes[:: -math.ceil(len(sizes) / _MAX_LABELS)]],
+        y_ticks=[(y(count * step), f"{count * step:g}") for count in range(steps + 1)],
+        points=[(x(size), y(figure), f"{_bytes(size)}: {figure:.1f} GB/s") for size, figure in middle],
+        line=line,
+        band=band,
+        pass_mark=(y(mark), f"pass mark {mark:.1f}, for large messages") if mark else None,
+    )
+
+
+def _round_step(at_least: float) -> float:
+    power = 10.0 ** math.floor(math.log10(max(at_least, 0.01)))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= at_least)
+
+
+def _bytes(size: int) -> str:
+    power = min((size.bit_length() - 1) // 10, 3)
+    return f"{size / 1024**power:.4g} {('B', 'KiB', 'MiB', 'GiB')[power]}"

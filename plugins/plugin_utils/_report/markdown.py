@@ -1,0 +1,56 @@
+"""summary.md: the result, to paste into a ticket."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterator
+
+from .._node_ranges import compress
+from . import digest
+from .digest import Entry, Problem
+from .document import Document
+
+_ROWS_SHOWN = 10
+# Brackets and the underscores inside a word mean nothing alone, and are left so that the text reads unrendered.
+_MARKUP = re.compile(r"[\\`*|~${}]|(?<=\])[(\[]|(?<![^\W_])_|_(?![^\W_])|(?<!\w)@")
+
+
+def text(document: Document) -> str:
+    run = document["run"]
+    blocks = [
+        f"# {digest.headline(document)}",
+        f"Run {run['id']}, finished {run['finished_at']}.",
+        *map(_escaped, (*digest.figures(document), *digest.caveats(document))),
+        *(block for problem in digest.problems(document) for block in _problem(problem)),
+        *_section("Without a result", digest.reasons(document)),
+        *_section("Since the baseline", digest.changes(document, "since_baseline")),
+        *_section("Pending changes", digest.changes(document, "pending_changes")),
+        *_section("Changes made", digest.changes(document, "changes")),
+        *_section("Not tested", digest.not_tested(document)),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _problem(problem: Problem) -> Iterator[str]:
+    status = "WAIVED" if problem.waiver else problem.status.upper()
+    yield f"## {status} {_escaped(problem.check)} on {digest.counted(len(problem.nodes), 'node')}"
+    yield from _table(("Where", "Seen", "Expected"), [(it.where, it.observed, it.expected) for it in problem.cases])
+    yield _escaped(f"Reason: {problem.waiver}" if problem.waiver else problem.cases[0].remedy)
+
+
+def _section(title: str, entries: list[Entry]) -> Iterator[str]:
+    if entries:
+        yield f"## {title}"
+        yield from _table(("Nodes", "What", "Detail"), [(compress(it.nodes), it.subject, it.detail) for it in entries])
+
+
+def _table(headings: tuple[str, ...], rows: list[tuple[str, str, str]]) -> Iterator[str]:
+    lines = [headings, ["---"] * len(headings), *(map(_escaped, row) for row in rows[:_ROWS_SHOWN])]
+    yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    if len(rows) > _ROWS_SHOWN:
+        yield f"{len(rows) - _ROWS_SHOWN} more are in report.html."
+
+
+def _escaped(value: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", html.escape(digest.as_text(value), quote=False))

@@ -1,0 +1,186 @@
+"""The tables of report.html: nodes by checks, nodes by rails, and accelerators by rails."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median
+from typing import Any, NamedTuple
+
+from ...module_utils._probes.pci import NEAR
+from . import digest
+from .document import GOOD, STATUSES, Document
+
+# Every state has a sign, so that the page reads without colour.
+SYMBOLS = {
+    **dict.fromkeys(("pass", "ready", "audited"), "\u2713"),
+    **dict.fromkeys(("fail", "not_ready"), "\u2717"),
+    **dict.fromkeys(("unknown", "unproven"), "?"),
+    **dict.fromkeys(("not_applicable", "not_selected"), "\u2013"),
+    "warn": "!",
+    "waived": "W",
+    "busy": "B",
+    "unreachable": "U",
+}
+_WORST_FIRST = ("fail", "unknown", "warn", "waived", "pass", "not_applicable")
+_FINE = ("pass", "not_applicable")
+_SHADE_BELOW = (0.98, 0.95, 0.9)  # of the pool's median
+
+
+class Cell(NamedTuple):
+    text: str
+    tone: str = ""
+    hint: str = ""
+
+
+@dataclass
+class Row:
+    nodes: list[str]
+    cells: list[Cell]
+    is_fine: bool
+
+
+@dataclass
+class Table:
+    columns: list[Cell]
+    rows: list[Row]
+    caption: str = ""
+
+
+@dataclass
+class Layout:
+    nodes: list[str]
+    rails: list[str]
+    rows: dict[str, list[Cell]]
+
+
+def outcomes(record: dict[str, Any]) -> dict[str, str]:
+    """The worst outcome of each check on a node."""
+    worst: dict[str, str] = {}
+    for finding in record["findings"]:
+        outcome = "waived" if finding["waiver"] else finding["status"]
+        worst[finding["check"]] = min(outcome, worst.get(finding["check"], outcome), key=_WORST_FIRST.index)
+    return worst
+
+
+def is_fine(record: dict[str, Any]) -> bool:
+    return record["status"] in (*GOOD, "not_selected") and all(it["status"] in _FINE for it in record["findings"])
+
+
+def check_counts(document: Document) -> dict[str, str]:
+    counts = Counter(outcome for record in document["nodes"].values() for outcome in outcomes(record).items())
+    return {
+        check: ", ".join(f"{counts[check, it]} {digest.label(it)}" for it in _WORST_FIRST if counts[check, it])
+        for check in document["checks"]
+    }
+
+
+def grid(document: Document) -> Table:
+    """Nodes with the same outcomes share a row, so a healthy cluster of any size has one."""
+    groups = digest.nodes_by(document, lambda it: [(it["status"], it["checked_at"], frozenset(outcomes(it).items()))])
+    troubled = sorted({check for *_, seen in groups for check, outcome in seen if outcome not in _FINE})
+    areas = sorted({_area(check) for check in document["checks"] if check not in troubled})
+    rows = []
+    for (status, checked_at, seen), nodes in sorted(groups.items(), key=lambda group: _rank(group[0][0], group[0][2])):
+        outcome_of = dict(seen)
+        passes = Counter(_area(check) for check, outcome in seen if outcome == "pass" and check not in troubled)
+        cells = [
+            Cell(digest.label(status), status),
+            *(_outcome_cell(check, outcome_of.get(check)) for check in troubled),
+            *(
+                Cell(f"{SYMBOLS['pass']}{passes[area]}", "pass") if passes[area] else Cell("", "absent")
+                for area in areas
+            ),
+            *([Cell(checked_at or "", "note")] if document["baseline"] else []),
+        ]
+        rows.append(Row(nodes, cells, is_fine(document["nodes"][nodes[0]])))
+    columns = [
+        Cell(""),
+        *(Cell(check, "upright own", document["checks"][check]) for check in troubled),
+        *(Cell(area, "upright") for area in areas),
+    ]
+    return Table(columns, rows)
+
+
+def _area(check: str) -> str:
+    return check.partition(".")[0]
+
+
+def _rank(status: str, seen: frozenset[tuple[str, str]]) -> tuple[bool, bool, int, int]:
+    problems = sum(outcome not in _FINE for _check, outcome in seen)
+    return status == "not_selected", status in GOOD, STATUSES.index(status), -problems
+
+
+def _outcome_cell(check: str, outcome: str | None) -> Cell:
+    return Cell(SYMBOLS[outcome], outcome, check) if outcome else Cell("", "absent")
+
+
+def heat_maps(document: Document) -> Iterator[Table]:
+    for pool, content in document["pools"].items():
+        records = {name: document["nodes"][name] for name in content["nodes"]}
+        measured = {name: record for name, record in records.items() if record["measurements"]["rails"]}
+        results = [result for record in measured.values() for result in record["measurements"]["rails"].values()]
+        figures = [result["gbits_s"] for result in results if result["gbits_s"]]
+        if not figures:
+            continue
+        usual, names = median(figures), Counter(map(_rail_names, measured.values()))
+        columns = max(names, key=lambda it: (len(it), names[it]))
+        rows = {name: _results_under(columns, record) for name, record in measured.items()}
+        slowest_first = sorted(rows, key=lambda name: _slowness([result for _rail, result in rows[name]], usual))
+        marks = sorted({result["pass_mark_gbits_s"] for result in results if result["pass_mark_gbits_s"]})
+        caption = (
+            f"Pool {pool}: {len(measured)} of {digest.counted(len(records), 'node')} measured, slowest first. "
+            f"Median {usual:.0f}, pass mark {' to '.join(dict.fromkeys(f'{it:.0f}' for it in marks[:1] + marks[-1:]))}. "
+            f"Darker is further below the median; {SYMBOLS['fail']} is below the pass mark."
+        )
+        yield Table(
+            [Cell(name) for name in columns],
+            [
+                Row([name], [_heat_cell(*it, usual) for it in rows[name]], is_fine(records[name]))
+                for name in slowest_first
+            ],
+            caption,
+        )
+
+
+def _rail_names(record: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(rail["name"] for rail in record["networks"]["rails"])
+
+
+def _results_under(columns: tuple[str, ...], record: dict[str, Any]) -> list[tuple[str, dict[str, Any] | None]]:
+    """By position, which survives a renamed adapter. Only names can place the rails of a node that lost one."""
+    own = _rail_names(record)
+    return [
+        (name, record["measurements"]["rails"].get(name)) for name in (own if len(own) == len(columns) else columns)
+    ]
+
+
+def _shade(gbits_s: float, usual: float) -> int:
+    return sum(gbits_s < share * usual for share in _SHADE_BELOW)
+
+
+def _slowness(results: list[dict[str, Any] | None], usual: float) -> float:
+    """Rows without a shade keep the inventory's order."""
+    slowest = min((result and result["gbits_s"]) or 0.0 for result in results)
+    return min(slowest, _SHADE_BELOW[0] * usual)
+
+
+def _heat_cell(rail: str, result: dict[str, Any] | None, usual: float) -> Cell:
+    if result is None or result["gbits_s"] is None:
+        return Cell("no result", "unknown", rail)
+    figure, hint = result["gbits_s"], f"{rail} with {result['partner']}"
+    if figure < (result["pass_mark_gbits_s"] or 0):
+        return Cell(f"{SYMBOLS['fail']} {figure:.0f}", "fail", hint)
+    return Cell(f"{figure:.0f}", f"shade{_shade(figure, usual)}", hint)
+
+
+def layouts(document: Document) -> Iterator[Layout]:
+    groups = digest.nodes_by(document, lambda it: [] if it.get("topology") is None else [it["topology"]])
+    for position, nodes in sorted(groups.items(), key=lambda group: -len(group[1])):
+        topology = document["topologies"][position]
+        rows = {
+            name: [Cell(it or "\u2013", "near" if it in (*NEAR, "own") else "far") for it in distances]
+            for name, distances in topology["distances"].items()
+        }
+        yield Layout(nodes, topology["rails"], rows)
