@@ -9,6 +9,8 @@ from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
+from ..plugin_utils._cluster_size import require_whole_inventory
+from ..plugin_utils._recheck.baseline import open_baseline
 from ..plugin_utils._errors import UserError
 from ..plugin_utils._loading import import_everything
 from ..plugin_utils._model import Node, Run
@@ -29,6 +31,8 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         try:
             run = self._new_run(task_vars)
+            require_whole_inventory(run)
+            open_baseline(run, self._nodes)
             checked_parent(run.variables["readiness_report_dir"])
         except UserError as error:
             return {"failed": True, "msg": str(error)}
@@ -39,18 +43,22 @@ class ActionModule(ActionBase):
 
     def _new_run(self, task_vars: dict[str, Any]) -> Run:
         selected = _plain(list(task_vars["ansible_play_hosts_all"]))
-        given = {name: self._variables_of(name) for name in selected}
-        addresses = {name: given[name].pop("ansible_host", name) for name in selected}
-        variables = validate_all(given)
+        nodes = self._nodes(selected)
         return Run(
-            nodes={name: Node(name, variables[name], addresses[name]) for name in selected},
-            not_selected=[name for name in _plain(self._task.args["inventory"]) if name not in given],
+            nodes=nodes,
+            not_selected=[name for name in _plain(self._task.args["inventory"]) if name not in nodes],
             check_mode=bool(self._task.check_mode),
             diff_mode=bool(self._task.diff),
             tags=_plain(list(task_vars["ansible_run_tags"])),
             skip_tags=_plain(list(task_vars["ansible_skip_tags"])),
             forks=int(task_vars["ansible_forks"]),
         )
+
+    def _nodes(self, names: list[str]) -> dict[str, Node]:
+        given = {name: self._variables_of(name) for name in names}
+        addresses = {name: given[name].pop("ansible_host", name) for name in names}
+        variables = validate_all(given)
+        return {name: Node(name, variables[name], str(addresses[name])) for name in names}
 
     def _variables_of(self, name: str) -> dict[str, Any]:
         """What a task on that host would see. Unlike `hostvars`, this includes play and role variables."""

@@ -33,11 +33,12 @@ def absorb_facts(run: Run) -> None:
             _take_facts(node, reply)
     for node in run.accelerator_nodes:
         node.networks = _networks(node)
-    assign_pools(run.accelerator_nodes)
-    for nodes in run.pools.values():
+    fleet = run.with_earlier_nodes()
+    assign_pools(fleet.accelerator_nodes)
+    for nodes in fleet.pools.values():
         if vendor_of(nodes[0].facts).own_rails is None:
             align_rails(nodes)
-    judge(run)
+    judge(fleet)
 
 
 def _take_facts(node: Node, reply: Reply) -> None:

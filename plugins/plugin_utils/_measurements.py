@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from ._model import Node, Run
+from ._records import load
 
 _KEY = "measurements"
 
@@ -54,6 +57,11 @@ def of_node(node: Node) -> Measurements:
     """Its rails, and the collectives within it."""
     measurements: Measurements = node.data.setdefault(_KEY, Measurements())
     return measurements
+
+
+def restore(node: Node, stored: Mapping[str, Any]) -> None:
+    """From a node's `measurements` in report.json."""
+    node.data[_KEY] = load(Measurements, stored)
 
 
 def of_pool(run: Run, pool: str) -> list[CollectiveResult]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ..module_utils._facts import NodeFacts
@@ -140,6 +140,14 @@ class Run:
     started_at: datetime.datetime = field(default_factory=lambda: datetime.datetime.now(datetime.timezone.utc))
     benchmarks_asked: set[str] = field(default_factory=set)  # of REQUIRED_BENCHMARKS: those whose role ran
     data: dict[str, Any] = field(default_factory=dict)  # each area's own state, under its name
+    earlier_nodes: dict[str, Node] = field(default_factory=dict)  # not selected, but good in the baseline; as they were
+    borrowed: dict[str, Node] = field(default_factory=dict)  # not selected, but given orders through delegation
+
+    def with_earlier_nodes(self) -> Run:
+        """A view for comparing nodes, or listing their peers: in a re-check it has the rest of the fleet too."""
+        not_selected = [name for name in self.not_selected if name not in self.earlier_nodes]
+        rest = {name: node for name, node in self.earlier_nodes.items() if name not in self.nodes}
+        return replace(self, nodes={**self.nodes, **rest}, not_selected=not_selected)
 
     @property
     def variables(self) -> dict[str, Any]:

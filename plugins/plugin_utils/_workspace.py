@@ -45,13 +45,13 @@ class Workspace:
             raise UserError("The role gpu_cluster.readiness.prepare must run first.") from None
         for path in (self._folder / "replies").glob("*"):
             node, step, reply = json.loads(path.read_text())
-            run.nodes[node].replies[step] = Reply(**reply)
+            (run.nodes.get(node) or run.borrowed[node]).replies[step] = Reply(**reply)
             path.unlink()
         return run
 
     def save(self, run: Run) -> None:
         """Store the run, and hand out the orders that a stage gave."""
-        for node in run.nodes.values():
+        for node in (*run.nodes.values(), *run.borrowed.values()):
             while node.orders:
                 self.put("orders", node.name, *node.orders.popitem())
         self._folder.mkdir(exist_ok=True)

@@ -20,16 +20,18 @@ _RANGE_WIDTH = 60
 
 def summary(document: Document, folder: Path) -> str:
     top = [digest.headline(document), *map(_cut, digest.caveats(document))]
+    checked_now = document["baseline"]["rechecked"] if document["baseline"] else document["nodes"]
+    this_run = {**document, "nodes": {name: document["nodes"][name] for name in checked_now}}
     bottom = [
         *map(_cut, digest.figures(document)),
-        *_listing("Since the baseline:", digest.changes(document, "since_baseline")),
-        *_listing("Pending changes, which a run without --check makes:", digest.changes(document, "pending_changes")),
-        *_listing("Changed:", digest.changes(document, "changes")),
+        *_listing("Since the baseline:", digest.changes(this_run, "since_baseline")),
+        *_listing("Pending changes, which a run without --check makes:", digest.changes(this_run, "pending_changes")),
+        *_listing("Changed:", digest.changes(this_run, "changes")),
         *_not_tested(document),
         f"Report: {folder / 'report.html'}",
     ]
     problems = digest.problems(document)
-    if any(record["pending_changes"] for record in document["nodes"].values()):
+    if any(record["pending_changes"] for record in this_run["nodes"].values()):
         problems = [it for it in problems if not (it.status == "warn" and it.remedy_kind == "rerun")]
     reasons = list(_listing("Without a result:", digest.reasons(document)))
     room = max(_HEIGHT // 2, _HEIGHT - len(top) - len(reasons) - len(bottom) - 2)

@@ -118,7 +118,7 @@ def _recheck_notes(document: Document) -> Iterator[str]:
     baseline = document["baseline"]
     partners = f", with {compress(baseline['partners'])} as partner" if baseline["partners"] else ""
     yield f"Checked now: {compress(baseline['rechecked'])}{partners}. The baseline is of {baseline['finished_at']}."
-    if baseline["carried_over"]:
+    if document["partial"]:
         yield "The other nodes keep their earlier results. No collective has spanned the cluster since."
 
 

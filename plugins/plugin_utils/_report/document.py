@@ -1,4 +1,4 @@
-"""The content of report.json. Every other report file is made from it."""
+"""The content of report.json, which meta/report.schema.json describes. The pages for people are made from it."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from ...module_utils._parsers.text import natural_key
 from .. import _measurements
 from .._finding import CATALOGUE, Finding
 from .._model import Node, Run
+from .._recheck import differences, history
+from .._recheck.state import Baseline, baseline_of
 from . import deltas, hardware
 
 Document = dict[str, Any]
@@ -22,11 +25,12 @@ STATUSES = ("ready", "audited", "not_ready", "unproven", "busy", "unreachable", 
 
 
 def build(run: Run) -> Document:
-    records = {name: _results(run, node) for name, node in run.nodes.items()}
-    topologies = _add_descriptions(records, run.nodes.values())
-    records.update({name: _without_results("not_selected") for name in run.not_selected if name not in records})
+    baseline, nodes = baseline_of(run), reported_nodes(run)
+    records = {name: _record(run, name) for name in _in_order(run)}
+    topologies = _add_descriptions(records, (nodes[name] for name in records if name in nodes))
     counts = Counter(record["status"] for record in records.values())
     checks = sorted({finding["check"] for record in records.values() for finding in record["findings"]})
+    titles = {**(baseline.report["checks"] if baseline else {}), **{it.id: it.title for it in CATALOGUE.values()}}
     return {
         "schema_version": SCHEMA_VERSION,
         "verdict": _verdict(set(counts) - {"not_selected"}),
@@ -40,12 +44,25 @@ def build(run: Run) -> Document:
             "tags": run.tags,
             "skip_tags": run.skip_tags,
         },
-        "baseline": None,
+        "baseline": _about_baseline(run, baseline) if baseline else None,
         "pools": _pools(run, records),
-        "checks": {check: CATALOGUE[check].title if check in CATALOGUE else check for check in checks},
+        "checks": {check: titles.get(check, check) for check in checks},
+        "suspects": history.suspects(run),
         "topologies": topologies,
         "nodes": records,
     }
+
+
+def reported_nodes(run: Run) -> dict[str, Node]:
+    """Those checked now, and those whose results come from the baseline."""
+    baseline = baseline_of(run)
+    return {**(baseline.nodes if baseline else {}), **run.nodes}
+
+
+def _in_order(run: Run) -> list[str]:
+    """Which host `--limit` picked must not change the order of a hostfile."""
+    names = [*run.nodes, *run.not_selected]
+    return sorted(names, key=natural_key) if run.not_selected else names
 
 
 def _verdict(statuses: set[str]) -> str:
@@ -58,15 +75,24 @@ def _timestamp(moment: datetime.datetime) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def _record(run: Run, name: str) -> dict[str, Any]:
+    baseline = baseline_of(run)
+    if name in run.nodes:
+        return _results(run, run.nodes[name])
+    return _carried_over(baseline, name) if baseline and name in baseline.nodes else _without_results("not_selected")
+
+
 def _without_results(status: str) -> dict[str, Any]:
     return {
         "status": status,
         "reason": None,
         "pool": None,
+        "address": None,
         "is_live": None,
         "checked_at": None,
         "pending_changes": [],
         "changes": [],
+        "since_baseline": [],
         "not_tested": {},
         "findings": [],
     }
@@ -77,20 +103,29 @@ def _results(run: Run, node: Node) -> dict[str, Any]:
     return {
         **_without_results(status),
         "reason": _reason(run, node, status),
+        "address": node.connection_address,
         "is_live": node.variables["readiness_root"] == "/" if node.inspected is None else node.facts.is_live,
         "checked_at": _timestamp(run.started_at),
         "pending_changes": deltas.plain(node.pending_changes),
         "changes": deltas.plain(node.changes),
+        "since_baseline": deltas.plain(list(differences.since_baseline(run, node))),
         "not_tested": node.not_tested,
         "findings": [_finding(finding) for finding in node.findings],
     }
 
 
+def _carried_over(baseline: Baseline, name: str) -> dict[str, Any]:
+    earlier = baseline.report["nodes"][name]
+    record = {key: earlier[key] for key in _without_results("")} | {"since_baseline": []}
+    failures = baseline.partners.get(name)
+    if failures:
+        record.update(status="not_ready", findings=[*record["findings"], *map(_finding, failures)])
+    return record
+
+
 def _reason(run: Run, node: Node, status: str) -> str | None:
     """Why the node has its status, where no finding says so."""
-    if status == "busy":
-        return node.busy
-    if status in GOOD or any(finding.counts_as("fail") or finding.counts_as("unknown") for finding in node.findings):
+    if status != "unproven" or any(finding.counts_as("unknown") for finding in node.findings):
         return None
     if node.inspected is None:
         return node.contact.reason if node.contact else "it was not inspected"
@@ -133,18 +168,31 @@ def _add_descriptions(records: dict[str, dict[str, Any]], nodes: Iterable[Node])
     return [json.loads(topology) for topology in topologies]
 
 
+def _about_baseline(run: Run, baseline: Baseline) -> dict[str, Any]:
+    return {
+        "path": baseline.path,
+        "run_id": baseline.report["run"]["id"],
+        "finished_at": baseline.date,
+        "rechecked": list(run.nodes),
+        "partners": list(baseline.partners),
+    }
+
+
 def _pools(run: Run, records: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     members: dict[str, list[str]] = {}
     for name, record in records.items():
         if record["pool"] is not None:
             members.setdefault(record["pool"], []).append(name)
-    return {
-        pool: {
-            "nodes": names,
-            "collectives": [
-                {**it, "checked_at": _timestamp(run.started_at)}
-                for it in deltas.plain(_measurements.of_pool(run, pool))
-            ],
-        }
-        for pool, names in members.items()
-    }
+    return {pool: {"nodes": names, "collectives": _collectives(run, pool, names)} for pool, names in members.items()}
+
+
+def _collectives(run: Run, pool: str, members: list[str]) -> list[dict[str, Any]]:
+    """This run's, and in a re-check also the wider ones of the baseline."""
+    measured = deltas.plain(_measurements.of_pool(run, pool))
+    results = [{**result, "checked_at": _timestamp(run.started_at)} for result in measured]
+    baseline = baseline_of(run)
+    if baseline and any(name not in run.nodes for name in members):
+        widest = max((result["nodes"] for result in results), default=0)
+        earlier = baseline.report["pools"].get(pool, {}).get("collectives", ())
+        results += [result for result in earlier if result["nodes"] > widest]
+    return results

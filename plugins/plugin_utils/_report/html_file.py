@@ -2,17 +2,40 @@
 
 from __future__ import annotations
 
-from . import charts, digest, page, tables
-from .document import Document
+from pathlib import Path
 
+import jinja2
+
+from .._node_ranges import compress
+from . import charts, digest, tables
+from .document import Document
+from .page import Markup, page
+
+_TEMPLATES = Path(__file__).with_name("templates")
 _MAX_NAMED_TILES = 64
 _ROWS_SHOWN = {"cases": 6, "table": 24}  # the rest is folded away
 
 
 def text(document: Document) -> str:
+    style, script = ((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("report.css", "filter.js"))
+    return page(digest.headline(document), Markup(_body(document)), style=style, script=script)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(ranges=compress, label=digest.label, counted=digest.counted)
+    return environment.get_template("report.html.j2")
+
+
+def _body(document: Document) -> str:
     problems = digest.problems(document)
-    return page.render(
-        "report.html.j2",
+    return _template().render(
         report=document,
         symbols=tables.SYMBOLS,
         rows_shown=_ROWS_SHOWN,

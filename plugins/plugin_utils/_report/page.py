@@ -1,7 +1,9 @@
-"""The shell of every HTML page: one file, no script, nothing fetched, and text escaped unless it is `Markup`."""
+"""The shell of every HTML page: one file, nothing fetched, no script but its own, and text escaped unless it is `Markup`."""
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import html
 from collections.abc import Iterable, Sequence
 
@@ -52,11 +54,14 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
     return tag("table", head, tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows)))
 
 
-def page(title: str, *body: object, style: str = "") -> str:
-    """`style` is the page's own CSS, and never holds text from a node."""
+def page(title: str, *body: object, style: str = "", script: str = "") -> str:
+    """`style` and `script` are the page's own, and never hold text from a node."""
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    policy = f"{_POLICY}; script-src 'sha256-{digest}'" if script else _POLICY
+    ending = tag("script", Markup(script)) if script else None
     head = (
         '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
         f"{tag('title', title)}<style>{_STYLE}{style}</style>"
     )
-    return f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head>{tag("body", *body)}</html>\n'
+    return f'<!DOCTYPE html>\n<html lang="en"><head>{head}</head>{tag("body", *body, ending)}</html>\n'

@@ -129,9 +129,10 @@ def heat_maps(document: Document) -> Iterator[Table]:
         rows = {name: _results_under(columns, record) for name, record in measured.items()}
         slowest_first = sorted(rows, key=lambda name: _slowness([result for _rail, result in rows[name]], usual))
         marks = sorted({result["pass_mark_gbits_s"] for result in results if result["pass_mark_gbits_s"]})
+        mark = " to ".join(dict.fromkeys(f"{it:.0f}" for it in marks[:1] + marks[-1:])) or "none"
         caption = (
             f"Pool {pool}: {len(measured)} of {digest.counted(len(records), 'node')} measured, slowest first. "
-            f"Median {usual:.0f}, pass mark {' to '.join(dict.fromkeys(f'{it:.0f}' for it in marks[:1] + marks[-1:]))}. "
+            f"Median {usual:.0f}, pass mark {mark}. "
             f"Darker is further below the median; {SYMBOLS['fail']} is below the pass mark."
         )
         yield Table(

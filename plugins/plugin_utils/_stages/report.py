@@ -2,25 +2,74 @@
 
 from __future__ import annotations
 
-from .._errors import UserError
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .._checks.waivers import review
+from .._expectation import draft
 from .._model import Decision, Run
-from .._report import console, document, folder, json_file
-from .._report.document import GOOD
+from .._node_ranges import compress
+from .._report import console, digest, document, folder, handover, html_file, json_file, junit, markdown, vendor_archive
+from .._report.document import GOOD, Document
+from .._report.names import file_name
+
+_OUTCOME = "report"
+
+
+def plan(run: Run) -> Decision:
+    review(run)
+    return Decision(values={"needs_evidence": vendor_archive.order_evidence(run)})
 
 
 def write(run: Run) -> Decision:
     report = document.build(run)
     target = folder.create(run.variables["readiness_report_dir"], run.started_at)
+    summary = console.summary(report, target)
     try:
         json_file.write(report, target)
+        for path, text in _text_files(run, report):
+            _write_text(target / path, text)
+        vendor_archive.write_all(run, report, target)
         folder.mark_latest(target)
     except OSError as error:
-        summary = console.summary(report, target)
-        raise UserError(f"The report in {target} is incomplete: {error.strerror}.\n{summary}") from None
-    run.data["summary"] = console.summary(report, target)
-    statuses = {name: report["nodes"][name]["status"] for name in run.nodes}
-    return Decision(values={"unready": {name: status for name, status in statuses.items() if status not in GOOD}})
+        return Decision(summary, error=f"The report in {target} is incomplete: {error.strerror}.")
+    unready = {name: record["status"] for name, record in report["nodes"].items() if record["status"] not in GOOD}
+    failing = {name: digest.label(unready[name]) for name in run.nodes if name in unready}
+    # No host of this play fails for a node that is still bad in the baseline, but the exit code follows the verdict.
+    is_silent = report["verdict"] == "not_ready" and not failing
+    error = "The nodes checked now passed, but others have not since the baseline." if is_silent else None
+    run.data[_OUTCOME] = Decision(summary, error=error)
+    copy = {key: run.variables[f"readiness_report_copy_{key}"] for key in ("host", "dir")}
+    return Decision(values={"failing": failing, "folder": str(target), "copy_to": copy, "stats": _stats(report, target)})
 
 
 def summary(run: Run) -> Decision:
-    return Decision(run.data.get("summary", ""))
+    outcome: Decision = run.data[_OUTCOME]
+    return outcome
+
+
+def _text_files(run: Run, report: Document) -> Iterator[tuple[str, str]]:
+    yield "report.html", html_file.text(report)
+    yield "summary.md", markdown.text(report)
+    yield "junit.xml", junit.text(report)
+    yield from handover.files(report, document.reported_nodes(run))
+    yield "expect.yml", draft(run.with_earlier_nodes())
+
+
+def _write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def _stats(report: Document, target: Path) -> dict[str, Any]:
+    """AWX passes these to a workflow's later jobs as variables, where an undeclared `readiness_` name would stop the run."""
+    by_status = digest.nodes_by(report, lambda record: [record["status"]])
+    return {
+        "verdict": report["verdict"],
+        "partial": report["partial"],
+        "headline": digest.headline(report),
+        "counts": report["counts"],
+        "nodes": {status: compress(map(file_name, names)) for status, names in by_status.items()},
+        "report": target.name,
+    }

@@ -2,4 +2,19 @@
 argument_specs:
   main:
     short_description: Write the report, print the summary and fail the nodes that are not ready
+    options:
+      readiness_report_copy_host:
+        description: A host that gets a copy of the report folder over Ansible's connection, since AWX discards a job's files.
+        type: str
+      readiness_report_copy_dir:
+        description: The folder on that host. Relative to the home of the user that Ansible logs in as.
+        type: path
+        default: readiness-reports
+      readiness_node_count:
+        description: >-
+          How many nodes the cluster has. An inventory with another number, such as one slice of an AWX job, stops the run
+          before any node is touched.
+        type: int
+  publish:
+    short_description: Give a run's result to AWX, and copy its report to a host that keeps it
     options: {}

@@ -21,17 +21,14 @@ function applyFilter() {
   document.getElementById("nothing").hidden = items.some(({ element }) => !element.hidden);
 }
 
-if (form) {
-  form.hidden = false;
-  form.addEventListener("input", applyFilter);
-  form.addEventListener("submit", (event) => event.preventDefault());
-  document.addEventListener("click", (event) => {
-    const name = event.target.closest(".tile")?.dataset.nodes;
-    if (name) {
-      form.elements.words.value = form.elements.words.value === name ? "" : name;
-      applyFilter();
-    }
-  });
-}
-
+form.hidden = false;
+form.addEventListener("input", applyFilter);
+form.addEventListener("submit", (event) => event.preventDefault());
+document.addEventListener("click", (event) => {
+  const name = event.target.closest(".tile")?.dataset.nodes;
+  if (name) {
+    form.elements.words.value = form.elements.words.value === name ? "" : name;
+    applyFilter();
+  }
+});
 addEventListener("beforeprint", () => document.querySelectorAll("details.printed").forEach((it) => (it.open = true)));

@@ -1,0 +1,167 @@
+"""What one reading cannot show: errors that a reboot wiped, and counters that grew since the baseline.
+
+Parts are followed by UUID or serial number, so their history moves with them to another slot or node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...module_utils._probes.rdma import RdmaPort
+from ...module_utils._vendors.base import Accelerator
+from .._finding import Check, Finding, Remedy
+from .._judging import run_rule
+from .._model import Node, Run
+from .state import baseline_of
+
+CLEARED = Check(
+    "history.cleared_errors",
+    title="No part is back after only a reboot",
+    reads="readiness_baseline",
+    rule="Fails while an accelerator that failed on logged or counted errors in an earlier report is still installed "
+    "and reads clean, since a reboot clears that evidence. Warns where a repair cannot be seen: after advice to reseat, "
+    "and for host memory and NVSwitches.",
+)
+MEMORY_GROWTH = Check(
+    "history.memory_errors",
+    title="Accelerator memory has not worsened since the baseline",
+    reads="readiness_baseline and the vendor's tool",
+    rule="Fails if uncorrected errors, or the rows and pages that they took out of use, have grown. "
+    "Warns if corrected errors have grown by `corrected_ecc_errors`.",
+)
+PORT_GROWTH = Check(
+    "history.port_errors",
+    title="The rails have counted no errors since the baseline",
+    reads="readiness_baseline and /sys/class/infiniband/*/ports/*/counters",
+    rule="Warns if an error counter of the same adapter has grown. It does not fail, since reseating a cable also counts.",
+)
+
+# Checks whose evidence a reboot or a driver reload wipes.
+VOLATILE_CHECKS = frozenset({"gpu.xid", "gpu.sxid", "gpu.ecc_errors", "host.memory_errors"})
+_CORRECTED = "corrected errors"
+# Where vendors keep each counter in an accelerator's facts.
+_MEMORY_COUNTERS = {
+    "uncorrected errors": ("memory_health.lifetime_uncorrected", "memory_errors.uncorrected", "uncorrected_errors"),
+    "remapped rows": ("memory_health.remapped_rows_uncorrected",),
+    _CORRECTED: ("memory_health.lifetime_corrected", "memory_errors.corrected", "corrected_errors"),
+}
+# Congestion makes a healthy port discard.
+_NOT_A_FAULT = "port_xmit_discards"
+
+
+def suspects(run: Run) -> list[dict[str, Any]]:
+    """For the report: the parts that have failed on evidence which a reboot wipes, in this run or an earlier one."""
+    baseline = baseline_of(run)
+    found = {(it["identity"], it["check"]): it for it in (baseline.report["suspects"] if baseline else ())}
+    for node in run.accelerator_nodes:
+        for finding in node.findings:
+            if finding.check in VOLATILE_CHECKS and finding.counts_as("fail"):
+                suspect = _suspect(run, node, finding)
+                if suspect["identity"]:
+                    found.setdefault((suspect["identity"], finding.check), suspect)
+    return list(found.values())
+
+
+def _suspect(run: Run, node: Node, finding: Finding) -> dict[str, Any]:
+    device = next((it for it in node.facts.gpu.devices if it.name == finding.component), None)
+    identity = _identity(device) if device else None
+    is_for_reseating = finding.remedy is not None and finding.remedy.kind == "reseat"
+    return {
+        "identity": identity or _machine(node),
+        "node": node.name,
+        "component": finding.component,
+        "check": finding.check,
+        "observed": str(finding.observed),
+        "seen_on": f"{run.started_at:%Y-%m-%d}",
+        "needs_replacing": bool(identity) and not is_for_reseating,
+    }
+
+
+def _identity(device: Accelerator) -> str | None:
+    return device.uuid or device.serial
+
+
+def _machine(node: Node) -> str:
+    """Boards often leave the factory with the same placeholder for a serial number."""
+    return f"{node.name} {node.facts.host.serial}"
+
+
+@run_rule
+def _cleared_errors(run: Run) -> Iterator[tuple[Node, Finding]]:
+    baseline = baseline_of(run)
+    if baseline is None:
+        return
+    by_identity: dict[str | None, list[dict[str, Any]]] = {}
+    for suspect in baseline.report["suspects"]:
+        by_identity.setdefault(suspect["identity"], []).append(suspect)
+    for node in run.accelerator_nodes:
+        installed = [(_machine(node), None), *((_identity(device), device) for device in node.facts.gpu.devices)]
+        findings = [_still_there(it, device) for identity, device in installed for it in by_identity.get(identity, ())]
+        yield from ((node, finding) for finding in findings or [CLEARED.passed("none", "none")])
+
+
+def _still_there(suspect: dict[str, Any], device: Accelerator | None) -> Finding:
+    part = f"this device ({device.serial or device.uuid})" if device else "this machine"
+    observed = f"{part} failed {suspect['check']} on {suspect['seen_on']} in {suspect['node']}: {suspect['observed']}"
+    component = device.name if device else suspect["component"]
+    if suspect["needs_replacing"]:
+        advice = "a reboot clears the evidence, not the fault. Have it replaced, or waive this once the vendor has cleared it."
+        return CLEARED.failed(observed, "another device", Remedy("return", advice), component=component)
+    remedy = Remedy("reseat", "make sure that the part was reseated or replaced; a reboot alone also clears the evidence.")
+    return CLEARED.warned(observed, "a repair", remedy, component=component)
+
+
+@run_rule
+def _growth(run: Run) -> Iterator[tuple[Node, Finding]]:
+    baseline = baseline_of(run)
+    earlier = [node.facts for node in baseline.nodes.values() if node.inspected] if baseline else []
+    devices = {_identity(device): device for facts in earlier for device in facts.gpu.devices if _identity(device)}
+    ports = {(port.guid, port.port): port for facts in earlier for port in facts.rdma.ports if port.guid}
+    for node in run.accelerator_nodes if earlier else ():
+        if run.earlier_nodes.get(node.name) is node:
+            continue
+        for device in node.facts.gpu.devices:
+            if _identity(device) in devices:
+                yield node, _memory_growth(node, devices[_identity(device)], device)
+        rails = {rail.name for rail in node.networks.rails}
+        for port in node.facts.rdma.ports:
+            if port.name in rails and (port.guid, port.port) in ports:
+                yield node, _port_growth(ports[port.guid, port.port], port)
+
+
+def _memory_growth(node: Node, then: Accelerator, now: Accelerator) -> Finding:
+    before, after = _memory_counters(then), _memory_counters(now)
+    if not before.keys() & after.keys():
+        return MEMORY_GROWTH.not_applicable("the device counts no memory errors", component=now.name)
+    grown = _grown(before, after)
+    if grown.keys() - {_CORRECTED}:
+        remedy = Remedy("return", "the memory keeps failing; have the device replaced.")
+        return MEMORY_GROWTH.failed(", ".join(grown.values()), "no growth", remedy, component=now.name)
+    is_calm = not grown or after[_CORRECTED] - before[_CORRECTED] < node.threshold("corrected_ecc_errors")
+    remedy = Remedy("return", "run the vendor's field diagnostic, and have the device replaced if it fails.")
+    return MEMORY_GROWTH.advised(is_calm, grown.get(_CORRECTED, "no growth"), "no growth", remedy, component=now.name)
+
+
+def _memory_counters(device: Accelerator) -> dict[str, int]:
+    counters = {}
+    for name, paths in _MEMORY_COUNTERS.items():
+        for path in paths:
+            value: Any = device
+            for attribute in path.split("."):
+                value = getattr(value, attribute, None)
+            if value is not None:
+                counters[name] = value
+    return counters
+
+
+def _port_growth(then: RdmaPort, now: RdmaPort) -> Finding:
+    grown = [text for name, text in _grown(then.counters, now.counters).items() if name != _NOT_A_FAULT]
+    remedy = Remedy("reseat", "unless the repair itself explains it, clean and reseat the cable, or replace it.")
+    return PORT_GROWTH.advised(not grown, ", ".join(grown) or "no growth", "no growth", remedy, component=now.name)
+
+
+def _grown(before: dict[str, int], after: dict[str, int]) -> dict[str, str]:
+    return {
+        name: f"{name} from {before[name]} to {value}" for name, value in after.items() if value > before.get(name, value)
+    }

@@ -1,0 +1,83 @@
+"""The files for those who will run jobs: which nodes to use, with which settings, and which to keep out."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator, Mapping
+
+from .._launch.environment import handover, suite_of
+from .._model import Node
+from .._node_ranges import compress
+from .document import GOOD, Document
+from .names import file_name, is_plain
+
+# A busy or unproven node is no more trusted than these, but nothing is known against it.
+_BAD = ("not_ready", "unreachable")
+
+
+def files(document: Document, nodes: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
+    """Each file's path in the report folder, and its text."""
+    records, pools = document["nodes"], document["pools"]
+    for pool, content in pools.items():
+        folder = f"pools/{file_name(pool)}/" if len(pools) > 1 else ""
+        good = [nodes[name] for name in content["nodes"] if records[name]["status"] in GOOD]
+        yield f"{folder}hostfile", "".join(map(_hostfile_line, good))
+        settings = handover(good) if good else "# No node of this pool passed, so there is nothing to hand over.\n"
+        if any(records[node.name]["status"] == "audited" for node in good):
+            settings = f"# Not tested: these nodes were not benchmarked with it.\n{settings}"
+        yield folder + suite_of(nodes[content["nodes"][0]]).env_file, settings
+    if not pools:
+        yield "hostfile", ""
+    unfit = [name for name, record in records.items() if record["status"] not in (*GOOD, "not_selected")]
+    slurm_names = {name: _slurm_name(name, nodes.get(name)) for name in unfit}
+    yield "slurm_exclude", compress(filter(is_plain, slurm_names.values())) + "\n" * bool(unfit)
+    bad = {name: slurm_names[name] for name in unfit if records[name]["status"] in _BAD}
+    if bad:
+        yield "drain_commands.txt", _drain_commands(document, bad)
+
+
+def _hostfile_line(node: Node) -> str:
+    """An inventory name can be an alias that only Ansible knows."""
+    is_own_name = node.name.partition(".")[0] == (node.facts.host.hostname or "").partition(".")[0]
+    management = node.networks.management
+    candidates = (
+        node.name if is_own_name else None,
+        node.connection_address,
+        node.name,
+        management and management.address,
+    )
+    host = next((name for name in candidates if name and is_plain(name)), None)
+    if host is None:
+        return f"# {node.name!a} has no name that a hostfile can hold\n"
+    return f"{host} slots={len(node.facts.gpu.devices)}\n"
+
+
+def _slurm_name(name: str, node: Node | None) -> str:
+    slurm = node.inspected.activity.slurm if node and node.inspected else None
+    if slurm and slurm.node_name:
+        return slurm.node_name
+    label = name.partition(".")[0]
+    return label if label and not label.isdigit() else name
+
+
+def _drain_commands(document: Document, slurm_names: dict[str, str]) -> str:
+    by_reason: dict[str, list[str]] = {}
+    for name, slurm_name in slurm_names.items():
+        record = document["nodes"][name]
+        failed = {it["check"] for it in record["findings"] if it["status"] == "fail" and not it["waiver"]}
+        reason = f"readiness: {', '.join(sorted(failed)[:3]) or record['status']}"
+        by_reason.setdefault(reason, []).extend([slurm_name] if is_plain(slurm_name) else [])
+    odd = [name for name in slurm_names if not (is_plain(name) and is_plain(slurm_names[name]))]
+    lines = [
+        "# Nothing here was run. Read it, then paste the lines for your scheduler.",
+        *(f"# Take care of {name!a} yourself: no scheduler takes that name." for name in odd),
+        "\n# Slurm",
+        *(
+            shlex.join(["scontrol", "update", f"NodeName={compress(names)}", "State=DRAIN", f"Reason={reason}"])
+            for reason, names in by_reason.items()
+            if names
+        ),
+        "\n# Kubernetes",
+        *(f"kubectl cordon {name}" for name in slurm_names if is_plain(name)),
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,58 @@
+"""Checks a stored report against meta/report.schema.json, with the few keywords that it uses and no dependency."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+PATH = Path(__file__).parents[3] / "meta" / "report.schema.json"
+
+_TYPES: dict[type, tuple[str, ...]] = {
+    dict: ("object",),
+    list: ("array",),
+    str: ("string",),
+    bool: ("boolean",),
+    int: ("integer", "number"),
+    float: ("number",),
+    type(None): ("null",),
+}
+
+
+class SchemaError(ValueError):
+    pass
+
+
+def validate(document: Any) -> None:
+    """Raises SchemaError, which names the first place that is wrong."""
+    schema = json.loads(PATH.read_text(encoding="utf-8"))
+    _validate(document, schema, schema["$defs"], "")
+
+
+def _validate(value: Any, schema: dict[str, Any], definitions: dict[str, Any], where: str) -> None:
+    if "$ref" in schema:
+        _validate(value, definitions[schema["$ref"].rpartition("/")[2]], definitions, where)
+    _check_value(value, schema, where or "the report")
+    if isinstance(value, dict):
+        for key, part in value.items():
+            inner = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+            if inner:
+                _validate(part, inner, definitions, f"{where}.{key}" if where else key)
+    elif isinstance(value, list) and "items" in schema:
+        for position, item in enumerate(value):
+            _validate(item, schema["items"], definitions, f"{where}[{position}]")
+
+
+def _check_value(value: Any, schema: dict[str, Any], where: str) -> None:
+    types = [schema["type"]] if isinstance(schema.get("type"), str) else schema.get("type")
+    if types and not any(name in types for name in _TYPES[type(value)]):
+        raise SchemaError(f"{where} is {json.dumps(value)[:40]}, and must be of type {' or '.join(types)}")
+    if "enum" in schema and value not in schema["enum"]:
+        raise SchemaError(f"{where} is {json.dumps(value)[:40]}, and must be one of {json.dumps(schema['enum'])}")
+    if isinstance(value, list) and not schema.get("minItems", 0) <= len(value) <= schema.get("maxItems", len(value)):
+        raise SchemaError(f"{where} has the wrong number of items")
+    if isinstance(value, dict):
+        dependent = (key for given, keys in schema.get("dependentRequired", {}).items() if given in value for key in keys)
+        missing = [key for key in (*schema.get("required", ()), *dependent) if key not in value]
+        if missing:
+            raise SchemaError(f"{where} has no {missing[0]}")

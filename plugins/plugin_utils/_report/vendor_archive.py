@@ -1,0 +1,124 @@
+"""One archive for each failed node, to attach to a support case."""
+
+from __future__ import annotations
+
+import io
+import json
+import tarfile
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...module_utils import _evidence
+from ...module_utils._facts import deadline_s
+from ...module_utils._logs.secrets import redact
+from ...module_utils._process import TIMED_OUT
+from .. import _measurements
+from .._model import Node, Run
+from . import deltas
+from .digest import as_text
+from .document import GOOD, Document
+from .names import file_name
+
+STEP = "internal_evidence"
+_HARDWARE_SECTIONS = ("gpu", "rdma", "pci", "cpu")
+
+
+def order_evidence(run: Run) -> bool:
+    """Whether any node has to be asked."""
+    nodes = [node for node in _failed(run) if not _reason_not_to_ask(node)]
+    for node in nodes:
+        node.order(STEP, STEP, {}, deadline_s(node.variables["readiness_probe_timeout"]), root_optional=True)
+    return bool(nodes)
+
+
+def write_all(run: Run, document: Document, folder: Path) -> None:
+    records = document["nodes"]
+    peers = {
+        pool: next((name for name in content["nodes"] if records[name]["status"] in GOOD), None)
+        for pool, content in document["pools"].items()
+    }
+    for node in _failed(run):
+        peer = peers.get(node.pool)
+        files = {"summary.txt": "\n".join(_summary(node.name, peer, document)) + "\n", **_raw_outputs(node)}
+        files["hardware.json"] = json.dumps(_hardware(node), indent=1) + "\n"
+        _write(folder / "vendor", file_name(node.name), files)
+
+
+def _failed(run: Run) -> list[Node]:
+    return [node for node in run.nodes.values() if node.inspected and run.status(node) == "not_ready"]
+
+
+def _reason_not_to_ask(node: Node) -> str | None:
+    if any(problem.kind == TIMED_OUT for problem in node.facts.gpu.problems):
+        return "the accelerator tool hung, and each further call could be one more process that cannot be killed"
+    return None if node.has_accelerator else "the node has no accelerator"
+
+
+def _summary(name: str, peer: str | None, document: Document) -> Iterator[str]:
+    record = document["nodes"][name]
+    peer_findings = document["nodes"][peer]["findings"] if peer else []
+    yield f"Node {as_text(name)}, checked {record['checked_at']}" + ("" if record["is_live"] else " (not a live machine)")
+    for finding in record["findings"]:
+        if finding["status"] == "fail" and not finding["waiver"]:
+            yield f"\nFAIL {finding['check']} {as_text(finding['component'] or '')}".rstrip()
+            yield f"  Seen:      {as_text(finding['observed'])}"
+            yield f"  Expected:  {as_text(finding['expected'])}"
+            yield f"  From:      {as_text(finding['source'])}"
+            yield f"  Advice:    {as_text(finding['remedy'])}"
+            passed = [it for it in peer_findings if it["check"] == finding["check"] and it["status"] == "pass"]
+            yield from (f"  Healthy peer {as_text(peer)}: {as_text(it['observed'])}" for it in passed[:1])
+    yield from _benchmarks("Benchmarks", record)
+    if peer:
+        yield from _benchmarks(f"Benchmarks on the healthy peer {as_text(peer)}", document["nodes"][peer])
+    yield "\nParts"
+    for part in record["parts"]:
+        yield f"  {as_text({key: value for key, value in part.items() if value and key != 'kind'})}"
+
+
+def _benchmarks(title: str, record: dict[str, Any]) -> Iterator[str]:
+    rails, collectives = record["measurements"]["rails"], record["measurements"]["collectives"]
+    results = [(name, it["gbits_s"], "Gb/s", it["command"]) for name, it in rails.items()]
+    results += [(it["operation"], it["busbw_gbytes_s"], "GB/s", it["command"]) for it in collectives]
+    if results:
+        yield f"\n{title}"
+    for name, figure, unit, command in results:
+        yield f"  {as_text(name)}: {as_text(figure)} {unit}" + (f"  from: {as_text(command)}" if command else "")
+
+
+def _raw_outputs(node: Node) -> dict[str, str]:
+    reply, outputs = node.take_reply(STEP), dict(_measurements.of_node(node).outputs)
+    files = {}
+    try:
+        collected = _evidence.unpack(reply.result["evidence"]) if reply and not reply.failure else None
+    except (KeyError, ValueError):
+        collected = None
+    if collected:
+        outputs.update(collected.outputs)
+        files["kernel.log"] = collected.kernel_log
+    else:
+        why = _reason_not_to_ask(node) or (reply and reply.reason) or "the node did not send them"
+        files["not_collected.txt"] = f"The tools' outputs and the kernel log are missing: {why}.\n"
+    for number, (command, output) in enumerate(outputs.items(), 1):
+        tool, _space, arguments = command.partition(" ")
+        name = "_".join(filter(None, (file_name(word.strip("-")) for word in [Path(tool).name, *arguments.split()[:3]])))
+        files[f"outputs/{number:02}_{name[:60]}.txt"] = f"$ {command}\n{output}"
+    return files
+
+
+def _hardware(node: Node) -> dict[str, Any]:
+    facts = {name: deltas.plain(getattr(node.facts, name)) for name in _HARDWARE_SECTIONS}
+    for device in facts["gpu"]["devices"]:
+        del device["processes"]
+    return {"kernel": node.facts.host.kernel, "os": node.facts.host.os, **facts}
+
+
+def _write(folder: Path, name: str, files: Mapping[str, str]) -> None:
+    folder.mkdir(exist_ok=True)
+    with tarfile.open(folder / f"{name}.tar.gz", "w:gz", compresslevel=5) as archive:
+        for path, text in files.items():
+            content = (text if path.endswith(".json") else redact(text)).encode(errors="backslashreplace")
+            member = tarfile.TarInfo(f"{name}/{path}")
+            member.size, member.mtime = len(content), int(time.time())
+            archive.addfile(member, io.BytesIO(content))

@@ -1,0 +1,16 @@
+---
+- name: Give the partners back
+  when: _readiness_recheck.partners | default([]) | length > 0
+  run_once: true
+  block:
+    - name: Take the partners out of the run
+      gpu_cluster.readiness.internal_decide:
+        stage: recheck.give_back
+
+    - name: Unlock the partners
+      gpu_cluster.readiness.internal_dispatch:
+        step: internal_release
+        node: "{{ item }}"
+      delegate_to: "{{ item }}"
+      delegate_facts: true
+      loop: "{{ _readiness_recheck.partners | default([]) }}"
