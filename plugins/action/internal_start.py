@@ -10,10 +10,10 @@ from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ..plugin_utils._cluster_size import require_whole_inventory
-from ..plugin_utils._recheck.baseline import open_baseline
 from ..plugin_utils._errors import UserError
 from ..plugin_utils._loading import import_everything
 from ..plugin_utils._model import Node, Run
+from ..plugin_utils._recheck.baseline import open_baseline
 from ..plugin_utils._report.folder import checked_parent
 from ..plugin_utils._variables.spec import PREFIX
 from ..plugin_utils._variables.validation import validate_all

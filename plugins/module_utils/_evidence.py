@@ -12,6 +12,7 @@ from dataclasses import asdict, dataclass
 from typing import Mapping, Sequence
 
 from ._host import Host
+from ._logs.secrets import mask
 from ._probes import pci, rdma
 from ._process import CommandResult
 from ._vendors import registry
@@ -26,7 +27,9 @@ _HARDWARE_LINE = re.compile(
     r"|\{\d+\}\[Hardware Error\]|\[ascend\]|\[?drv_\w+\]?|hns\w*|amdgpu|hy[cd]\w+)[ :]"
 )
 _PROCESS_IN_LOG = re.compile(r"\b(name|comm|cmdline)[=:] ?[^,]*|\bprocess \S+ pid", re.IGNORECASE)
-_PROCESS_LISTS = re.compile(r"<(accounted_)?processes>.*?(</\1?processes>|\Z)|^[^\n]*Process id.*", re.DOTALL | re.MULTILINE)
+_PROCESS_LISTS = re.compile(
+    r"<(accounted_)?processes>.*?(</\1?processes>|\Z)|^[^\n]*Process id.*", re.DOTALL | re.MULTILINE
+)
 
 
 @dataclass
@@ -66,7 +69,7 @@ def collect(host: Host) -> Evidence:
 
 def _output(result: CommandResult) -> str:
     printed = _PROCESS_LISTS.sub("<!-- processes left out -->", result.stdout + result.stderr)
-    return printed[:_MAX_OUTPUT_CHARACTERS] + (f"\n({result.reason})\n" if result.problem else "")
+    return mask(printed[:_MAX_OUTPUT_CHARACTERS]) + (f"\n({result.reason})\n" if result.problem else "")
 
 
 def _hardware_lines(log: CommandResult) -> str:
@@ -74,7 +77,7 @@ def _hardware_lines(log: CommandResult) -> str:
     # The first error is usually the cause, and the last shows the present state.
     if len(lines) > _MAX_LOG_LINES:
         lines[_MAX_LOG_LINES // 2 : -_MAX_LOG_LINES // 2] = [f"({len(lines) - _MAX_LOG_LINES} lines left out)"]
-    kept = [_PROCESS_IN_LOG.sub("(process left out)", line) for line in lines]
+    kept = [mask(_PROCESS_IN_LOG.sub("(process left out)", line)) for line in lines]
     return "".join(f"{line}\n" for line in (f"$ {log.command}", *kept, *([f"({log.reason})"] if log.problem else [])))
 
 

@@ -64,7 +64,9 @@ def _speeds(earlier: Node, node: Node) -> Iterator[Change]:
         if old:
             yield from _changed("link rate in Gb/s", rail.name, old.rate_gbits_s or "down", rail.rate_gbits_s or "down")
         if old and old.name in then.rails and rail.name in now.rails:
-            yield from _measured("bandwidth in Gb/s", rail.name, then.rails[old.name].gbits_s, now.rails[rail.name].gbits_s)
+            yield from _measured(
+                "bandwidth in Gb/s", rail.name, then.rails[old.name].gbits_s, now.rails[rail.name].gbits_s
+            )
     figures_then = {result.operation: result.busbw_gbytes_s for result in then.collectives}
     for result in now.collectives:
         before = figures_then.get(result.operation, result.busbw_gbytes_s)

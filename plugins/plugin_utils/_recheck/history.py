@@ -19,9 +19,9 @@ CLEARED = Check(
     "history.cleared_errors",
     title="No part is back after only a reboot",
     reads="readiness_baseline",
-    rule="Fails while an accelerator that failed on logged or counted errors in an earlier report is still installed "
-    "and reads clean, since a reboot clears that evidence. Warns where a repair cannot be seen: after advice to reseat, "
-    "and for host memory and NVSwitches.",
+    rule="Fails while an accelerator that failed on logged or counted errors in an earlier report is still installed, "
+    "however clean it reads, since a reboot clears that evidence. Warns where a repair cannot be seen: after advice to "
+    "reseat, and for host memory and NVSwitches.",
 )
 MEMORY_GROWTH = Check(
     "history.memory_errors",
@@ -34,7 +34,7 @@ PORT_GROWTH = Check(
     "history.port_errors",
     title="The rails have counted no errors since the baseline",
     reads="readiness_baseline and /sys/class/infiniband/*/ports/*/counters",
-    rule="Warns if an error counter of the same adapter has grown. It does not fail, since reseating a cable also counts.",
+    rule="Warns if an error counter of the same adapter has grown. Reseating a cable also counts, so it never fails.",
 )
 
 # Checks whose evidence a reboot or a driver reload wipes.
@@ -106,9 +106,11 @@ def _still_there(suspect: dict[str, Any], device: Accelerator | None) -> Finding
     observed = f"{part} failed {suspect['check']} on {suspect['seen_on']} in {suspect['node']}: {suspect['observed']}"
     component = device.name if device else suspect["component"]
     if suspect["needs_replacing"]:
-        advice = "a reboot clears the evidence, not the fault. Have it replaced, or waive this once the vendor has cleared it."
+        advice = "a reboot clears the evidence, not the fault. Replace it, or waive this if the vendor clears it."
         return CLEARED.failed(observed, "another device", Remedy("return", advice), component=component)
-    remedy = Remedy("reseat", "make sure that the part was reseated or replaced; a reboot alone also clears the evidence.")
+    remedy = Remedy(
+        "reseat", "make sure that the part was reseated or replaced; a reboot alone also clears the evidence."
+    )
     return CLEARED.warned(observed, "a repair", remedy, component=component)
 
 
@@ -126,7 +128,7 @@ def _growth(run: Run) -> Iterator[tuple[Node, Finding]]:
                 yield node, _memory_growth(node, devices[_identity(device)], device)
         rails = {rail.name for rail in node.networks.rails}
         for port in node.facts.rdma.ports:
-            if port.name in rails and (port.guid, port.port) in ports:
+            if port.name in rails and port.guid and (port.guid, port.port) in ports:
                 yield node, _port_growth(ports[port.guid, port.port], port)
 
 
@@ -163,5 +165,7 @@ def _port_growth(then: RdmaPort, now: RdmaPort) -> Finding:
 
 def _grown(before: dict[str, int], after: dict[str, int]) -> dict[str, str]:
     return {
-        name: f"{name} from {before[name]} to {value}" for name, value in after.items() if value > before.get(name, value)
+        name: f"{name} from {before[name]} to {value}"
+        for name, value in after.items()
+        if value > before.get(name, value)
     }

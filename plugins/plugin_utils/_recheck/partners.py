@@ -48,7 +48,9 @@ def choose(run: Run) -> list[Node]:
             chosen.append(_as_in_baseline(partner, run.earlier_nodes[partner.name]))
         remedy = Remedy("configure", "name an idle node that passed with readiness_partner, then run again.")
         for node in nodes if tried else ():
-            node.add(PARTNER.advised(bool(partner), partner.name if partner else objections, "a good, idle node", remedy))
+            node.add(
+                PARTNER.advised(bool(partner), partner.name if partner else objections, "a good, idle node", remedy)
+            )
     return chosen
 
 

@@ -116,7 +116,7 @@ def _results(run: Run, node: Node) -> dict[str, Any]:
 
 def _carried_over(baseline: Baseline, name: str) -> dict[str, Any]:
     earlier = baseline.report["nodes"][name]
-    record = {key: earlier[key] for key in _without_results("")} | {"since_baseline": []}
+    record: dict[str, Any] = {key: earlier[key] for key in _without_results("")} | {"since_baseline": []}
     failures = baseline.partners.get(name)
     if failures:
         record.update(status="not_ready", findings=[*record["findings"], *map(_finding, failures)])

@@ -1,4 +1,4 @@
-"""The shell of every HTML page: one file, nothing fetched, no script but its own, and text escaped unless it is `Markup`."""
+"""The shell of every HTML page: one file, nothing fetched, and text escaped unless it is `Markup`."""
 
 from __future__ import annotations
 

@@ -52,7 +52,9 @@ def _check_value(value: Any, schema: dict[str, Any], where: str) -> None:
     if isinstance(value, list) and not schema.get("minItems", 0) <= len(value) <= schema.get("maxItems", len(value)):
         raise SchemaError(f"{where} has the wrong number of items")
     if isinstance(value, dict):
-        dependent = (key for given, keys in schema.get("dependentRequired", {}).items() if given in value for key in keys)
+        dependent = (
+            key for given, keys in schema.get("dependentRequired", {}).items() if given in value for key in keys
+        )
         missing = [key for key in (*schema.get("required", ()), *dependent) if key not in value]
         if missing:
             raise SchemaError(f"{where} has no {missing[0]}")

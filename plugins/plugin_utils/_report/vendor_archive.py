@@ -12,7 +12,7 @@ from typing import Any
 
 from ...module_utils import _evidence
 from ...module_utils._facts import deadline_s
-from ...module_utils._logs.secrets import redact
+from ...module_utils._logs.secrets import mask
 from ...module_utils._process import TIMED_OUT
 from .. import _measurements
 from .._model import Node, Run
@@ -41,7 +41,7 @@ def write_all(run: Run, document: Document, folder: Path) -> None:
     }
     for node in _failed(run):
         peer = peers.get(node.pool)
-        files = {"summary.txt": "\n".join(_summary(node.name, peer, document)) + "\n", **_raw_outputs(node)}
+        files = {"summary.txt": mask("\n".join(_summary(node.name, peer, document))) + "\n", **_raw_outputs(node)}
         files["hardware.json"] = json.dumps(_hardware(node), indent=1) + "\n"
         _write(folder / "vendor", file_name(node.name), files)
 
@@ -59,7 +59,9 @@ def _reason_not_to_ask(node: Node) -> str | None:
 def _summary(name: str, peer: str | None, document: Document) -> Iterator[str]:
     record = document["nodes"][name]
     peer_findings = document["nodes"][peer]["findings"] if peer else []
-    yield f"Node {as_text(name)}, checked {record['checked_at']}" + ("" if record["is_live"] else " (not a live machine)")
+    yield f"Node {as_text(name)}, checked {record['checked_at']}" + (
+        "" if record["is_live"] else " (not a live machine)"
+    )
     for finding in record["findings"]:
         if finding["status"] == "fail" and not finding["waiver"]:
             yield f"\nFAIL {finding['check']} {as_text(finding['component'] or '')}".rstrip()
@@ -88,7 +90,8 @@ def _benchmarks(title: str, record: dict[str, Any]) -> Iterator[str]:
 
 
 def _raw_outputs(node: Node) -> dict[str, str]:
-    reply, outputs = node.take_reply(STEP), dict(_measurements.of_node(node).outputs)
+    reply = node.take_reply(STEP)
+    outputs = {mask(command): mask(output) for command, output in _measurements.of_node(node).outputs.items()}
     files = {}
     try:
         collected = _evidence.unpack(reply.result["evidence"]) if reply and not reply.failure else None
@@ -102,7 +105,9 @@ def _raw_outputs(node: Node) -> dict[str, str]:
         files["not_collected.txt"] = f"The tools' outputs and the kernel log are missing: {why}.\n"
     for number, (command, output) in enumerate(outputs.items(), 1):
         tool, _space, arguments = command.partition(" ")
-        name = "_".join(filter(None, (file_name(word.strip("-")) for word in [Path(tool).name, *arguments.split()[:3]])))
+        name = "_".join(
+            filter(None, (file_name(word.strip("-")) for word in [Path(tool).name, *arguments.split()[:3]]))
+        )
         files[f"outputs/{number:02}_{name[:60]}.txt"] = f"$ {command}\n{output}"
     return files
 
@@ -118,7 +123,7 @@ def _write(folder: Path, name: str, files: Mapping[str, str]) -> None:
     folder.mkdir(exist_ok=True)
     with tarfile.open(folder / f"{name}.tar.gz", "w:gz", compresslevel=5) as archive:
         for path, text in files.items():
-            content = (text if path.endswith(".json") else redact(text)).encode(errors="backslashreplace")
+            content = text.encode(errors="backslashreplace")
             member = tarfile.TarInfo(f"{name}/{path}")
             member.size, member.mtime = len(content), int(time.time())
             archive.addfile(member, io.BytesIO(content))

@@ -15,6 +15,7 @@ from .._report.document import GOOD, Document
 from .._report.names import file_name
 
 _OUTCOME = "report"
+_OTHERS_NOT_READY = "The nodes checked now passed, but others are still not ready."
 
 
 def plan(run: Run) -> Decision:
@@ -38,10 +39,11 @@ def write(run: Run) -> Decision:
     failing = {name: digest.label(unready[name]) for name in run.nodes if name in unready}
     # No host of this play fails for a node that is still bad in the baseline, but the exit code follows the verdict.
     is_silent = report["verdict"] == "not_ready" and not failing
-    error = "The nodes checked now passed, but others have not since the baseline." if is_silent else None
-    run.data[_OUTCOME] = Decision(summary, error=error)
+    run.data[_OUTCOME] = Decision(summary, error=_OTHERS_NOT_READY if is_silent else None)
     copy = {key: run.variables[f"readiness_report_copy_{key}"] for key in ("host", "dir")}
-    return Decision(values={"failing": failing, "folder": str(target), "copy_to": copy, "stats": _stats(report, target)})
+    return Decision(
+        values={"failing": failing, "folder": str(target), "copy_to": copy, "stats": _stats(report, target)}
+    )
 
 
 def summary(run: Run) -> Decision:
@@ -63,7 +65,7 @@ def _write_text(path: Path, text: str) -> None:
 
 
 def _stats(report: Document, target: Path) -> dict[str, Any]:
-    """AWX passes these to a workflow's later jobs as variables, where an undeclared `readiness_` name would stop the run."""
+    """The job's artifacts. AWX passes them on as variables, so no name in them may look like a template."""
     by_status = digest.nodes_by(report, lambda record: [record["status"]])
     return {
         "verdict": report["verdict"],

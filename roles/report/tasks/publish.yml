@@ -1,4 +1,5 @@
 ---
+# AWX passes artifacts to later jobs as variables, where an undeclared `readiness_` name would stop the run.
 - name: Give the result to AWX
   ansible.builtin.set_stats:
     data:
