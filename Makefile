@@ -5,7 +5,7 @@ export PATH := $(BIN):$(PATH)
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help setup demo demo-faults test lint types test-python test-molecule docs
+.PHONY: help setup setup-torch demo demo-faults test lint types test-python test-molecule test-site docs
 
 help: ## List the targets
 	@grep -hE '^[a-z-]+:.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 20
@@ -17,6 +17,9 @@ $(VENV)/installed: requirements-dev.txt
 	$(PYTHON) -m venv $(VENV)
 	"$(BIN)/python" -m pip install --quiet --requirement requirements-dev.txt
 	@touch $@
+
+setup-torch: setup ## Add PyTorch, without which the tests that use a real framework are skipped
+	"$(BIN)/python" -m pip install --quiet torch==2.13.0 numpy==2.2.6
 
 demo: setup ## Make a simulated cluster ready
 	python tests/lab/simcluster .demo/cluster --nodes 4
@@ -42,6 +45,9 @@ test-python: setup ## Unit tests, and the playbooks on simulated clusters
 
 test-molecule: setup ## Check, converge, idempotence and verify on a simulated cluster
 	molecule test --scenario-name default </dev/null
+
+test-site: setup ## The main job on the checklist's 16 nodes
+	SITE_NODES=16 pytest tests/integration/test_checklist_site.py
 
 docs: setup ## Regenerate the reference pages
 	python tools/generate_docs.py

@@ -31,6 +31,10 @@
       tags: [configure]
 
     # The ladder: a node that fails one step stays out of the later ones.
+    - name: DCGM diagnostics
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.dcgm, rolespec_validate: false}
+      tags: [benchmark, dcgm]
+
     - name: Framework and matrix products
       ansible.builtin.import_role: {name: gpu_cluster.readiness.framework, rolespec_validate: false}
       tags: [benchmark, framework]

@@ -1,0 +1,65 @@
+"""Stages of the role `dcgm`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...module_utils._vendors.nvidia.dcgm import LONGEST_S, Diagnosis
+from ...module_utils._vendors.nvidia.probe import NvidiaFacts
+from .. import _busy
+from .._finding import Check, Finding, Remedy
+from .._model import Decision, Run
+from .._records import load
+
+STEP = "dcgm_diagnostics"
+_SPARE_S = 120
+
+DIAGNOSTICS = Check(
+    "gpu.dcgm",
+    title="DCGM's diagnostics pass",
+    reads="dcgmi diag -j",
+    rule="Only with `readiness_dcgm_level`. Fails or warns as DCGM does. Not tested where DCGM is not installed.",
+    needs_load=True,
+)
+
+
+def plan(run: Run) -> Decision:
+    asked = [node for node in run.accelerator_nodes if node.variables["readiness_dcgm_level"] and not run.check_mode]
+    if asked:
+        _busy.keep_load_off_slurm_nodes(run)
+    for node in asked:
+        gpu, level = node.facts.gpu, node.variables["readiness_dcgm_level"]
+        if not isinstance(gpu, NvidiaFacts):
+            continue
+        if not gpu.has_dcgm:
+            node.not_tested["DCGM diagnostics"] = "dcgmi is not installed"
+        elif node.is_usable and not node.has_failed:
+            node.order(STEP, STEP, {"level": level, **_busy.guard_args(run, node)}, LONGEST_S[level] + _SPARE_S)
+    return Decision(values={"asked": bool(asked), "at_once": run.variables["readiness_max_parallel"] or 0})
+
+
+def judge(run: Run) -> Decision:
+    for node in run.accelerator_nodes:
+        reply = node.take_reply(STEP)
+        if reply is None:
+            continue
+        diagnosis = Diagnosis(reason=reply.reason) if reply.failure else load(Diagnosis, reply.result)
+        if diagnosis.busy:
+            _busy.mark_busy(node, diagnosis.busy)
+        else:
+            node.add(*_findings(diagnosis))
+    return Decision()
+
+
+def _findings(diagnosis: Diagnosis) -> Iterator[Finding]:
+    if not diagnosis.tests:
+        remedy = Remedy("configure", "start the nvidia-dcgm service, and see that `dcgmi diag -r 1` works.")
+        yield DIAGNOSTICS.unknown(diagnosis.reason or "no results", remedy)
+        return
+    remedy = Remedy("reset", "do what DCGM says, and reboot; if the test fails again, return the GPU.")
+    troubled = [result for result in diagnosis.tests if result.status in ("fail", "warn")]
+    for result in troubled:
+        judge = DIAGNOSTICS.failed if result.status == "fail" else DIAGNOSTICS.warned
+        yield judge(f"{result.test}: {result.message}", "Pass", remedy, component=result.gpu)
+    if not troubled:
+        yield DIAGNOSTICS.passed(sorted({result.test for result in diagnosis.tests if result.status == "pass"}))
