@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Callable, Sequence
 
 from ._host import Host
-from ._probes import activity, benchmark_tools, cpu, network, pci, rdma, settings, software
+from ._probes import activity, benchmark_tools, cpu, firewall, network, pci, rdma, settings, software
 from ._probes import host as machine
 from ._problem import UNREADABLE, Problem
 from ._process import TIMED_OUT
@@ -47,6 +47,7 @@ class NodeFacts:
     tools: benchmark_tools.BenchmarkTools
     activity: activity.Activity
     settings: settings.SettingsFacts
+    firewall: firewall.FirewallFacts
 
 
 def deadline_s(probe_timeout_s: float) -> float:
@@ -92,6 +93,7 @@ def gather(host: Host, subsets: Sequence[str] = tuple(SUBSETS)) -> dict[str, Any
         "software": lambda: software.probe(host),
         "tools": lambda: benchmark_tools.probe(host),
         "activity": lambda: activity.probe(host),
+        "firewall": lambda: firewall.probe(host),
         "settings": lambda: settings.probe(host),
     }
     if "pci" in wanted:

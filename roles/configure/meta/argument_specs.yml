@@ -32,6 +32,28 @@ argument_specs:
         description: Clear ACS also in a virtual machine, with VFIO, or with ConnectX-8 Data Direct.
         type: bool
         default: false
+      readiness_firewall:
+        description: >-
+          `trust_peers` admits the accelerator nodes' management and rail addresses wherever a firewall turns them away,
+          `disable` admits everybody, and `leave` only reports.
+        type: str
+        choices: [trust_peers, disable, leave]
+        default: trust_peers
+      readiness_firewall_extra_peers:
+        description: More addresses and networks to admit on every port, such as a login node or a whole rail network.
+        type: list
+        elements: str
+        default: []
+      readiness_firewall_prune:
+        description: Remove peers that an earlier run added and that are no longer in the inventory. Refused on a partial run.
+        type: bool
+        default: false
+      readiness_firewall_confirm_within_s:
+        description: >-
+          How long a node waits for the controller to log in again after a firewall change, before it undoes the change.
+          With 0 it does not wait.
+        type: int
+        default: 60
       readiness_persist:
         description: >-
           Which settings are repeated at boot: those that the collection `changed`, or `always` all of them,

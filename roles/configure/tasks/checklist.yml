@@ -30,3 +30,7 @@
 - name: DCU performance level
   ansible.builtin.import_tasks: dcu_performance_level.yml
   tags: [dcu_performance_level]
+
+- name: Firewall
+  ansible.builtin.import_tasks: cluster_firewall.yml
+  tags: [cluster_firewall]

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 from support import runs
+from support.adhoc import call_module
 
 from ..root_tree import root_tree
 from ..simulator import addresses, build
@@ -133,20 +134,7 @@ class Lab:
 
     def module(self, name, args=None, *arguments, pattern="all"):
         """Call one of the collection's modules through Ansible. Returns the result by host name."""
-        with tempfile.TemporaryDirectory() as results:
-            call = ["-m", f"gpu_cluster.readiness.{name}", "-a", json.dumps(args or {}), "--tree", results]
-            done = subprocess.run(
-                [Path(sys.executable).with_name("ansible"), pattern, "-i", self.inventory, *call, *arguments],
-                cwd=self.folder,
-                env={**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(runs.PROJECT / "collections")},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                timeout=900,
-            )
-            by_host = {path.name: json.loads(path.read_text()) for path in Path(results).iterdir()}
-        assert by_host, done.stdout + done.stderr
-        return by_host
+        return call_module(self.inventory, name, args, *arguments, pattern=pattern, cwd=self.folder)
 
     def disconnect(self, host):
         """End Ansible's lasting connection to `host`, and free its ports on the switch."""

@@ -152,7 +152,8 @@ def add_linux(machine):
     for name in _BASE_TOOLS:
         add_tool(machine, name, f"tools.{name}")
     add_tool(machine, "rmmod", "tools.modprobe")
-    add_tool(machine, "iptables-save", "tools.iptables")
+    for name in ("iptables-save", "iptables-restore"):
+        add_tool(machine, name, "tools.iptables")
     machine.files["/etc/security/limits.conf"] = "# <domain> <type> <item> <value>\n\n# End of file\n"
     if machine.tuned:
         machine.governor, machine.firewall_on = "performance", False

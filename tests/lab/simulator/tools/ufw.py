@@ -21,10 +21,15 @@ def main(node, name, args):
         raise Refusal("Command may disrupt existing ssh connections. Proceed with operation (y|n)? Aborted", 0, True)
     elif verb in ("enable", "disable") and not rest:
         node.write(firewall.CONFIG, firewall.config_text(verb == "enable"))
+        firewall.reload(node)
         print(f"Firewall {'is active and enabled' if verb == 'enable' else 'stopped and disabled'} on system startup")
+    elif verb == "reload" and not rest:
+        firewall.reload(node)
+        print("Firewall reloaded" if firewall.is_enabled(node) else "Firewall not enabled (skipping reload)")
     else:
         with node.changing():
             print(_edit(node, verb, rest))
+            firewall.reload(node)
 
 
 def _status(node, style):

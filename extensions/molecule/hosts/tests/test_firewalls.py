@@ -1,0 +1,238 @@
+"""cluster_firewall against the real ufw, firewalld, nftables and iptables-persistent."""
+
+import contextlib
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from lab.namespace_hosts.lab import CONTROLLER_ADDRESS
+
+PORT = 40123
+SITE_NFTABLES = """flush ruleset
+table inet site {
+  chain incoming {
+    type filter hook input priority 0; policy drop;
+    ct state vmap { established : accept, related : accept, invalid : drop }
+    iif lo accept
+    meta l4proto ipv6-icmp accept
+    tcp dport 22 accept
+  }
+}
+table ip second {
+  chain late { type filter hook input priority 10; tcp dport 1024-65535 ct state new reject; }
+}
+"""
+SITE_IPTABLES = """*filter
+:INPUT DROP [0:0]
+-A INPUT -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT
+-A INPUT -i lo -j ACCEPT
+-A INPUT -p tcp --dport 22 -j ACCEPT
+COMMIT
+"""
+# What dockerd and kube-proxy leave in iptables, in short.
+CONTAINER_RULES = """*filter
+:FORWARD DROP [0:0]
+:DOCKER - [0:0]
+:KUBE-FIREWALL - [0:0]
+-I INPUT -j KUBE-FIREWALL
+-I FORWARD -i docker0 ! -o docker0 -j ACCEPT
+-I FORWARD -o docker0 -j DOCKER
+-A DOCKER -d 172.17.0.2/32 -p tcp -m tcp --dport 80 -j ACCEPT
+-A KUBE-FIREWALL -m mark --mark 0x8000/0x8000 -j DROP
+COMMIT
+*nat
+:DOCKER - [0:0]
+-I POSTROUTING -s 172.17.0.0/16 ! -o docker0 -j MASQUERADE
+-A DOCKER -i docker0 -j RETURN
+COMMIT
+"""
+LISTENER = f"""[Socket]
+ListenStream={PORT}
+Accept=yes
+[Install]
+WantedBy=sockets.target
+"""
+
+
+def set_up_ufw(host):
+    host.check_output("ufw allow 22/tcp && ufw deny from %s && ufw --force enable", "198.18.0.0/21")
+
+
+def set_up_firewalld(host):
+    host.check_output("systemctl enable --now firewalld && firewall-cmd --state")
+
+
+def set_up_firewalld_on_iptables(host):
+    """In this form firewalld also flushes iptables when it stops. The peer is also bound to a zone."""
+    host.check_output("sed -i s/^FirewallBackend=.*/FirewallBackend=iptables/ /etc/firewalld/firewalld.conf")
+    host.check_output("firewall-offline-cmd --zone=internal --add-source=198.18.0.0/24")
+    set_up_firewalld(host)
+
+
+def set_up_nftables(host):
+    host.write("/etc/nftables.conf", SITE_NFTABLES, 0o755)
+    host.check_output("systemctl enable --now nftables")
+
+
+def set_up_iptables(host):
+    host.write("/etc/iptables/rules.v4", SITE_IPTABLES, 0o640)
+    host.check_output("systemctl enable --now netfilter-persistent")
+
+
+def set_up_legacy_iptables(host):
+    host.check_output("update-alternatives --set iptables /usr/sbin/iptables-legacy")
+    set_up_iptables(host)
+
+
+SET_UPS = (
+    set_up_ufw,
+    set_up_firewalld,
+    set_up_firewalld_on_iptables,
+    set_up_nftables,
+    set_up_iptables,
+    set_up_legacy_iptables,
+)
+
+
+def each(function, hosts):
+    """The function's result for each host by name, worked out side by side."""
+    with ThreadPoolExecutor() as pool:
+        return dict(zip([host.name for host in hosts], pool.map(function, hosts), strict=True))
+
+
+def listen(host):
+    host.write("/etc/systemd/system/listener.socket", LISTENER)
+    host.write("/etc/systemd/system/listener@.service", "[Service]\nExecStart=/bin/true\n")
+    host.check_output("systemctl enable --now listener.socket")
+
+
+def start_containers(host):
+    host.check_output("printf %%s %s | iptables-restore --noflush", CONTAINER_RULES)
+
+
+def connects(source, target, address=None):
+    command = f"timeout 3 bash -c '</dev/tcp/{address or target.address}/{PORT}'"
+    return source.run(command).rc == 0
+
+
+def reached_by(source, hosts):
+    return {name for name, connected in each(lambda host: connects(source, host), hosts).items() if connected}
+
+
+def container_rules(host):
+    return sorted(host.check_output("iptables-save | grep -Ei 'docker0|DOCKER |KUBE|^:FORWARD DROP'").splitlines())
+
+
+def rules(host):
+    """The running rules in their order, every file of the four tools, and any folder of ours."""
+    listing = host.check_output(
+        "nft --stateless list table inet site; nft --stateless list table ip second;"
+        "nft --stateless list table inet firewalld; iptables-save; ip6tables-save;"
+        "find /etc/ufw /etc/firewalld /etc/iptables /etc/nftables.conf -type f -exec md5sum {} + -printf '%m %p\\n';"
+        "systemctl is-enabled firewalld; ls -d /var/lib/gpu_cluster_readiness /run/gpu_cluster_readiness; true"
+    )
+    return [line.split(" [")[0] for line in listing.splitlines() if not line.startswith("#")]
+
+
+def call(lab, *arguments, **args):
+    results = lab.module("cluster_firewall", args, *arguments)
+    assert not any(
+        result.get("failed") or result.get("unreachable") or "msg" in result for result in results.values()
+    ), results
+    return {name for name, result in results.items() if result["changed"]}
+
+
+@contextlib.contextmanager
+def open_sessions(lab, hosts):
+    """Yields a function that names the hosts whose SSH session, opened here, still answers."""
+    with contextlib.ExitStack() as stack:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        keep_alive = ["-o", "ServerAliveInterval=20"]
+        sessions = {}
+        for host in hosts:
+            ssh, *rest = lab.ssh(host)
+            sessions[host.name] = stack.enter_context(subprocess.Popen([ssh, *keep_alive, *rest, "cat"], **pipes))
+            stack.callback(sessions[host.name].kill)
+
+        def answering():
+            for session in sessions.values():
+                print("alive", file=session.stdin, flush=True)
+            return {name for name, session in sessions.items() if session.stdout.readline() == "alive\n"}
+
+        assert answering() == sessions.keys()
+        yield answering
+
+
+@pytest.fixture
+def site(lab):
+    """One node for each kind of firewall, a peer, and a stranger."""
+    *nodes, peer, stranger = lab.start_hosts(len(SET_UPS) + 2)
+    set_ups = dict(zip(nodes, SET_UPS, strict=True))
+    each(lambda host: (listen(host), set_ups[host](host), start_containers(host)), nodes)
+    lab.write_inventory(nodes)
+    return nodes, peer, stranger
+
+
+def test_trust_then_disable_then_restore(lab, site):
+    nodes, peer, stranger = site
+    everyone = {node.name for node in nodes}
+    original, containers = each(rules, nodes), each(container_rules, nodes)
+    assert reached_by(peer, nodes) == set()
+
+    with open_sessions(lab, nodes) as answering:
+        assert call(lab, "--check", peers=[peer.address]) == everyone
+        assert each(rules, nodes) == original
+
+        assert call(lab, peers=[peer.address]) == everyone
+        assert (reached_by(peer, nodes), reached_by(stranger, nodes), answering()) == (everyone, set(), everyone)
+        assert call(lab, peers=[peer.address]) == set()
+        assert each(container_rules, nodes) == containers
+
+        assert call(lab, mode="disable") == everyone
+        assert (reached_by(peer, nodes), reached_by(stranger, nodes), answering()) == (everyone, everyone, everyone)
+        assert call(lab, mode="disable") == set()
+        assert each(container_rules, nodes) == containers
+
+        assert call(lab, state="restored") == everyone
+        assert (reached_by(peer, nodes), answering()) == (set(), everyone)
+    assert each(rules, nodes) == original
+
+
+def test_peers_accumulate_survive_a_reboot_and_can_be_pruned(lab, site):
+    nodes, peer, stranger = site
+    everyone = {node.name for node in nodes}
+    call(lab, peers=[peer.address])
+    call(lab, peers=[stranger.address])
+    each(lambda node: node.reboot(), nodes)
+    assert (reached_by(peer, nodes), reached_by(stranger, nodes)) == (everyone, everyone)
+
+    assert call(lab, peers=[peer.address], prune=True) == everyone
+    assert (reached_by(peer, nodes), reached_by(stranger, nodes)) == (everyone, set())
+
+
+def test_a_change_that_locks_the_controller_out_undoes_itself(lab, site):
+    """The controller gets in only as a peer, and is then pruned."""
+    nodes, peer, _stranger = site
+    ufw, firewalld, _, nftables, iptables, _ = nodes
+    nodes = [ufw, firewalld, nftables, iptables]
+    lab.write_inventory(nodes)
+    call(lab, peers=[CONTROLLER_ADDRESS])
+    ufw.check_output("ufw delete allow 22/tcp")
+    firewalld.check_output("firewall-cmd --remove-service=ssh")
+    nftables.check_output("nft insert rule inet site incoming index 1 tcp dport 22 ct state new reject")
+    iptables.check_output("iptables -D INPUT -p tcp --dport 22 -j ACCEPT")
+    before = each(rules, nodes)
+
+    args = {"peers": [peer.address], "prune": True, "confirm_within_s": 5}
+    results = lab.module("cluster_firewall", args, "-e", "ansible_ssh_timeout=15")
+
+    for node in nodes:
+        assert "could not log in again within 5 s; the node undid the change" in results[node.name]["msg"]
+        subprocess.run([*lab.ssh(node), "true"], check=True)
+    assert reached_by(peer, nodes) == set()
+    after = each(rules, nodes)
+    backup = "trusted.xml.old"  # firewalld's own
+    for name in before:
+        assert [line for line in after[name] if backup not in line] == [
+            line for line in before[name] if backup not in line
+        ]

@@ -1,0 +1,62 @@
+"""What has to change for each wish. Planning writes nothing, so check mode shows exactly this."""
+
+from __future__ import annotations
+
+from typing import Callable, List
+
+from . import boot_files, firewalld, services
+from .addresses import EVERYBODY, NOBODY, Addresses
+from .iptables import IptablesLayer
+from .layer import Change, Layer
+from .survey import Survey
+
+# Each step is planned on the firewall as the step before has left it.
+Step = Callable[[Survey], List[Change]]
+
+
+def trust(found: Survey, peers: Addresses, prune: bool = False) -> list[Change]:
+    return _admit(found, {layer: _wanted(layer, peers, prune) for layer in found.layers})
+
+
+def stop_services(found: Survey) -> list[Change]:
+    states = found.services.items()
+    return [change for name, state in states for change in services.changes(found.host, name, state, services.OFF)]
+
+
+def open_to_all(found: Survey) -> list[Change]:
+    """Stopping nftables.service or iptables.service would flush Docker's rules too, so their chains are bypassed."""
+    plain = [layer for layer in found.layers if layer.tool not in found.services]
+    return _admit(found, {layer: _wanted(layer, EVERYBODY, prune=False) for layer in plain})
+
+
+def remove_peers(found: Survey) -> list[Change]:
+    changes = [change for layer in found.layers for change in layer.changes(NOBODY)]
+    changes += [change for layer in found.layers if isinstance(layer, IptablesLayer) for change in layer.leftovers()]
+    changes += firewalld.offline_removals(found.host, found.recorded)
+    return changes + [change for path in boot_files.ALL for change in boot_files.changes(found.host, path, [])]
+
+
+def restart_services(found: Survey) -> list[Change]:
+    recorded = {name: services.State(**found.recorded[name]) for name in found.services if name in found.recorded}
+    return [
+        change
+        for name, original in recorded.items()
+        for change in services.changes(found.host, name, found.services[name], original)
+    ]
+
+
+def _wanted(layer: Layer, peers: Addresses, prune: bool) -> Addresses:
+    ours = layer.peers | layer.saved
+    if peers & layer.blocked:
+        return (peers if prune else peers | ours) & layer.scope
+    return ours & peers if prune else ours
+
+
+def _admit(found: Survey, wanted: dict[Layer, Addresses]) -> list[Change]:
+    """The running rules first: what does not load there never reaches a boot file."""
+    changes = [change for layer, peers in wanted.items() for change in layer.changes(peers)]
+    lines: dict[str, list[str]] = {}
+    for layer, peers in wanted.items():
+        if layer.boot_file:
+            lines.setdefault(layer.boot_file, []).extend(layer.boot_lines(peers))
+    return changes + [change for path in lines for change in boot_files.changes(found.host, path, lines[path])]

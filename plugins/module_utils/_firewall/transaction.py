@@ -1,0 +1,201 @@
+"""Carries out a firewall change, and takes it back if it fails or if the controller cannot come back."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import time
+from dataclasses import dataclass, field
+from typing import Any, Callable, Sequence
+
+from .. import _jobs
+from .._guard import Guard
+from .._host import Host
+from .._settings import record
+from .._settings.errors import SettingError
+from .._settings.paths import RECORD, RUN_DIR
+from . import firewalld, plans
+from .addresses import EVERYBODY, NOBODY, Addresses, summary
+from .layer import SETTING, Change
+from .survey import Survey, survey
+
+_JOB = "firewall"
+_CONFIRMED = f"{_jobs.JOBS_FOLDER}/{_JOB}/scratch/confirmed"
+_POLL_S = 0.1
+# Every command has its own deadline. This one only has to outlast firewalld adding ten thousand networks.
+_LONGEST_CHANGE_S = 3 * 3600
+
+
+@dataclass
+class Wish:
+    steps: Sequence[plans.Step]
+    admitted: Addresses = NOBODY  # who must get in afterwards
+    is_restore: bool = False
+
+
+def trust_peers(peers: Addresses, prune: bool) -> Wish:
+    return Wish([functools.partial(plans.trust, peers=peers, prune=prune)], peers)
+
+
+DISABLE = Wish([plans.stop_services, plans.open_to_all], EVERYBODY)
+RESTORE = Wish([plans.remove_peers, plans.restart_services], is_restore=True)
+
+
+@dataclass
+class Outcome:
+    changes: list[tuple[str, str, str]] = field(default_factory=list)  # the subject, before and after
+    confirm_within_s: int = 0  # set while the change awaits `confirm`
+
+    def as_result(self) -> dict[str, Any]:
+        return {
+            "changed": bool(self.changes),
+            "changes": [f"{subject}: {before} -> {after}" for subject, before, after in self.changes],
+            "diff": {
+                "before": "".join(f"{subject}: {before}\n" for subject, before, _after in self.changes),
+                "after": "".join(f"{subject}: {after}\n" for subject, _before, after in self.changes),
+            },
+            "confirm_within_s": self.confirm_within_s,
+        }
+
+
+def carry_out(guard: Guard, wish: Wish, check_mode: bool, confirm_within_s: int) -> Outcome:
+    """With `confirm_within_s`, a detached job makes the change, and undoes it unless `confirm` is called in time."""
+    host = guard.host
+    if not host.is_privileged:
+        raise SettingError("reading the firewall needs root; use become")
+    if not check_mode:
+        _collect(host)  # An earlier run may have been killed before it could confirm.
+    if wish.is_restore and SETTING not in record.load(host).settings:
+        return Outcome()
+    found = _survey(host)
+    planned = _described([change for step in wish.steps for change in step(found)])
+    forgetting = [(RECORD, f"has {SETTING}", f"has no {SETTING}")] if wish.is_restore else []
+    if check_mode or not (planned or forgetting):
+        return Outcome(planned + forgetting)
+    transaction = _Transaction(host, wish)
+    with guard.changing():
+        if planned and confirm_within_s:
+            return Outcome(_detach(transaction, found, confirm_within_s) + forgetting, confirm_within_s)
+        transaction.make(found)
+        transaction.finish()
+    return Outcome(_described(transaction.made) + forgetting)
+
+
+def confirm(host: Host) -> None:
+    """Keep the change that is waiting. Raises SettingError if it has been undone."""
+    with contextlib.suppress(FileNotFoundError):  # The job has ended, and says how.
+        host.write_file(_CONFIRMED, "", 0o600)
+    outcome = _collect(host)
+    if outcome.state != _jobs.FINISHED or not outcome.result:
+        raise SettingError(f"the change could not be confirmed: {outcome.reason or 'it has not ended'}")
+    if "error" in outcome.result:
+        raise SettingError(outcome.result["error"])
+
+
+@dataclass
+class _Transaction:
+    host: Host
+    wish: Wish
+    made: list[Change] = field(default_factory=list)
+
+    def make(self, found: Survey) -> None:
+        try:
+            for step in self.wish.steps:
+                changes = step(found)
+                if changes:
+                    self._make_all(changes)
+                    found = _survey(self.host)
+            self._read_back(found)
+        except (SettingError, OSError) as error:
+            raise SettingError(f"{error}; {self.undo()}") from error
+
+    def undo(self) -> str:
+        """Returns how that went, for the operator."""
+        failures = []
+        for change in reversed(self.made):
+            try:
+                change.undo()
+            except (SettingError, OSError) as error:
+                failures.append(f"{change.subject}: {error}")
+        if failures:
+            return f"undoing the change failed too, so look at the node's firewall ({'; '.join(failures)})"
+        return "the node undid the change" if self.made else "nothing was changed"
+
+    def finish(self) -> None:
+        if self.wish.is_restore:
+            recorded = _recorded(self.host)
+            if firewalld.has_entries(recorded) and self.host.which("firewall-cmd"):
+                firewalld.permanent_configuration(self.host, recorded).remove_needless_files()
+            record.forget(self.host, SETTING)
+
+    def _make_all(self, changes: list[Change]) -> None:
+        if not self.wish.is_restore:
+            record.remember(self.host, SETTING, {key: value for one in changes for key, value in one.original.items()})
+        for change in changes:
+            self.made.append(change)
+            change.make()
+
+    def _read_back(self, found: Survey) -> None:
+        for layer in found.layers:
+            if self.wish.admitted & layer.blocked:
+                raise SettingError(f"{layer.name} still turns away {summary(self.wish.admitted & layer.blocked)}")
+        left = [change for step in self.wish.steps for change in step(found)]
+        if left:
+            raise SettingError(f"the change had no effect: {left[0].subject} is still '{left[0].before}'")
+
+
+def _detach(transaction: _Transaction, found: Survey, confirm_within_s: int) -> list[tuple[str, str, str]]:
+    work = functools.partial(_make_and_await_confirmation, transaction, found, confirm_within_s)
+    try:
+        outcome = _jobs.start(transaction.host, _JOB, work, _LONGEST_CHANGE_S, _LONGEST_CHANGE_S)
+    except _jobs.JobError as error:
+        raise SettingError(f"nothing was changed, since it could not have been undone: {error}") from error
+    if outcome.state == _jobs.RUNNING and outcome.result:
+        return [(subject, before, after) for subject, before, after in outcome.result["changes"]]
+    outcome = _collect(transaction.host)
+    raise SettingError((outcome.result or {}).get("error") or outcome.reason)
+
+
+def _make_and_await_confirmation(
+    transaction: _Transaction, found: Survey, confirm_within_s: int, job: _jobs.Job
+) -> dict[str, Any]:
+    try:
+        transaction.make(found)
+        job.announce({"changes": _described(transaction.made)})
+        if _happens_within(lambda: job.host.exists(_CONFIRMED), confirm_within_s):
+            transaction.finish()
+            return {"confirmed": True}
+    except SettingError as error:
+        return {"error": str(error)}
+    return {"error": f"the controller could not log in again within {confirm_within_s} s; {transaction.undo()}"}
+
+
+def _happens_within(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_POLL_S)
+    return True
+
+
+def _collect(host: Host) -> _jobs.Outcome:
+    outcome = _jobs.collect(host, _JOB, _LONGEST_CHANGE_S)
+    host.remove_empty_dir(_jobs.JOBS_FOLDER)
+    host.remove_empty_dir(RUN_DIR)
+    return outcome
+
+
+def _recorded(host: Host) -> dict[str, Any]:
+    return record.load(host).settings.get(SETTING, record.Entry()).original
+
+
+def _survey(host: Host) -> Survey:
+    found = survey(host, _recorded(host))
+    if found.problems:
+        raise SettingError(f"the firewall cannot be read: {found.problems[0].reason}")
+    return found
+
+
+def _described(changes: Sequence[Change]) -> list[tuple[str, str, str]]:
+    return [(change.subject, change.before, change.after) for change in changes]

@@ -1,0 +1,155 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see LICENSE or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: cluster_firewall
+short_description: Let a cluster's nodes through each other's firewalls
+version_added: 0.1.0
+description:
+  - Admits the peers wherever ufw, firewalld, nftables or iptables turns them away, at run time and after a reboot.
+    A node that admits them already is not changed.
+  - Nothing is flushed or reloaded, and the rules of Docker and Kubernetes stay in place.
+  - After a change the controller logs in again over a new connection. If it cannot, the node undoes the change.
+options:
+  mode:
+    description:
+      - V(trust_peers) admits O(peers) on every port.
+      - V(disable) switches ufw and firewalld off, and makes nftables and iptables accept every incoming connection.
+      - V(leave) changes nothing.
+    type: str
+    choices: [trust_peers, disable, leave]
+    default: trust_peers
+  peers:
+    description: IPv4 and IPv6 addresses and networks. Required for O(mode=trust_peers).
+    type: list
+    elements: str
+  prune:
+    description: Stop admitting whoever was added by an earlier call and is not among O(peers).
+    type: bool
+    default: false
+  state:
+    description:
+      - V(applied) records what it is about to change, carries out O(mode) and reads the result back.
+      - V(restored) removes every peer, and switches on again what V(disable) switched off.
+      - V(confirmed) keeps a change that is waiting for the controller. The module's action sends this by itself.
+    type: str
+    choices: [applied, restored, confirmed]
+    default: applied
+  confirm_within_s:
+    description:
+      - How long the node waits for the controller's new connection before it undoes the change.
+      - With V(0), and over a local connection, the change is kept at once.
+    type: int
+    default: 60
+extends_documentation_fragment:
+  - gpu_cluster.readiness._node
+  - gpu_cluster.readiness._guard
+attributes:
+  check_mode:
+    description: Reports what would change, and writes nothing.
+    support: full
+  diff_mode:
+    description: Shows whom each set of rules trusts, before and after.
+    support: full
+  idempotent:
+    description: A second run changes nothing.
+    support: full
+  action:
+    description: An action plugin on the controller makes the new connection and confirms the change.
+    support: full
+notes:
+  - Needs root, also in check mode.
+  - Fails without a change, and returns RV(busy), if the node is in use.
+author: gpu_cluster.readiness maintainers
+"""
+
+EXAMPLES = r"""
+- name: Admit two nodes and a rail network
+  gpu_cluster.readiness.cluster_firewall:
+    peers: [192.0.2.11, 192.0.2.12, 198.51.100.0/24]
+  become: true
+
+- name: Switch the firewall off
+  gpu_cluster.readiness.cluster_firewall:
+    mode: disable
+  become: true
+
+- name: Go back to the rules first found
+  gpu_cluster.readiness.cluster_firewall:
+    state: restored
+  become: true
+"""
+
+RETURN = r"""
+changes:
+  description: One line for each set of rules, file or service that changed.
+  returned: success
+  type: list
+  elements: str
+  sample: ["ufw: trusts nobody -> trusts 192.0.2.11/32, 192.0.2.12/32"]
+busy:
+  description: What is using the node.
+  returned: when the module failed because the node is busy
+  type: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._firewall import transaction
+from ..module_utils._firewall.addresses import Addresses
+from ..module_utils._guard import guard_argument_spec, guard_of
+from ..module_utils._module import node_argument_spec
+from ..module_utils._settings.errors import BusyError, SettingError
+
+
+def _wish(params: dict[str, Any]) -> transaction.Wish:
+    if params["state"] == "restored":
+        return transaction.RESTORE
+    if params["mode"] == "disable":
+        return transaction.DISABLE
+    if params["peers"] is None:
+        raise SettingError("mode trust_peers needs the option peers")
+    try:
+        return transaction.trust_peers(Addresses.of(peer.strip() for peer in params["peers"]), params["prune"])
+    except ValueError as error:
+        raise SettingError(f"peers must be addresses or networks: {error}") from error
+
+
+def _work(module: Any) -> transaction.Outcome:
+    params, guard = module.params, guard_of(module)
+    if params["confirm_within_s"] < 0:
+        raise SettingError("confirm_within_s must not be negative")
+    if params["state"] == "confirmed":
+        if not module.check_mode:
+            transaction.confirm(guard.host)
+    elif params["state"] == "restored" or params["mode"] != "leave":
+        return transaction.carry_out(guard, _wish(params), module.check_mode, params["confirm_within_s"])
+    return transaction.Outcome()
+
+
+def main() -> None:
+    spec = node_argument_spec(
+        mode={"type": "str", "choices": ["trust_peers", "disable", "leave"], "default": "trust_peers"},
+        peers={"type": "list", "elements": "str"},
+        prune={"type": "bool", "default": False},
+        state={"type": "str", "choices": ["applied", "restored", "confirmed"], "default": "applied"},
+        confirm_within_s={"type": "int", "default": 60},
+        **guard_argument_spec(),
+    )
+    module = AnsibleModule(spec, supports_check_mode=True)
+    try:
+        outcome = _work(module)
+    except BusyError as error:
+        module.fail_json(msg=f"cluster_firewall: the node is busy, so nothing was changed: {error}", busy=str(error))
+    except (SettingError, OSError) as error:
+        module.fail_json(msg=f"cluster_firewall: {error}")
+    else:
+        module.exit_json(**outcome.as_result())
+
+
+if __name__ == "__main__":
+    main()

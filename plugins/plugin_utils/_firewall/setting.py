@@ -1,0 +1,196 @@
+"""The firewall as a setting: what is still to change on a node, and the checks that say so."""
+
+from __future__ import annotations
+
+import functools
+import ipaddress
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ...module_utils._firewall.addresses import EVERYBODY, Addresses, summary
+from ...module_utils._firewall.firewalld import SECONDS_PER_ENTRY
+from ...module_utils._firewall.layer import SETTING
+from .._errors import UserError
+from .._finding import Check, Finding, Remedy
+from .._judging import run_rule
+from .._model import Change, Node, Run
+from .._settings.catalogue import Setting, declare, unmet
+from .._variables.validation import refines
+from .confirmation import UNDO_GRACE_S
+from .peers import Cluster, addresses_of, describe_cluster, difference, parsed, turned_away
+
+_READS = "iptables-save; nft --json list table; firewall-cmd --list-all-zones"
+PEERS = Check(
+    "firewall.peers",
+    title="The firewall admits the other accelerator nodes",
+    reads=_READS,
+    rule="Warns while a layer of the firewall turns away TCP from a peer's management or rail address (with "
+    "`readiness_firewall: disable`, from anybody), and fails if that lasts after configure. `leave` only warns.",
+)
+LASTING = Check(
+    "firewall.lasting",
+    title="The firewall will be the same after a reboot",
+    reads=f"{_READS}; /etc/ufw/ufw.conf; the link that enables firewalld",
+    rule="Warns if ufw or firewalld is off but starts at boot, or if peers are in rules that no known file loads.",
+)
+OUTGOING = Check(
+    "firewall.outgoing",
+    title="The firewall lets the node's own connections out",
+    reads=_READS,
+    rule="Warns if ufw, iptables or nftables drops outgoing TCP to ephemeral ports. Only incoming is ever opened.",
+)
+PRUNE = Check(
+    "firewall.prune",
+    title="Former peers are pruned only when the whole cluster is known",
+    reads="the inventory",
+    rule="With `readiness_firewall_prune`, warns and removes nobody if a node was left out or could not be inspected.",
+)
+_ALL = " ".join(EVERYBODY.networks())
+
+
+@refines("readiness_firewall_extra_peers")
+def _networks(values: list[str], name: str) -> list[str]:
+    try:
+        return [str(ipaddress.ip_network(value)) for value in values]
+    except ValueError as error:
+        raise UserError(f"{name} takes addresses and networks, such as 192.0.2.0/24: {error}.") from error
+
+
+@refines("readiness_firewall_confirm_within_s")
+def _not_negative(value: int, name: str) -> int:
+    if value < 0:
+        raise UserError(f"{name} is {value}; it must not be negative.")
+    return value
+
+
+def _cluster(run: Run, node: Node) -> Cluster:
+    """Nodes are always judged in order, and all of them, so the first one renews what the others reuse."""
+    if node is next(other for other in run.nodes.values() if other.has_accelerator) or SETTING not in run.data:
+        run.data[SETTING] = describe_cluster(run)
+    cluster: Cluster = run.data[SETTING]
+    return cluster
+
+
+@functools.lru_cache(maxsize=64)
+def _joined(networks: str, *extra: str) -> str:
+    return " ".join((parsed(networks) | Addresses.of(extra)).networks()) if extra else networks
+
+
+def _peers(cluster: Cluster, node: Node) -> str:
+    return _joined(cluster.networks, *node.variables["readiness_firewall_extra_peers"])
+
+
+def _prunes(cluster: Cluster, node: Node) -> bool:
+    return bool(node.variables["readiness_firewall_prune"]) and cluster.gap is None
+
+
+_summary = functools.lru_cache(maxsize=64)(summary)
+
+
+def _blocking(cluster: Cluster, node: Node) -> Iterator[Change]:
+    own = Addresses.of(addresses_of(node))
+    for layer in node.facts.firewall.filters:
+        missing = turned_away(layer, _peers(cluster, node))
+        if len(missing.spans) > len(own.spans) or missing - own:
+            yield Change(SETTING, layer.name, f"turns away {_summary(missing)}", "admits the peers")
+
+
+def _former_peers(cluster: Cluster, node: Node) -> Iterator[Change]:
+    for layer in node.facts.firewall.filters:
+        former = difference(layer.peers, _peers(cluster, node))
+        if former:
+            yield Change(SETTING, layer.name, f"also trusts {_summary(former)}", "trusts only the peers")
+
+
+def _still_on(node: Node) -> Iterator[Change]:
+    facts = node.facts.firewall
+    services = dict.fromkeys(facts.enabled, "on at boot") | dict.fromkeys(facts.running, "on")
+    yield from (Change(SETTING, name, state, "off") for name, state in services.items())
+    for layer in facts.filters:
+        if layer.tool not in services and turned_away(layer, _ALL):
+            yield Change(SETTING, layer.name, "filters", "admits everybody")
+
+
+def _changes_in(cluster: Cluster, node: Node) -> list[Change]:
+    mode, facts = node.variables["readiness_firewall"], node.facts.firewall
+    if mode == "leave" or facts.problems:
+        return []
+    if mode == "disable":
+        changes = list(_still_on(node))
+    else:
+        changes = [*_blocking(cluster, node), *(_former_peers(cluster, node) if _prunes(cluster, node) else ())]
+    return changes or [Change(SETTING, subject, "may be lost at boot", "kept after boot") for subject in facts.unsaved]
+
+
+def _args(run: Run, node: Node) -> dict[str, Any]:
+    cluster, mode = run.data[SETTING], node.variables["readiness_firewall"]
+    if mode == "disable":
+        return {"mode": mode}
+    return {"mode": mode, "peers": _as_option(_peers(cluster, node)), "prune": _prunes(cluster, node)}
+
+
+@functools.lru_cache(maxsize=64)
+def _as_option(networks: str) -> str | list[str]:
+    """Ansible splits one string on the node, which is far cheaper than its handling of thousands of list items."""
+    return networks.replace(" ", ",") or []
+
+
+class _FirewallSetting(Setting):
+    def order_call(self, run: Run, node: Node, args: dict[str, Any]) -> None:
+        # The firewall under another root is not the one that the controller connects through.
+        within_s = node.variables["readiness_firewall_confirm_within_s"] if node.facts.is_live else 0
+        super().order_call(run, node, {**args, "confirm_within_s": within_s})
+        networks = str(args.get("peers", "")).count(",") + sum(f.peers.count(" ") for f in node.facts.firewall.filters)
+        node.orders[self.name]["timeout_s"] += within_s + UNDO_GRACE_S + 2 * SECONDS_PER_ENTRY * networks
+
+
+declare(_FirewallSetting(SETTING, 90, lambda run, node: _changes_in(_cluster(run, node), node), _args))
+
+
+@run_rule
+def _findings(run: Run) -> Iterable[tuple[Node, Finding]]:
+    for node in run.accelerator_nodes:
+        cluster, facts = _cluster(run, node), node.facts.firewall
+        if facts.problems:
+            yield node, PEERS.unreadable(facts.problems[0])
+            continue
+        for finding in (*_peer_findings(cluster, node), *_lasting(node), *_outgoing(node), *_refusal(cluster, node)):
+            yield node, finding
+
+
+def _peer_findings(cluster: Cluster, node: Node) -> list[Finding]:
+    findings = [unmet(PEERS, node, change) for change in _changes_in(cluster, node)]
+    if node.variables["readiness_firewall"] == "leave":
+        remedy = Remedy("configure", "admit the peers on every port, or set readiness_firewall to trust_peers.")
+        blocking = _blocking(cluster, node)
+        findings = [PEERS.warned(one.before, one.after, remedy, component=one.component) for one in blocking]
+    names = ", ".join(layer.name for layer in node.facts.firewall.filters)
+    return findings or [PEERS.passed(f"no peer is turned away by {names}" if names else "nothing filters")]
+
+
+def _lasting(node: Node) -> list[Finding]:
+    facts, findings = node.facts.firewall, []
+    if node.variables["readiness_firewall"] != "disable":
+        for name in set(facts.enabled) - set(facts.running):
+            remedy = Remedy("configure", f"start {name} and run again, or disable it.")
+            findings.append(LASTING.warned("off, but on at boot", "the same after boot", remedy, component=name))
+    for layer in facts.filters:
+        if layer.peers and not layer.is_lasting:
+            remedy = Remedy("configure", "add the peers to whatever loads these rules, or run again after a reboot.")
+            findings.append(LASTING.warned("no known file loads it", "saved peers", remedy, component=layer.name))
+    return findings or [LASTING.passed()]
+
+
+def _outgoing(node: Node) -> list[Finding]:
+    remedy = Remedy("configure", "allow outgoing TCP to the peers on every port.")
+    names = node.facts.firewall.outgoing_filters
+    return [OUTGOING.warned("drops outgoing TCP", "allows it", remedy, component=name) for name in names] or [
+        OUTGOING.passed()
+    ]
+
+
+def _refusal(cluster: Cluster, node: Node) -> Iterator[Finding]:
+    if node.variables["readiness_firewall_prune"] and node.variables["readiness_firewall"] == "trust_peers":
+        remedy = Remedy("rerun", "prune in a run that reaches the whole inventory.")
+        observed = f"pruning was refused: {cluster.gap}" if cluster.gap else "a complete run"
+        yield PRUNE.advised(cluster.gap is None, observed, "a complete run", remedy)
