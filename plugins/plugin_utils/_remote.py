@@ -14,6 +14,7 @@ from typing import Any
 from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
+from ._firewall import confirmation
 from ._model import Failure, Reply
 
 _ROOT_REFUSED = re.compile(
@@ -55,7 +56,7 @@ def _attempt(action: Any, order: dict[str, Any], task_vars: dict[str, Any]) -> R
     reply = Reply(sent_at=time.time())
     try:
         with _deadline(order["timeout_s"]):
-            reply.result = action._execute_module(order["module"], dict(order["args"]), task_vars=task_vars)
+            reply.result = _execute(action, order["module"], dict(order["args"]), task_vars)
             reply.failure, reply.reason = _diagnose(reply.result)
             if reply.failure == "no_python":
                 listing = action._low_level_execute_command(_LIST_PYTHONS, sudoable=False)
@@ -72,6 +73,13 @@ def _attempt(action: Any, order: dict[str, Any], task_vars: dict[str, Any]) -> R
     reply.received_at = time.time()
     reply.result = {key: value for key, value in reply.result.items() if key not in ("invocation", "exception")}
     return reply
+
+
+def _execute(action: Any, module: str, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
+    if module == confirmation.MODULE:
+        return confirmation.change_firewall(action, args, task_vars)
+    result: dict[str, Any] = action._execute_module(module, args, task_vars=task_vars)
+    return result
 
 
 def _diagnose(result: dict[str, Any]) -> tuple[Failure | None, str]:

@@ -29,14 +29,15 @@ def addresses_of(node: Node) -> Iterator[str]:
 
 
 def describe_cluster(run: Run) -> Cluster:
-    addresses = [netaddr.IPAddress(address) for node in run.accelerator_nodes for address in addresses_of(node)]
+    nodes = run.with_earlier_nodes().accelerator_nodes
+    addresses = [netaddr.IPAddress(address) for node in nodes for address in addresses_of(node)]
     routable = [address for address in addresses if not address.is_loopback()]
     return Cluster(" ".join(map(str, netaddr.cidr_merge(routable))), _gap(run))
 
 
 def _gap(run: Run) -> str | None:
-    if run.not_selected:
-        return f"{compress(run.not_selected)} left out by --limit"
+    if run.not_selected or run.earlier_nodes:
+        return "only a part of the inventory is in this run"
     unknown = [
         node.name
         for node in run.nodes.values()

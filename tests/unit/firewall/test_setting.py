@@ -128,7 +128,7 @@ def test_pruning_is_refused_on_a_partial_run(roce_facts, gap):
     if gap == "limit":
         run.not_selected = ["node004"]
     else:
-        run.nodes["node003"].inspected = None
+        run.nodes["node003"].inspected, run.nodes["node003"].contact.failure = None, "unreachable"
     judge(run)
     assert ("node001", "firewall.prune", "warn") in firewall_problems(run)
     assert orders(run)["node001"]["prune"] is False
