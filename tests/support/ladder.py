@@ -1,0 +1,69 @@
+"""The benchmark roles without Ansible: the real stages and modules, in this process."""
+
+import json
+from pathlib import Path
+
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import collective, rdma
+
+from .launch import play_launcher
+from .modules import run_module
+
+
+def call_rdma(node, arguments):
+    """A node that dies during the call does not answer it either."""
+    result = run_module("rdma_bandwidth", **arguments)
+    if Path(arguments["root"], "../../dead", node.name).exists():
+        return Reply(failure="unreachable", reason="Connection timed out")
+    return Reply(result, "failed", result["msg"]) if result.get("failed") else Reply(result)
+
+
+def _rounds(run, decision, next_round, play_wave):
+    lines = []
+    while decision.values["goes_on"]:
+        lines.append(decision.message)
+        for wave in sorted({wave for waves in json.loads(decision.values["waves"]).values() for wave in waves}):
+            play_wave(wave)
+        decision = next_round(run)
+    return lines
+
+
+def play_rdma(run, call=call_rdma):
+    """Returns the console's line for each round."""
+
+    def play_wave(wave):
+        for step in (f"rdma_start_{wave}", f"rdma_collect_{wave}"):
+            for node in (node for node in run.nodes.values() if step in node.orders):
+                node.replies[step] = call(node, node.orders.pop(step)["args"])
+
+    return _rounds(run, rdma.begin(run), rdma.next_round, play_wave)
+
+
+def play_collectives(run, begin=collective.begin_across_nodes, launch=play_launcher):
+    def play_wave(wave):
+        collective.start_wave(run, wave)
+        launch(run)
+
+    return _rounds(run, begin(run), collective.next_round, play_wave)
+
+
+def play_within_nodes(run, launch=play_launcher):
+    return play_collectives(run, collective.begin_within_nodes, launch)
+
+
+def play_ladder(run):
+    return [*play_within_nodes(run), *play_rdma(run), *play_collectives(run)]
+
+
+def benchmark_problems(run):
+    """Each benchmark finding that is a warning or worse, by `(node, check without its area, status, component)`."""
+    return {
+        (node.name, finding.check.removeprefix("benchmark."), finding.status, finding.component): finding
+        for node in run.nodes.values()
+        for finding in node.findings
+        if finding.is_problem and finding.check.startswith("benchmark.")
+    }
+
+
+def statuses(run):
+    return [run.status(node) for node in run.nodes.values()]
