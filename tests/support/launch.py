@@ -66,3 +66,12 @@ def processes_under(folder):
             if f"\0PATH={folder}/".encode() in b"\0" + (process / "environ").read_bytes():
                 found.append(int(process.name))
     return found
+
+
+def only_run(result):
+    assert (result.problem, result.reason) == (None, ""), result.output_tail
+    (attempt,) = result.attempts
+    (run,) = attempt.runs
+    assert run.complete and run.ranks == result.expected_ranks
+    assert run.host_names == list(result.hostnames.values())
+    return run

@@ -21,6 +21,18 @@ def transport_settings(options: Options) -> dict[str, str]:
     return {**settings, "btl_tcp_if_include": options.mpi_network} if options.mpi_network else settings
 
 
+def rank_environment(mpirun: Mpirun | None, options: Options) -> dict[str, str]:
+    """The same for a rank, since srun and a lone process have no mpirun to pass it on, and MPICH has no such flags."""
+    env = {f"OMPI_MCA_{name}": value for name, value in transport_settings(options).items()}
+    if not options.is_group:
+        env["OMPI_MCA_ess_singleton_isolated"] = "1"
+    if mpirun and mpirun.flavour == MPICH:
+        interface = options.mpi_network if options.mpi_network and "/" not in options.mpi_network else None
+        env.update(UCX_TLS="tcp,self,sm", UCX_NET_DEVICES=interface or "all")
+        env.update({"FI_TCP_IFACE": interface} if interface else {})
+    return env
+
+
 def usable(mpirun: Mpirun | None, place: Place) -> Mpirun:
     if mpirun is None:
         raise LaunchError(f"mpirun is not installed {place.name}; install Open MPI 4 or 5", MISSING)

@@ -67,7 +67,7 @@ def write_script(place: Place, options: Options, suite: Suite) -> str:
         libraries = [*mpi_libraries(mpirun), *place.folders(suite.library_folders)]
         is_one_process = not options.is_group and not suite.always_needs_mpirun
         command = [binary, *suite.arguments(options.workload, options.workload.device_count if is_one_process else 1)]
-        lines = [*_mpi_lines(place, options, suite), f"exec {shell_words(command)}"]
+        lines = [*_mpi_lines(place, options, suite, mpirun), f"exec {shell_words(command)}"]
     place.session.write(SCRIPT, [*preamble(place, libraries), shell_words(["unset", *_UNSET]), *exports(env), *lines])
     return shell_words([*(f"{name}={value}" for name, value in env.items()), *command])
 
@@ -77,10 +77,10 @@ def _library_paths(place: Place) -> list[str]:
     return paths if isinstance(place, ContainerPlace) else [place.host.path(path) for path in paths]
 
 
-def _mpi_lines(place: Place, options: Options, suite: Suite) -> list[str]:
-    # mpirun passes these itself, but srun and a lone process need them here.
-    lines = exports({f"OMPI_MCA_{name}": value for name, value in mpi.transport_settings(options).items()})
-    lines += [] if options.is_group else exports({"OMPI_MCA_ess_singleton_isolated": "1"})
+def _mpi_lines(place: Place, options: Options, suite: Suite, mpirun: Mpirun | None) -> list[str]:
+    lines = exports(mpi.rank_environment(mpirun, options))
+    for name, candidates in suite.folder_variables.items():
+        lines += exports({name: folder for folder in place.folders(candidates)[:1] if name not in options.env})
     if suite.log_file_variable:
         # The log stays on its node: from thousands of ranks it would drown the table.
         lines.append(f"export {suite.log_file_variable}={shlex.quote(place.session.path('logs'))}/{_LOCAL_RANK}")

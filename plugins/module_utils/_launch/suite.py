@@ -47,6 +47,8 @@ class Suite:
     container_arguments: Callable[[Host], list[str]]  # what `docker run` needs to grant the accelerators
     log_file_variable: str | None  # names the file for a log in NCCL's format; None if there is no such log
     tuning: Mapping[str, str] = field(default_factory=dict)  # likewise tested and handed over
+    # Variables for our runs that name a folder: the first of these globs that exists.
+    folder_variables: Mapping[str, Sequence[str]] = field(default_factory=dict)
     torch_backend: str = "nccl"
     torch_device: str = "cuda"
     torch_extension: str | None = None  # a module to import after torch

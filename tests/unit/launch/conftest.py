@@ -1,6 +1,8 @@
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._launch.session import wait_until
+from lab.simulator import build
 from support.launch import processes_under
+from support.runs import inspected
 
 
 @pytest.fixture(autouse=True)
@@ -12,3 +14,12 @@ def nothing_is_left_behind(tmp_path):
 
     wait_until(lambda: not leftovers(), 60)
     assert leftovers() == []
+
+
+@pytest.fixture
+def site(tmp_path):
+    def make(count=2, profile="a800", faults=(), customize=None, **variables):
+        cluster = build(tmp_path / "c", count, profile, True, list(faults), customize=customize)
+        return cluster, inspected(cluster, **variables)
+
+    return make

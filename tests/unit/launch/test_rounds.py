@@ -10,29 +10,10 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requ
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
 from lab.simulator import build
 from lab.simulator.tools.mpirun import VERSION_FILE
-from support.launch import call_order, plant_tool, play_launcher, run_round
-from support.runs import inspected
+from support.launch import call_order, only_run, plant_tool, play_launcher, run_round
 
 A, B, C, D = (f"node00{number}" for number in range(1, 5))
 RAILS = ["mlx5_2", "mlx5_3", "mlx5_5", "mlx5_6"]
-
-
-@pytest.fixture
-def site(tmp_path):
-    def make(count=2, profile="a800", faults=(), customize=None, **variables):
-        cluster = build(tmp_path / "c", count, profile, True, list(faults), customize=customize)
-        return cluster, inspected(cluster, **variables)
-
-    return make
-
-
-def only_run(result):
-    assert (result.problem, result.reason) == (None, ""), result.output_tail
-    (attempt,) = result.attempts
-    (run,) = attempt.runs
-    assert run.complete and run.ranks == result.expected_ranks
-    assert run.host_names == list(result.hostnames.values())
-    return run
 
 
 def nics_used(result, node):

@@ -41,10 +41,11 @@ def hosts(lab):
     return hosts
 
 
-def inspect(lab, **variables):
-    results = lab.module("node_facts", {"root": "/"})
+def inspect(lab, *tool_paths, **variables):
+    folders = [*tool_paths, "/opt/mpi-only"]
+    results = lab.module("node_facts", {"tool_paths": folders})
     facts = {name: results[name]["ansible_facts"]["node_facts"] for name in sorted(results)}
-    run = judged(facts, readiness_tool_paths=["/opt/mpi-only"], **variables)
+    run = judged(facts, readiness_tool_paths=folders, **variables)
     run.id = "lab"  # so that one test's lock does not keep the next out
     for node in run.nodes.values():
         node.facts.gpu.devices = node.facts.gpu.devices[:RANKS_PER_HOST]
@@ -97,6 +98,18 @@ def test_mpirun_needs_no_trust_and_its_sshd_admits_only_the_head(lab, hosts):
 
     (result,) = run_round(inspect(lab), Request([host.name for host in hosts], **SMALL), call=check_before_the_run)
     assert checked and result.launcher == "mpirun"
+    assert_one_communicator(result, hosts)
+
+
+@pytest.mark.parametrize(("name", "flavour", "major"), [("openmpi", "open_mpi", "5"), ("mpich", "mpich", "4")])
+def test_other_mpi(lab, hosts, name, flavour, major):
+    folder = PROJECT / ".lab/mpi" / name
+    if not folder.exists():
+        pytest.skip("`make test-other-mpi` installs it")
+    run = inspect(lab, f"{folder}/bin")
+    found = run.nodes["node001"].facts.tools.mpirun
+    assert (found.flavour, found.version[0]) == (flavour, major)
+    (result,) = run_round(run, Request([host.name for host in hosts], **SMALL), call=over_ssh(lab))
     assert_one_communicator(result, hosts)
 
 

@@ -90,6 +90,7 @@ HCCL_TEST = Suite(
     env_file="hccl.env",
     container_arguments=_container_arguments,
     log_file_variable=None,
+    folder_variables={"ASCEND_HOME_PATH": HOMES},
     torch_backend="hccl",
     torch_device="npu",
     torch_extension="torch_npu",

@@ -1,14 +1,26 @@
-"""docker's read-only commands. It runs no container."""
+"""docker's read-only commands. Images and containers are in `containers`."""
 
 import json
 import re
 
 from ..standin import Refusal, parse_options
+from . import containers
 
 _VERSION = "27.3.1"
 
 
+def _require_daemon(node):
+    unit = node.machine.units.get("docker.service")
+    if not unit or not unit.active:
+        raise Refusal(
+            "Cannot connect to the Docker daemon at unix:///var/run/docker.sock. Is the docker daemon running?"
+        )
+
+
 def main(node, name, args):
+    if args[:1] and args[0] in containers.COMMANDS:
+        _require_daemon(node)
+        return containers.COMMANDS[args[0]](node, args[1:])
     options, words = parse_options(
         args,
         "--version|-v -q|--quiet -a|--all --no-trunc",
@@ -17,17 +29,13 @@ def main(node, name, args):
     )
     if "--version" in options:
         return print(f"Docker version {_VERSION}, build ce12230")
-    unit = node.machine.units.get("docker.service")
-    if not unit or not unit.active:
-        raise Refusal(
-            "Cannot connect to the Docker daemon at unix:///var/run/docker.sock. Is the docker daemon running?"
-        )
+    _require_daemon(node)
     if words == ["ps"]:
         if not options.keys() & {"-q", "--format"}:
             print("CONTAINER ID   IMAGE     COMMAND   CREATED   STATUS    PORTS     NAMES")
         return None
     if words not in (["version"], ["info"]) or "--format" not in options:
-        raise Refusal(f"docker: the stand-in has only ps, version --format and info --format, not {' '.join(args)}")
+        raise Refusal(f"docker: the stand-in does not have {' '.join(args)}")
     runtimes = {
         "runc": {"path": "runc"},
         **json.loads(node.read("/etc/docker/daemon.json") or "{}").get("runtimes", {}),
