@@ -17,6 +17,7 @@ Pair = tuple[str, str]
 _CLEAR_MISS = 0.94
 # Two misses of which one is clear, or three narrow ones.
 _CONVINCING = 3
+_SMALL_POOL = 8
 
 
 @dataclass(frozen=True)
@@ -95,9 +96,12 @@ class Evidence:
         if any(self.is_proven(node, rail) for node in self.rails_of):
             return False
         missed = [partners for (_, name), partners in self._missed_with.items() if name == rail]
-        # Among three nodes, one bad node spoils two of the three possible pairs.
-        return len(missed) >= 3 and all(
-            len(partners) >= 2 and any(link.missed_quietly for link in partners.values()) for partners in missed
+        # In a small pool, a few bad nodes can spoil every pair of two rounds.
+        rounds = 3 if len(missed) <= _SMALL_POOL else 2
+        return (
+            sum(map(len, missed)) // 2 >= rounds * (len(missed) // 2)
+            and min(map(len, missed)) >= 2
+            and any(link.missed_quietly for partners in missed for link in partners.values())
         )
 
     def is_proven(self, node: str, rail: str) -> bool:

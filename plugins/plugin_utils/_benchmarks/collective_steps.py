@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+from collections.abc import Sequence
 from dataclasses import replace
 
 from .._finding import Check, Finding, Remedy
@@ -20,7 +21,7 @@ from .collective_findings import Outcome
 from .collective_marks import group_mark, node_mark, uses_accelerators
 from .lanes import wire_gbits_s
 from .marks import Standard, far_below
-from .participation import set_aside, takes_part, taking_part, went_down
+from .participation import could_not_run, set_aside, takes_part, taking_part, went_down
 from .profiles import profile_of
 from .proof import Flaw, examine
 from .schedule import Batch, Step
@@ -79,7 +80,7 @@ class CollectiveStep(Step):
             if problem == "unreachable":
                 went_down(run.nodes[name], reason, f"the collective {self._label}")
             elif problem != "busy":
-                set_aside(run.nodes[name], self.check.unknown(reason, Remedy("rerun", "remove the cause first.")))
+                could_not_run(run.nodes[name], self.check, reason)
         named = outcome.proof.defect.nodes if outcome.proof.defect and not outcome.result.faults else ()
         for node in (run.nodes[name] for name in named):
             set_aside(node, outcome.finding(self.check, node, Standard(None), pair_rounds.FABRIC_REMEDY))
@@ -267,7 +268,7 @@ class WholePool(CollectiveStep):
         if self._has_verdict or self._pool_runs == _MOST_POOL_RUNS or len(members) <= self._needs_partner:
             return None
         self._pool_runs += 1
-        return self._batch("whole pool", f"{self._name.capitalize()} over {len(members)} nodes", [members])
+        return self._batch("whole pool", f"{self._name.capitalize()} {_over(members)}", [members])
 
     def _batch(self, label: str, title: str, groups: list[Nodes]) -> Batch:
         self._label = f"soak, {label}" if self._template.duration_s else label
@@ -279,7 +280,7 @@ class WholePool(CollectiveStep):
         standard = self._standard(run, outcome)
         of_pool(run, self._pool).append(outcome.as_measurement(standard, self._name))
         advice = "no single node explains it; check the spine's uplinks, routing and congestion control."
-        context = f", over {len(outcome.nodes)} nodes{context}"
+        context = f", {_over(outcome.nodes)}{context}"
         for node in (run.nodes[name] for name in names):
             _add(node, outcome.finding(self.check, node, standard, Remedy("configure", advice), context, self._name))
             if self._name == "all_reduce" and not outcome.flaw:
@@ -332,6 +333,10 @@ class InTeamImage(WholePool):
 
     def _standard(self, run: Run, outcome: Outcome) -> Standard:
         return Standard(None)
+
+
+def _over(nodes: Sequence[str]) -> str:
+    return f"over {len(nodes)} nodes" if len(nodes) > 1 else "within the node"
 
 
 def _add(node: Node, finding: Finding) -> None:

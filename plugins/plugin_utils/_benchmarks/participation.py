@@ -32,6 +32,12 @@ def set_aside(node: Node, finding: Finding) -> None:
         node.data[_SET_ASIDE] = True
 
 
+def could_not_run(node: Node, check: Check, reason: str) -> None:
+    """No waiver brings such a node back, since each further try would cost its partners a round."""
+    node.add(check.unknown(reason, Remedy("rerun", "remove the cause, then run again.")))
+    node.data[_SET_ASIDE] = True
+
+
 def note_absent(nodes: Iterable[Node], test: str) -> None:
     for node in nodes:
         if not takes_part(node):

@@ -25,7 +25,6 @@ BANDWIDTH = Check(
     "Unknown if the evidence cannot tell the two ends apart. Warns about a rail that passes but lags its peers.",
     needs_load=True,
 )
-RUN_AGAIN = Remedy("rerun", "remove the cause, then run again.")
 
 _LAGS_PERCENT = 5
 _CABLE = Remedy("reseat", "clean and reseat the cable at both ends, then swap cable, switch port and adapter in turn.")

@@ -21,7 +21,7 @@ from .blame import Attempt, Evidence
 from .lanes import ends_of, match_lanes
 from .marks import Mark
 from .pair_rounds import next_batch
-from .participation import set_aside, went_down
+from .participation import could_not_run, went_down
 from .profiles import profile_of
 from .rail_findings import BANDWIDTH, Reading
 from .schedule import Batch, Step
@@ -168,7 +168,7 @@ class RailPairs(Step):
         except TypeError:
             result = PairResult()
         if len(result.rails) != entries:
-            set_aside(node, BANDWIDTH.unknown("the node's answer is not the result of the test"))
+            could_not_run(node, BANDWIDTH, "the node's answer is not the result of the test")
             return f"{node.name} gave no result"
         wear.note_ports(node, result.port_errors)
         return result
@@ -178,7 +178,7 @@ class RailPairs(Step):
             went_down(node, reply.reason, f"RDMA round {self._rounds}")
             return "stopped answering"
         if reply.failure:
-            set_aside(node, BANDWIDTH.unknown(reply.reason, rail_findings.RUN_AGAIN))
+            could_not_run(node, BANDWIDTH, reply.reason)
             return "could not run the test"
         if reply.result.get("busy"):
             mark_busy(node, str(reply.result["busy"]))
