@@ -80,7 +80,8 @@ def _library_paths(place: Place) -> list[str]:
 def _mpi_lines(place: Place, options: Options, suite: Suite, mpirun: Mpirun | None) -> list[str]:
     lines = exports(mpi.rank_environment(mpirun, options))
     for name, candidates in suite.folder_variables.items():
-        lines += exports({name: folder for folder in place.folders(candidates)[:1] if name not in options.env})
+        folders = place.folders(candidates)
+        lines += exports({name: folders[0]} if folders and name not in options.env else {})
     if suite.log_file_variable:
         # The log stays on its node: from thousands of ranks it would drown the table.
         lines.append(f"export {suite.log_file_variable}={shlex.quote(place.session.path('logs'))}/{_LOCAL_RANK}")
