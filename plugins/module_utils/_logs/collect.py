@@ -139,7 +139,7 @@ class _Scan:
                 self.skipped.append(Skipped(file.path, reason_of(error)))
         return {
             "files": self.read,
-            "events": [asdict(event) for event in self._store.events()],
+            "events": [vars(event) for event in self._store.events()],
             "dropped_events": self._store.dropped,
             "kernel_log_read": kernel_log_read,
             "addresses": self._addresses(),

@@ -153,4 +153,4 @@ def _take(event: Event, message: Message, matches: Sequence[Match[str] | None], 
     if start > MAX_QUOTE_LENGTH - 100:
         masked = "..." + masked[start - 100 :]
     quote = masked.rstrip() if len(masked) <= MAX_QUOTE_LENGTH else masked[: MAX_QUOTE_LENGTH - 3] + "..."
-    return "".join(letter if letter.isprintable() else " " for letter in quote)
+    return quote if quote.isprintable() else "".join(letter if letter.isprintable() else " " for letter in quote)

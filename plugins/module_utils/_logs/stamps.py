@@ -21,11 +21,12 @@ _GLOG = re.compile(rf"\b[IWEF](?P<month>\d\d?)(?P<day>\d\d) {_CLOCK}")
 _SYSLOG = re.compile(rf"\b(?P<month>{'|'.join(_MONTHS)}) +(?P<day>\d\d?) {_CLOCK}(?: (?P<year>[12]\d{{3}})\])?")
 _MOMENT = re.compile(rf"{_DATE}(?:[T ](?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.\d+)?)? ?{_ZONE}?)?")
 _AGO = re.compile(r"(\d{1,6}) ?([smhd])")
+_LONGEST_JOB_S = 45 * 86400
 _UNIT_S = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 def find_stamp(text: str, near: float) -> float | None:
-    """The first stamp in `text`. One without a year gets the year that puts it closest to `near`."""
+    """The first stamp in `text`. One without a year gets the latest year that does not put it well after `near`."""
     matches = [match for match in (form.search(text) for form in (_WITH_YEAR, _GLOG, _SYSLOG)) if match]
     if not matches:
         return None
@@ -34,7 +35,7 @@ def find_stamp(text: str, near: float) -> float | None:
         return _seconds(parts)
     year = time.gmtime(near).tm_year
     choices = (_seconds({**parts, "year": str(year + step)}) for step in (-1, 0, 1))
-    return min((choice for choice in choices if choice is not None), key=lambda at: abs(at - near), default=None)
+    return max((choice for choice in choices if choice is not None and choice < near + _LONGEST_JOB_S), default=None)
 
 
 def last_dated_stamp(text: str) -> float | None:

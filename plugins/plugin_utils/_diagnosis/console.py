@@ -5,8 +5,8 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator
 
-from .document import Document
-from .wording import coverage, headline, place, who
+from .model import Document
+from .wording import coverage, headline, place, shortened_chain, who
 
 _WIDTH = 118
 _LABEL_WIDTH = 12
@@ -19,9 +19,7 @@ def summary(document: Document) -> str:
     if causes:
         lines += _cause(causes[0])
     if len(chain) > 1:
-        names = [step["name"] for step in chain]
-        shown = names if len(names) <= 6 else [*names[:3], f"{len(names) - 5} more", *names[-2:]]
-        lines += _entry("Wait chain", " -> ".join(shown))
+        lines += _entry("Wait chain", " -> ".join(shortened_chain([step["name"] for step in chain], 6)))
     lines += _entries("Also", [f"{_brief(cause)} ({cause['confidence']} confidence)" for cause in causes[1:]])
     lines += _entries("Symptoms", [_brief(symptom) for symptom in document["symptoms"]])
     lines += _entries("Note", [f"{note['title']}. {note['remedy']}" for note in document["notes"]])

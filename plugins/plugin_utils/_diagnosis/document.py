@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import datetime
 from collections import Counter
-from typing import Any
 
 from ...module_utils._logs.signature import CLUE
 from .correlation import Conclusion, correlate
 from .gathering import Logs
 from .job import Job
-from .model import Cause, Line, Process
+from .model import Cause, Document, Line, Process
 from .next_steps import next_steps
 from .placement import group_by
 from .wait_chain import Waits
@@ -19,8 +18,6 @@ SCHEMA_VERSION = 1
 _MOST_EVIDENCE = 5
 _MOST_LISTED = 64
 _NOTICEABLE_SKEW_S = 5
-
-Document = dict[str, Any]
 
 
 def diagnose(logs: Logs) -> Document:
@@ -111,7 +108,9 @@ def _wait_chain(job: Job, conclusion: Conclusion) -> list[Document]:
 def _timeline(job: Job, conclusion: Conclusion) -> list[Document]:
     """One entry for each kind of event, with the root's own apart."""
     cited = [line for cause in conclusion.causes for line in cause.evidence if line.signature.kind != CLUE]
-    lines = job.earliest(list(dict.fromkeys([*cited, *(line for line in job.lines if line.shows_failure)])))
+    lines = job.earliest(
+        list(dict.fromkeys([*cited, *(at for at in job.lines if at.shows_failure and not at.may_be_harmless)]))
+    )
     root = conclusion.root
     of_root = {*root.lines, *set(conclusion.causes[0].evidence).intersection(job.hardware)} if root else set()
     titles = {cause.signature.id: cause.signature.title for cause in reversed(conclusion.causes)}

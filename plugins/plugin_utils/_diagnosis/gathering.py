@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +13,9 @@ from ...module_utils._logs.reader import may_hide_lines
 from ...module_utils._logs.signature import CLUE, HARDWARE, NOTE, Signature
 from .model import Line, Source
 from .reading_plan import ReadingPlan
+
+# These only pass on that a worker failed or was told to stop.
+_LAUNCHERS_OWN = re.compile(r"ChildFailedError|SignalException|KeyboardInterrupt|Process(Exited|Raised)Exception")
 
 
 @dataclass
@@ -52,7 +56,7 @@ def gather(hosts: Mapping[str, HostLogs], plan: ReadingPlan, signatures: Sequenc
     for name, host in hosts.items():
         if name not in logs.nodes_with_logs and not (name in plan.folders and host.scan):
             logs.nodes_without_logs[name] = host.failure or "no log was found"
-    logs.lines = _most_specific(logs.lines)
+    logs.lines = [line for line in _most_specific(logs.lines) if not _LAUNCHERS_OWN.search(line.get("exception") or "")]
     return logs
 
 

@@ -37,7 +37,7 @@ class _Incident:
 def join_hardware(job: Job, verdict: Verdict | None) -> tuple[Verdict | None, list[Cause]]:
     """The verdict, with a root if the hardware settles it, and the other hardware causes."""
     incidents = _incidents(job)
-    has_failed = any(line.shows_failure for line in job.lines)
+    has_failed = verdict or any(line.shows_failure and not line.may_be_harmless for line in job.lines)
     if not has_failed:
         fatal = [incident for incident in incidents if incident.is_fatal]
         return verdict, [at.cause("low", f"On {at.node}; no job log shows a failure to tie it to.") for at in fatal]
@@ -130,7 +130,7 @@ def _named_process(job: Job, lines: list[Line]) -> Process | None:
 
 def _windows(job: Job) -> list[tuple[float, float]]:
     """When the failure happened: by its stamps, and by its files' times in case the stamps are in another zone."""
-    failures = [line for line in job.lines if line.shows_failure]
+    failures = [line for line in job.lines if line.shows_failure and not line.may_be_harmless]
     wait_s = timeout_of([*job.timeouts, *job.said("ascend.timeout_setting")]) if job.timeouts else 0
     stamps = [time for line in failures if (time := job.clocks.time(line))]
     written = [max(line.source.modified for line in failures)] if failures else []

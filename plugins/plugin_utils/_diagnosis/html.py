@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 
 from .._report.page import Markup, join, page, table, tag
-from .document import Document
-from .wording import coverage, headline, place, who
+from .model import Document
+from .wording import coverage, headline, place, shortened_chain, who
 
 _TONES = {"high": "bad", "medium": "warn", "low": "faint"}
 _HEADLINE_TONES = {"root_found": "bad", "cause_found": "bad", "no_known_failure": None}
@@ -95,7 +95,7 @@ def _chain(document: Document) -> list[Markup]:
     if not chain and root and document["symptoms"] and who(document["symptoms"][0]):
         names = [who(document["symptoms"][0]), root["name"]]
     parts: list[Markup] = []
-    for name in names:
+    for name in shortened_chain(names, 16):
         parts += [tag("span", "waited for \u2192", class_="faint")] if parts else []
         parts.append(tag("span", name, class_="step bad" if root and name == root["name"] else "step"))
     quotes = [_quote(quote) for step in chain for quote in step["evidence"]]

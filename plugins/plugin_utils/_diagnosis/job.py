@@ -25,7 +25,7 @@ class Job:
         )
         self.writer = {line: process for process in self.processes for line in process.lines}
         self.lines = [line for line in recent if line in self.writer]
-        self.earlier_failure_lines = sum(line.shows_failure and line not in self.writer for line in logs.lines)
+        self.earlier_failure_lines = sum(line.shows_failure for line in logs.lines if line not in self.writer)
         self.clocks = Clocks(self.lines, {} if logs.plan.folders else logs.hosts)
         self.by_rank = {process.rank: process for process in self.processes if process.rank is not None}
         self.victims = [process for process in self.processes if process.is_victim]
@@ -80,5 +80,6 @@ class Job:
     def mixes_runs(self) -> bool:
         """Whether one rank failed on two nodes, which no single run does."""
         return any(
-            len({line.node for line in process.lines if line.shows_failure} - {None}) > 1 for process in self.processes
+            len({line.node for line in process.lines if line.shows_failure and not line.may_be_harmless} - {None}) > 1
+            for process in self.processes
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from ...module_utils._logs.signature import HARDWARE
+from ...module_utils._logs.signature import HARDWARE, JOB
 from .model import Line, Process
 from .placement import group_by
 
@@ -24,21 +24,26 @@ def timeout_of(lines: list[Line]) -> float:
 def lines_of_latest_failure(lines: list[Line]) -> list[Line]:
     gap_s = max(_LEAST_GAP_S, 3 * timeout_of(lines))
     failures = [line for line in lines if line.shows_failure]
+    certain = {line for line in failures if not line.may_be_harmless}
     stale: set[Line] = set()
     for (source, node), written in group_by(lines, lambda line: (line.source, line.node)).items():
-        stamped = [(line.event.time, line.event.line) for line in written if line.shows_failure and line.event.time]
+        # A job that hangs after its timeouts is ended by the scheduler much later, in the same run.
+        marks = [line for line in written if line in certain and line.signature.kind != JOB]
+        stamped = [(line.event.time, line.event.line) for line in marks if line.event.time]
         cuts = [one[1] for one, other in pairwise(stamped) if other[0] - one[0] > gap_s]
         if cuts and (node or source.node):
             stale.update(line for line in written if line.event.line <= cuts[-1])
-    last_written = max((line.source.modified for line in failures), default=0)
-    last_stamp = max((line.event.time or 0 for line in failures), default=0)
+    last_written = max((line.source.modified for line in certain), default=0)
+    last_stamp = max((line.event.time or 0 for line in certain), default=0)
+    old_files = set()
     for source, written in group_by(failures, lambda line: line.source).items():
         # A stamp may be in a container's zone, and a file's time may be that of a copy, so each alone proves little.
         age_s = last_stamp - max(line.event.time or 0 for line in written)
         is_stamped = any(line.event.time for line in written)
         by_file = last_written - source.modified > gap_s and (age_s > gap_s or not is_stamped)
         if by_file or (is_stamped and age_s > _WIDEST_ZONE_GAP_S + gap_s):
-            stale.update(line for line in lines if line.source is source)
+            old_files.add(source)
+    stale.update(line for line in lines if line.source in old_files)
     return [line for line in lines if line not in stale or line.signature.kind == HARDWARE]
 
 

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from ...module_utils._logs.events import Event
 from ...module_utils._logs.signature import FAULT, JOB, SYMPTOM, TIMEOUT, Signature
+
+Document = dict[str, Any]  # diagnosis.json, or a part of it
 
 
 @dataclass(eq=False)
@@ -30,6 +33,11 @@ class Line:
     @property
     def is_waiting(self) -> bool:
         return self.signature.kind in (TIMEOUT, SYMPTOM)
+
+    @property
+    def may_be_harmless(self) -> bool:
+        """Programs also print exceptions that they handle. PyTorch puts `[rankN]:` only before an uncaught one."""
+        return self.id == "nccl.socket_fallback" or (self.id == "python.exception" and "[rank" not in self.event.text)
 
     @property
     def shows_failure(self) -> bool:

@@ -11,6 +11,7 @@ from .job import Job
 from .placement import group_by
 from .roll_call import call_roll
 from .wait_chain import Waits
+from .wording import rank_list
 
 _FLIGHT_RECORDER = (
     "Next time, set TORCH_NCCL_DESYNC_DEBUG=1, or turn on the flight recorder: TORCH_NCCL_DUMP_ON_TIMEOUT=1 with a "
@@ -67,7 +68,7 @@ def _about_the_waits(job: Job, conclusion: Conclusion) -> Iterator[str]:
         yield f"Get the logs of {'; '.join(awaited[:8])}: the waits lead there, which does not yet make it the root."
     unheard = call_roll(job).unheard if job.timeouts else []
     if unheard and (job.world_size or len(job.victims) > 1):
-        yield f"Get the logs of ranks {compress(map(str, unheard)).strip('[]')}: without them, silence proves nothing."
+        yield f"Get the logs of {rank_list(sorted(set(unheard)))}: without them, silence proves nothing."
     if any(line.id.startswith("ascend.") for line in job.timeouts):
         yield _PLOG
     elif job.said("nccl.watchdog_timeout"):

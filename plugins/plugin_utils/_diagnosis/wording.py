@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import groupby
 
 from .._node_ranges import compress
-from .document import Document
+from .model import Document
 
 _HEADLINES = {
     "no_logs": "NO LOGS FOUND: nothing is known about the job",
@@ -30,14 +31,24 @@ def counted(number: int, noun: str) -> str:
 
 def who(entry: Document) -> str:
     """The ranks and nodes of a cause, a symptom or a timeline entry."""
-    ranks = _listed([str(rank) for rank in entry["ranks"]], "rank").replace("[", "").replace("]", "")
-    ranks = f"rank{'s' * (len(entry['ranks']) > 1)} {ranks}" if ranks and not ranks.endswith("s") else ranks
-    return " on ".join(filter(None, (ranks, _listed(entry["nodes"], "node"))))
+    return " on ".join(filter(None, (rank_list(entry["ranks"]), _nodes(entry["nodes"]))))
 
 
-def _listed(names: list[str], noun: str) -> str:
+def rank_list(ranks: list[int]) -> str:
+    runs = [[rank for _at, rank in run] for _step, run in groupby(enumerate(ranks), lambda pair: pair[1] - pair[0])]
+    text = ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    if len(text) > _LONGEST_LIST:
+        return counted(len(ranks), "rank")
+    return text and f"rank{'s' * (len(ranks) > 1)} {text}"
+
+
+def _nodes(names: list[str]) -> str:
     text = compress(names)
-    return text if len(text) <= _LONGEST_LIST else counted(len(names), noun)
+    return text if len(text) <= _LONGEST_LIST else counted(len(names), "node")
+
+
+def shortened_chain(names: list[str], most: int) -> list[str]:
+    return names if len(names) <= most else [*names[: most - 3], f"{len(names) - most + 1} more", *names[-2:]]
 
 
 def place(quote: Document) -> str:
@@ -55,7 +66,7 @@ def coverage(document: Document) -> Iterator[str]:
     for folder in logs["folders_of_nodes"]:
         yield f"Each folder in {folder} was taken as a node (readiness_log_layout)."
     if logs["nodes_without_logs"] and logs["files"]:
-        yield f"No logs from {_listed(list(logs['nodes_without_logs']), 'node')}."
+        yield f"No logs from {_nodes(list(logs['nodes_without_logs']))}."
     if logs["skipped"]:
         reasons = sorted({entry["reason"] for entry in logs["skipped"]})
         yield f"Skipped {counted(len(logs['skipped']), 'file')}: {', '.join(reasons[:4])}."
@@ -68,4 +79,4 @@ def coverage(document: Document) -> Iterator[str]:
         nodes = counted(len(logs["clock_offsets_s"]), "node")
         yield f"Corrected the clocks of {nodes}, by up to {abs(offset):,} s ({node})."
     if logs.get("not_live"):
-        yield f"Read under another root, not on a live machine: {_listed(logs['not_live'], 'node')}."
+        yield f"Read under another root, not on a live machine: {_nodes(logs['not_live'])}."

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import signal
 from dataclasses import replace
 
@@ -13,7 +12,6 @@ from ..model import Cause, Line, Process, Verdict
 from ..placement import group_by, only
 
 _EXCEPTION = "python.exception"
-_LAUNCHERS_OWN = re.compile(r"ChildFailedError|SignalException|KeyboardInterrupt|Rendezvous|Process\w+Exception")
 _CRASHES = {-number for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)}
 _LAST_WORDS_LINES = 60
 
@@ -23,7 +21,7 @@ def own_faults(job: Job) -> dict[Process, Cause]:
     faults: dict[Process, Cause] = {}
     dead = [process for process in job.processes if _died_by_itself(job, process)]
     for line in job.lines:
-        if line.signature.kind != FAULT or _LAUNCHERS_OWN.search(line.get("exception") or ""):
+        if line.signature.kind != FAULT:
             continue
         process = job.writer[line]
         if process.is_anonymous:
@@ -135,8 +133,7 @@ def _came_first(job: Job, fault: Line, wait: Line) -> bool:
 
 
 def _was_fatal(job: Job, process: Process, exception: Line) -> bool:
-    """Programs also print exceptions that they handle. PyTorch puts `[rankN]:` only before one that nobody caught."""
-    if "[rank" in exception.event.text:
+    if not exception.may_be_harmless:
         return True
     last = exception.event.then[-1]["line"] if exception.event.then else exception.event.line
     if _exits(process):
