@@ -65,7 +65,7 @@ def parse_signatures(entries: Sequence[Any], known: Sequence[Signature]) -> list
 def _parse(entry: Any) -> Signature:
     if not isinstance(entry, Mapping):
         raise SignatureError("must be a mapping with id, kind, literals, meaning, remedy and source")
-    values = {key: _value(key, value) for key, value in entry.items() if value is not None}
+    values = {key: _value(key, value) for key, value in entry.items() if value not in (None, "")}
     required = ("id", "kind", "literals", *(() if values.get("kind") == CLUE else _EXPLANATION))
     missing = [key for key in required if not values.get(key)]
     if missing:
@@ -105,6 +105,8 @@ def _value(key: Any, value: Any) -> Any:
     texts = value if key in _LISTS and isinstance(value, (list, tuple)) else [value]
     if not all(isinstance(text, str) for text in texts):
         raise SignatureError(f"{key} must be text, not {value!r}; put it in quotes")
-    # A YAML block scalar ends with a line break that nobody meant to search for.
-    texts = [text.rstrip("\n") for text in texts]
+    # Nobody means to search for a block scalar's last line break, or for a no-break space pasted from a web page.
+    texts = [text.rstrip("\n").replace("\xa0", " ") for text in texts]
+    if key in ("kind", "confidence"):
+        return texts[0].strip().lower()
     return texts if key in _LISTS else texts[0] if key == "pattern" else texts[0].strip()

@@ -77,7 +77,7 @@ def _read(path: Path) -> list[Any]:
         raise ValueError(f"is not plain text at byte {error.position}; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ValueError(f"line {line} is not YAML: {error.problem}. Put expressions in single quotes") from None
+        raise ValueError(f"line {line} is not YAML: {error.problem}. Indent with spaces, and quote text") from None
     entries: list[Any] = []
     for document in filter(None, documents):
         listed = document.get("signatures", [document]) if isinstance(document, dict) else document
