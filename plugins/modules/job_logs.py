@@ -146,7 +146,7 @@ searched:
   type: list
   elements: str
 slurm_job:
-  description: The job's C(start), C(end) and output C(paths). Null if Slurm was not asked or does not know it.
+  description: The job's C(start), C(end), C(nodes) and output C(paths). Null unless Slurm knows the job.
   returned: success
   type: dict
 hostname:

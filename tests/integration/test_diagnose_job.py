@@ -21,9 +21,9 @@ def test_copied_logs_with_a_folder_per_node(tmp_path):
     job = AscendJob("no_link", 0, nodes=3)
     for node, files in job.files.items():
         write_files(tmp_path / "copied" / node, files)
-    arguments = ["-c", "local", "-e", "ansible_become=false", "-e", "readiness_log_paths=copied", "--check"]
+    arguments = ["-e", "readiness_hosts=localhost", "-e", "readiness_log_paths=copied", "--check"]
 
-    played = play("localhost,", *arguments, cwd=tmp_path, playbook=PLAYBOOK)
+    played = play("elsewhere.example,", *arguments, cwd=tmp_path, playbook=PLAYBOOK)
 
     assert root_of(diagnosis_of(played)) == job.root
     assert f"ROOT: rank {job.culprit} on {job.root[0]}" in played.output

@@ -22,6 +22,10 @@ def write_files(folder, files):
     return Path(folder)
 
 
+def add_tool(root, name, script):
+    write_files(root, {f"/usr/bin/{name}": f"#!/bin/sh\n{script}\n"}).joinpath("usr/bin", name).chmod(0o755)
+
+
 def _dispatch(run, step, unreachable):
     for node in run.nodes.values():
         order = node.orders.pop(step, None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 import zlib
 from dataclasses import asdict, dataclass, field
@@ -24,7 +25,7 @@ DEFAULT_MAX_EVENTS = 2000
 DEFAULT_SCAN_TIMEOUT_S = 600
 _DEFAULT_AGE_S = 3 * 86400
 _KERNEL_AGE_S = 14 * 86400
-_SLURM_MARGIN_S = 120
+_SLURM_MARGIN_S = 300
 _MAX_SKIPPED = 200
 
 
@@ -105,6 +106,11 @@ def _discover(
         since = time.time() - _DEFAULT_AGE_S
     files = search.find(paths, since)
     if request.slurm_job:
+        # The default places also hold the logs of later jobs. Given paths may hold copies, whose times mean nothing.
+        latest = job.end + _SLURM_MARGIN_S if job and job.end and not request.paths else math.inf
+        files = [
+            file for file in files if file.modified <= latest or slurm.is_named_after(file.path, request.slurm_job)
+        ]
         files = [file for file in files if not slurm.is_other_jobs_output(file.path, request.slurm_job)]
     return paths, files, job
 

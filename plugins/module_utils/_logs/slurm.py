@@ -11,7 +11,7 @@ from .stamps import last_dated_stamp
 
 JOB_ID = re.compile(r"\d+(?:[_+]\d+)?")
 _OUTPUT_NAME = re.compile(r"slurm-(\d+(?:_\d+)?)\D")
-_SETTING = re.compile(r"(?:^|\s)(StartTime|EndTime)=(\S+)|^\s*(StdOut|StdErr|WorkDir)=(.+)$", re.MULTILINE)
+_SETTING = re.compile(r"(?:^|\s)(StartTime|EndTime|NodeList)=(\S+)|^\s*(StdOut|StdErr|WorkDir)=(.+)$", re.MULTILINE)
 _PLAIN_TIMES = {"SLURM_TIME_FORMAT": "standard"}
 
 
@@ -19,6 +19,7 @@ _PLAIN_TIMES = {"SLURM_TIME_FORMAT": "standard"}
 class SlurmJob:
     start: float | None = None
     end: float | None = None
+    nodes: str = ""  # in Slurm's notation
     paths: list[str] = field(default_factory=list)
 
 
@@ -27,17 +28,21 @@ def look_up(host: Host, job_id: str) -> SlurmJob | None:
     shown = host.run(["scontrol", "show", "job", job_id], env=_PLAIN_TIMES)
     known = {row[0] or row[2]: row[1] or row[3] for row in _SETTING.findall(shown.stdout)} if shown.ok else {}
     if not known:
-        listed = host.run(["sacct", "-X", "-n", "-P", "-j", job_id, "-o", "Start,End,WorkDir"], env=_PLAIN_TIMES)
+        listed = host.run(
+            ["sacct", "-X", "-n", "-P", "-j", job_id, "-o", "Start,End,NodeList,WorkDir"], env=_PLAIN_TIMES
+        )
         rows = listed.stdout.strip().splitlines() if listed.ok else []
         if not rows:
             return None
-        known = dict(zip(("StartTime", "EndTime", "WorkDir"), rows[-1].split("|", 2)))
+        known = dict(zip(("StartTime", "EndTime", "NodeList", "WorkDir"), rows[-1].split("|", 3)))
     paths = [re.sub(r"%\d*[a-zA-Z]", "*", _with_id(known[key], job_id)) for key in ("StdOut", "StdErr") if key in known]
     if "WorkDir" in known:
         places = (f"{folder}/{name}" for folder in ("", "/log*") for name in (f"*[-_.]{job_id}.*", f"{job_id}.*"))
         paths += [known["WorkDir"] + place for place in places]
     start, end = (last_dated_stamp(known.get(key, "")) for key in ("StartTime", "EndTime"))
-    return SlurmJob(start, end, [path for path in paths if path.startswith("/") and path != "/dev/null"])
+    return SlurmJob(
+        start, end, known.get("NodeList", ""), [path for path in paths if path.startswith("/") and path != "/dev/null"]
+    )
 
 
 def _with_id(path: str, job_id: str) -> str:
@@ -47,6 +52,10 @@ def _with_id(path: str, job_id: str) -> str:
 def is_other_jobs_output(path: str, job_id: str) -> bool:
     match = _OUTPUT_NAME.match(posixpath.basename(path))
     return match is not None and job_id not in (match.group(1), match.group(1).partition("_")[0])
+
+
+def is_named_after(path: str, job_id: str) -> bool:
+    return re.search(rf"(?<!\d){re.escape(job_id)}(?!\d)", path) is not None
 
 
 def same_job(named: str | None, job_id: str) -> bool:

@@ -11,6 +11,7 @@ from .._diagnosis import console, html
 from .._diagnosis.document import diagnose
 from .._diagnosis.gathering import HostLogs, gather
 from .._diagnosis.reading_plan import plan_reading
+from .._diagnosis.slurm_scope import hosts_of_job
 from .._diagnosis.variables import module_options
 from .._model import Decision, Node, Reply, Run
 from .._report import folder
@@ -19,6 +20,10 @@ _LISTING, _SCAN = "list_logs", "scan_logs"
 _STATE = "diagnose"
 _COMMANDS_IN_A_CALL = 4
 _TRANSFER_S = 60
+_UNKNOWN_JOB = (
+    "Neither scontrol nor sacct told of job {}, so logs were chosen by name only. Check that they are this job's, or "
+    "give readiness_log_paths and a time window."
+)
 
 
 def list_logs(run: Run) -> Decision:
@@ -29,6 +34,7 @@ def list_logs(run: Run) -> Decision:
 
 def share_out(run: Run) -> Decision:
     hosts = {name: _host_logs(node, node.take_reply(_LISTING)) for name, node in run.nodes.items()}
+    hosts = hosts_of_job(hosts, run.variables["readiness_slurm_job"])
     listings = {name: host.listing for name, host in hosts.items() if host.listing}
     is_only_host = len(run.nodes) + len(run.not_selected) == 1
     plan = plan_reading(listings, run.variables["readiness_log_layout"], is_only_host)
@@ -55,6 +61,9 @@ def conclude(run: Run) -> Decision:
         hosts[name] = replace(hosts[name], scan=reply.result if reply and not failure else None, failure=failure)
     document = diagnose(gather(hosts, plan, parse_signatures(run.variables["readiness_log_signatures"], SHIPPED)))
     document["logs"]["not_live"] = [name for name, node in run.nodes.items() if node.variables["readiness_root"] != "/"]
+    job_id = run.variables["readiness_slurm_job"]
+    if job_id and not any(host.listing and host.listing["slurm_job"] for host in hosts.values()):
+        document["collect_next"].insert(0, _UNKNOWN_JOB.format(job_id))
     target = folder.create(run.variables["readiness_report_dir"], run.started_at)
     (target / "diagnosis.json").write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
     (target / "diagnosis.html").write_text(html.render(document), encoding="utf-8")

@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import Request, collect
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis.reading_plan import plan_reading
-from support.diagnosis import cause_ids, diagnose, root_of, write_files
+from support.diagnosis import add_tool, cause_ids, diagnose, root_of, write_files
 from support.failed_jobs import AscendJob, NcclJob, nccl_joined, out_of_memory, torchrun_report, traceback, watchdog
 
 XID = "2026-05-28T22:{}:00,1 NVRM: Xid (PCI:0000:28:00): {}, pid=9, something\n"
@@ -192,6 +192,22 @@ def test_two_runs_at_once_name_no_root(tmp_path):
     document = diagnose(tmp_path, {"a": waits(0, 1), "b": out_of_memory(2, 0) + waits(0)})
     assert document["root"] is None
     assert "several runs" in document["collect_next"][0]
+
+
+def test_a_slurm_job_leaves_out_other_nodes_and_later_jobs(tmp_path):
+    logs = {"n1": waits(0, 1), "n2": waits(3), "n3": out_of_memory(0, 0), "n4": ""}
+    ended = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(time.time() - 1800))
+    for node, text in logs.items():
+        add_tool(tmp_path / node, "sacct", f"echo '2025-06-19T12:00:00|{ended}|n[1-2]|/work'")
+        write_files(tmp_path / node, {"/tmp/torchelastic_a/log": text, "/tmp/torchelastic_b/log": out_of_memory(1, 1)})
+        os.utime(tmp_path / node / "tmp/torchelastic_a/log", (time.time() - 1800,) * 2)
+    options = {"readiness_slurm_job": 42, "readiness_log_paths": [], "unreachable": ["n4"]}
+    document = diagnose(tmp_path, {node: {} for node in logs}, **options)
+    assert (root_of(document), document["logs"]["nodes_without_logs"]) == (("n2", None, 2), {})
+
+
+def test_a_job_that_slurm_does_not_know_is_pointed_out(tmp_path):
+    assert "told of job 42" in diagnose(tmp_path, {"a": "fine\n"}, readiness_slurm_job=42)["collect_next"][0]
 
 
 def test_a_file_that_all_nodes_see_counts_once(tmp_path):

@@ -15,7 +15,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.litera
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.scanner import Rules, Scanner
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.secrets import mask
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.stamps import find_stamp
-from support.diagnosis import write_files
+from support.diagnosis import add_tool, write_files
 from support.failed_jobs import nccl_joined, out_of_memory, traceback, watchdog
 
 OOM = "RuntimeError: CUDA out of memory.\n"
@@ -33,10 +33,6 @@ def found(result, *keys):
 
 def paths(result):
     return sorted(file["path"] for file in result["files"])
-
-
-def add_tool(root, name, script):
-    write_files(root, {f"/usr/bin/{name}": f"#!/bin/sh\n{script}\n"}).joinpath("usr/bin", name).chmod(0o755)
 
 
 def test_literals_are_found_at_every_alignment():
@@ -209,7 +205,7 @@ def test_ways_to_write_a_path(tmp_path, pattern):
     ("tool", "answer"),
     [
         ("scontrol", "JobId=42\n   StartTime=2025-06-19T12:00:00 EndTime=Unknown\n   StdOut=/work/%x-%j.out"),
-        ("sacct", "2025-06-19T12:00:00|2025-06-19T13:00:00|/work"),
+        ("sacct", "2025-06-19T12:00:00|2025-06-19T13:00:00|a|/work"),
     ],
 )
 def test_a_slurm_job_chooses_its_files_and_lines(tmp_path, tool, answer):
