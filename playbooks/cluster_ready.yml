@@ -46,8 +46,16 @@
         rolespec_validate: false
       tags: [benchmark, collective]
 
+    - name: In a re-check, borrow a partner
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.recheck, rolespec_validate: false}
+      tags: [benchmark, rdma]
+
     - name: RDMA bandwidth
       ansible.builtin.import_role: {name: gpu_cluster.readiness.benchmark_rdma, rolespec_validate: false}
+      tags: [benchmark, rdma]
+
+    - name: Give the partner back
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.recheck, tasks_from: give_back, rolespec_validate: false}
       tags: [benchmark, rdma]
 
     - name: Collectives across nodes

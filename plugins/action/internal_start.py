@@ -31,7 +31,7 @@ class ActionModule(ActionBase):
         super().run(tmp, task_vars)
         try:
             run = self._new_run(task_vars)
-            require_whole_inventory(run)
+            require_whole_inventory(run, task_vars)
             open_baseline(run, self._nodes)
             checked_parent(run.variables["readiness_report_dir"])
         except UserError as error:

@@ -130,7 +130,6 @@ class Node:
 class Run:
     nodes: dict[str, Node]  # the selected ones, in inventory order
     not_selected: list[str] = field(default_factory=list)
-    earlier_nodes: dict[str, Node] = field(default_factory=dict)  # in a re-check, the ready ones of the baseline
     check_mode: bool = False
     diff_mode: bool = False
     tags: list[str] = field(default_factory=lambda: ["all"])

@@ -215,6 +215,27 @@ def hardware(document: Document) -> list[Entry]:
     return _entries(document, of_node)
 
 
+def attempts(document: Document) -> list[Entry]:
+    """Each run of each benchmark, in order."""
+    return [
+        Entry(
+            f"{it['test']}, {it['step']}",
+            "; ".join(filter(None, (_attempt_figures(it), it["problem"] and as_text(it["problem"])))),
+            it["nodes"],
+        )
+        for pool in document["pools"].values()
+        for it in pool["attempts"]
+    ]
+
+
+def _attempt_figures(attempt: dict[str, Any]) -> str:
+    each = {
+        name: "/".join("none" if figure is None else f"{figure:.0f}" for figure in figures)
+        for name, figures in attempt["figures"].items()
+    }
+    return f"{as_text(each)} {attempt['unit']}" if each else ""
+
+
 def _entries(document: Document, of_node: Callable[[dict[str, Any]], Iterable[tuple[str, str]]]) -> list[Entry]:
     entries = (Entry(subject, detail, nodes) for (subject, detail), nodes in nodes_by(document, of_node).items())
     return sorted(entries, key=lambda entry: (entry.subject, -len(entry.nodes)))

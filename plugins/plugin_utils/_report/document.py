@@ -183,7 +183,14 @@ def _pools(run: Run, records: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
     for name, record in records.items():
         if record["pool"] is not None:
             members.setdefault(record["pool"], []).append(name)
-    return {pool: {"nodes": names, "collectives": _collectives(run, pool, names)} for pool, names in members.items()}
+    return {
+        pool: {
+            "nodes": names,
+            "collectives": _collectives(run, pool, names),
+            "attempts": deltas.plain(_measurements.attempts_of(run, pool)),
+        }
+        for pool, names in members.items()
+    }
 
 
 def _collectives(run: Run, pool: str, members: list[str]) -> list[dict[str, Any]]:

@@ -52,6 +52,7 @@ def _body(document: Document) -> str:
         pending_changes=digest.changes(document, "pending_changes"),
         changes=digest.changes(document, "changes"),
         not_tested=digest.not_tested(document),
+        attempts=digest.attempts(document),
         networks=digest.networks(document),
         hardware=digest.hardware(document),
         grid=tables.grid(document),

@@ -13,6 +13,7 @@ from .._node_ranges import compress
 from .._report import console, digest, document, folder, handover, html_file, json_file, junit, markdown, vendor_archive
 from .._report.document import GOOD, Document
 from .._report.names import file_name
+from .._report.publishing import publication
 
 _OUTCOME = "report"
 _OTHERS_NOT_READY = "The nodes checked now passed, but others are still not ready."
@@ -40,8 +41,7 @@ def write(run: Run) -> Decision:
     # No host of this play fails for a node that is still bad in the baseline, but the exit code follows the verdict.
     is_silent = report["verdict"] == "not_ready" and not failing
     run.data[_OUTCOME] = Decision(summary, error=_OTHERS_NOT_READY if is_silent else None)
-    copy = {key: run.variables[f"readiness_report_copy_{key}"] for key in ("host", "dir")}
-    return Decision(
+    return Decision(values={"failing": failing, **publication(run, target, **_artifacts(report))})
         values={"failing": failing, "folder": str(target), "copy_to": copy, "stats": _stats(report, target)}
     )
 
@@ -64,8 +64,7 @@ def _write_text(path: Path, text: str) -> None:
     path.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def _stats(report: Document, target: Path) -> dict[str, Any]:
-    """The job's artifacts. AWX passes them on as variables, so no name in them may look like a template."""
+def _artifacts(report: Document) -> dict[str, Any]:
     by_status = digest.nodes_by(report, lambda record: [record["status"]])
     return {
         "verdict": report["verdict"],
@@ -73,5 +72,4 @@ def _stats(report: Document, target: Path) -> dict[str, Any]:
         "headline": digest.headline(report),
         "counts": report["counts"],
         "nodes": {status: compress(map(file_name, names)) for status, names in by_status.items()},
-        "report": target.name,
     }

@@ -16,22 +16,16 @@
   run_once: true
   register: _readiness_report
 
-- name: Publish the report
-  ansible.builtin.import_tasks: publish.yml
-
 # The summary comes last, so that it is what stays on the screen.
 - name: Give the verdict
   block:
+    - name: Publish the report
+      ansible.builtin.import_tasks: publish.yml
+
     - name: Fail the nodes that are not ready
       ansible.builtin.fail:
         msg: "{{ _readiness_report.failing[inventory_hostname] }}; see the summary."
       when: inventory_hostname in _readiness_report.failing
-
-    - name: Fail if the report could not be copied
-      ansible.builtin.fail:
-        msg: "The report was not copied to {{ _readiness_report.copy_to.host }}: {{ _readiness_copy.msg | default('') }}"
-      when: _readiness_copy is failed or _readiness_copy is unreachable
-      run_once: true
   always:
     - name: Summary
       gpu_cluster.readiness.internal_decide:

@@ -3,23 +3,29 @@
 - name: Give the result to AWX
   ansible.builtin.set_stats:
     data:
-      cluster_readiness: "{{ _readiness_report.stats }}"
+      cluster_readiness: "{{ _readiness_report.artifacts }}"
     aggregate: false
   run_once: true
 
-# A copy that fails must not hide the summary, so the run fails for it later.
-- name: Copy the report to the host that keeps it
-  ansible.builtin.copy:
-    src: "{{ _readiness_report.folder }}"
-    dest: "{{ _readiness_report.copy_to.dir }}/"
-    mode: preserve
-  when: _readiness_report.copy_to.host is not none
-  delegate_to: "{{ _readiness_report.copy_to.host | default('localhost', true) }}"
+- name: Keep a copy
+  when: _readiness_report.copy_host | default('', true) | length > 0
   run_once: true
-  become: false
-  check_mode: false
-  diff: false
-  changed_when: false
-  ignore_errors: true
-  ignore_unreachable: true
-  register: _readiness_copy
+  block:
+    - name: Copy the report to the host that keeps it
+      ansible.builtin.copy:
+        src: "{{ _readiness_report.folder }}"
+        dest: "{{ _readiness_report.copy_dir }}/"
+        mode: preserve
+      delegate_to: "{{ _readiness_report.copy_host | default('localhost', true) }}"
+      become: false
+      check_mode: false
+      diff: false
+      changed_when: false
+      # An unreachable host would end the play at once, without the summary.
+      ignore_unreachable: true
+      register: _readiness_copy
+
+    - name: Fail if that host is unreachable
+      ansible.builtin.fail:
+        msg: The report was not copied to {{ _readiness_report.copy_host }}.
+      when: _readiness_copy is unreachable
