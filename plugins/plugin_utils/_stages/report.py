@@ -42,8 +42,6 @@ def write(run: Run) -> Decision:
     is_silent = report["verdict"] == "not_ready" and not failing
     run.data[_OUTCOME] = Decision(summary, error=_OTHERS_NOT_READY if is_silent else None)
     return Decision(values={"failing": failing, **publication(run, target, **_artifacts(report))})
-        values={"failing": failing, "folder": str(target), "copy_to": copy, "stats": _stats(report, target)}
-    )
 
 
 def summary(run: Run) -> Decision:
