@@ -31,7 +31,7 @@ attributes:
     description: A second run changes nothing.
     support: full
 notes:
-  - Needs root, except in check mode.
+  - Needs root.
   - Fails without a change, and returns RV(busy), if the node is in use.
   - Never reloads systemd and never restarts a service.
 """

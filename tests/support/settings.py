@@ -16,8 +16,6 @@ from lab.simulator import build
 from .modules import run_module
 from .runs import inspected
 
-# The firewall has tests of its own, on real hosts.
-_VARIABLES = {"readiness_firewall": "leave"} if "cluster_firewall" in [s.name for s in all_settings()] else {}
 _VOLATILE = ("sys", "proc", "run", "var/lib/simulator")
 
 
@@ -53,7 +51,7 @@ def dispatch(run, steps, before_call=None):
 
 
 def configure(cluster, check=False, tags=("all",), before_call=None, **variables):
-    run = inspected(cluster, check, **{**_VARIABLES, **variables})
+    run = inspected(cluster, check, **variables)
     run.tags = list(tags)
     if configure_stages.plan(run).values["nodes"]:
         while True:
@@ -69,7 +67,7 @@ def configure(cluster, check=False, tags=("all",), before_call=None, **variables
 
 def restore(cluster, check=False, tags=("all",), **variables):
     """Returns the summary."""
-    run = inspected(cluster, check, **{**_VARIABLES, **variables})
+    run = inspected(cluster, check, **variables)
     run.tags = list(tags)
     dispatch(run, restore_stages.plan(run).values["steps"])
     restore_stages.judge(run)

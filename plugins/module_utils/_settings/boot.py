@@ -15,7 +15,7 @@ from .paths import BOOT_DIR, STATE_DIR, UNIT, UNIT_LINK
 from .record import remove_with_drafts
 
 HEADER = "# Written by gpu_cluster.readiness. Its playbook cluster_restore removes this file."
-DRIVER_WAIT_S = 300
+_DRIVER_WAIT_S = 300
 _DRIVER_POLL_S = 5
 
 # The units in After= load the drivers, or set the same values and must not have the last word.
@@ -52,11 +52,11 @@ def step_files(host: Host, path: str, preamble: Sequence[str], groups: Iterable[
 
 
 def wait_for_driver(host: Host, argv: Sequence[str]) -> list[str]:
-    """Shell lines that wait until a command succeeds. The deadline counts from the first try."""
+    """Shell lines that wait until a command succeeds. They count tries, because the clock may jump during boot."""
     return [
-        f"deadline=$(($(date +%s) + {DRIVER_WAIT_S}))",
+        f"tries={_DRIVER_WAIT_S // _DRIVER_POLL_S}",
         f"until {Command(argv).shell(host)} > /dev/null 2>&1; do",
-        '  [ "$(date +%s)" -lt "$deadline" ] || { echo "$0: the driver did not come up" >&2; exit 1; }',
+        '  [ "$((tries -= 1))" -gt 0 ] || { echo "$0: the driver did not come up" >&2; exit 1; }',
         f"  sleep {_DRIVER_POLL_S}",
         "done",
     ]

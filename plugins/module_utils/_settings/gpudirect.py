@@ -7,6 +7,7 @@ from typing import Mapping
 from .._host import Host
 from .._vendors.nvidia import stack
 from .actions import Action, Command
+from .errors import SettingError
 from .nvidia import NvidiaSetting
 from .plan import Plan
 
@@ -32,4 +33,18 @@ class GpuDirect(NvidiaSetting):
 
     def actions(self, host: Host, values: Mapping[str, str]) -> list[Action]:
         # `modprobe -r` would also unload the GPU driver, if nothing else happened to be using it.
-        return [Command(["modprobe" if value == LOADED else "rmmod", MODULE]) for value in values.values()]
+        return [_Load() if value == LOADED else Command(["rmmod", MODULE]) for value in values.values()]
+
+
+class _Load(Command):
+    def __init__(self) -> None:
+        super().__init__(["modprobe", MODULE])
+
+    def run(self, host: Host) -> None:
+        try:
+            super().run(host)
+        except SettingError as error:
+            rdma = host.read("/sys/module/mlx5_core/version") or "the distribution's"
+            versions = f"GPU driver {stack.kernel_module(host).version}, RDMA driver {rdma}"
+            advice = "The module must be built after NVIDIA's RDMA drivers are installed"
+            raise SettingError(f"{error} ({versions}). {advice}") from error

@@ -17,8 +17,8 @@ APPLIED = Check(
     "settings.applied",
     title="Every change was applied and read back",
     reads="the answer of the setting's module",
-    rule="Fails if a module fails, also when it would refuse under `--check`. The rest of the pool is then not changed "
-    "if this was the first node to get that setting.",
+    rule="Fails if a setting's module failed and the setting's own check does not say so, as when the node no longer "
+    "answers.",
 )
 
 
@@ -60,8 +60,19 @@ def judge(run: Run) -> Decision:
         judge_facts(run)
     else:
         absorb_facts(run)
+    for node in run.nodes.values():
+        _report_failed_calls(node)
     changed = [node.name for node in run.nodes.values() if node.changes]
     return Decision(f"Changed {compress(changed)}." if changed else "")
+
+
+def _report_failed_calls(node: Node) -> None:
+    """Usually the setting's own check has failed and gives the reason. This is for the times when it has not."""
+    told = " ".join(finding.remedy.advice for finding in node.findings if finding.status == "fail" and finding.remedy)
+    remedy = Remedy("configure", "remove the cause, then run again.")
+    for setting, reason in attempts(node).items():
+        if reason and reason.rstrip(".") not in told:
+            node.add(APPLIED.failed(reason, "applied", remedy, component=setting, source=f"module {setting}"))
 
 
 def _may_change(node: Node) -> bool:
@@ -106,8 +117,6 @@ def _take_replies(run: Run, node: Node, settings: set[str]) -> set[str]:
             mark_busy(node, str(reply.result["busy"]))
         elif reply.failure:
             attempts(node)[setting] = reply.reason
-            remedy = Remedy("configure", "remove the cause, then run again.")
-            node.add(APPLIED.failed(reply.reason, "applied", remedy, component=setting, source=f"module {setting}"))
         elif not run.check_mode:
             attempts(node)[setting] = None
             worked.add(setting)

@@ -53,7 +53,10 @@ def test_a_failed_canary_stops_its_own_pool_only(tmp_path):
     cluster = small_cluster(tmp_path, 4, "a800,h100", faults=["1:peermem_broken"])
     run = configure(cluster, tags=["gpudirect"])
     assert sorted(callers(run, "gpudirect")) == sorted(callers(run, "node_facts")) == ["node001", "node002", "node004"]
-    assert "Invalid argument" in findings(run, "settings.applied")[0].observed
+    advice = findings(run, "settings.gpudirect")[0].remedy.advice
+    assert "Invalid argument" in advice
+    assert "GPU driver 535" in advice
+    assert findings(run, "settings.applied") == []
     (held_back,) = findings(run, "settings.gpudirect", "node003")
     assert (held_back.status, "configuring node001 failed" in held_back.remedy.advice) == ("fail", True)
     assert findings(run, "settings.gpudirect", "node004")[0].status == "pass"
@@ -62,6 +65,12 @@ def test_a_failed_canary_stops_its_own_pool_only(tmp_path):
 def test_a_later_failure_costs_only_that_node(tmp_path):
     run = configure(small_cluster(tmp_path, 3, faults=["2:peermem_broken"]), tags=["gpudirect"])
     assert [findings(run, "settings.gpudirect", name)[0].status for name in run.nodes] == ["pass", "fail", "pass"]
+
+
+def test_a_failed_call_is_reported_also_if_the_setting_cannot_be_judged_afterwards(cluster, root):
+    run = configure(cluster, tags=["gpu_persistence"], before_call=lambda *_: (root / "usr/bin/nvidia-smi").unlink())
+    (finding,) = findings(run, "settings.applied")
+    assert (finding.status, finding.component) == ("fail", "gpu_persistence")
 
 
 def test_nodes_that_are_busy_empty_or_mute_are_not_changed(tmp_path):
