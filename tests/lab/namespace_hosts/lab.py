@@ -27,7 +27,11 @@ def why_unavailable():
     if os.geteuid():
         return "the namespace hosts need root"
     missing = [tool for tool in _TOOLS if not shutil.which(tool)]
-    return f"the namespace hosts need {', '.join(missing)}" if missing else None
+    if missing:
+        return f"the namespace hosts need {', '.join(missing)}"
+    if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode or not _cgroup_root():
+        return "the namespace hosts need namespaces and a writable cgroup v2, which this machine or container denies"
+    return None
 
 
 def _management_cidr(number):
@@ -40,7 +44,7 @@ def _address(number):
 
 def _cgroup_root():
     mounts = (line.split() for line in Path("/proc/mounts").read_text().splitlines())
-    return Path(next(mount[1] for mount in mounts if mount[2] == "cgroup2"))
+    return next((Path(mount[1]) for mount in mounts if mount[2] == "cgroup2" and mount[3].startswith("rw")), None)
 
 
 class Lab:
