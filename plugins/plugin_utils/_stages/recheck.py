@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._busy import may_hold_lease
+from .._busy import has_lease_to_release
 from .._model import Decision, Run
 from .._node_ranges import compress
 from .._recheck import partners
@@ -29,6 +29,6 @@ def give_back(run: Run) -> Decision:
         del run.nodes[name]
         if baseline:
             baseline.partners[name] = [finding for finding in node.stage_findings if finding.counts_as("fail")]
-        if may_hold_lease(node):
+        if has_lease_to_release(run, node):
             order_release(run, node, remove_files=False)
     return Decision()
