@@ -8,7 +8,8 @@ module: dcgm_diagnostics
 short_description: Run NVIDIA's DCGM diagnostics
 version_added: 1.0.0
 description:
-  - Runs C(dcgmi diag), of DCGM 3 or 4, and returns each test's result for each GPU. A failed test does not fail the task.
+  - Runs C(dcgmi diag), of DCGM 3 or 4, and returns a result for each test and GPU.
+  - A failed test does not fail the task.
   - On a node that is in use no load starts, and one that has started is stopped.
 author: gpu_cluster.readiness maintainers
 extends_documentation_fragment:

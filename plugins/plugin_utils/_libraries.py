@@ -1,0 +1,12 @@
+"""Imported first by the action that starts a run, so that a missing library is an instruction and not a traceback."""
+
+from __future__ import annotations
+
+import sys
+from importlib.util import find_spec
+
+from ansible.errors import AnsibleError
+
+_missing = [name for name in ("jmespath", "netaddr") if find_spec(name) is None]
+if _missing:
+    raise AnsibleError(f"No node was touched. First run: {sys.executable} -m pip install {' '.join(_missing)}")
