@@ -44,12 +44,12 @@ def container_rules(host):
 
 
 def rules(host):
-    """The running rules in their order, every file of the four tools, and any folder of ours."""
+    """The running rules in their order, and every file of the four tools."""
     listing = host.check_output(
         "nft --stateless list table inet site; nft --stateless list table ip second;"
         "nft --stateless list table inet firewalld; iptables-save; ip6tables-save;"
         "find /etc/ufw /etc/firewalld /etc/iptables /etc/nftables.conf -type f -exec md5sum {} + -printf '%m %p\\n';"
-        "systemctl is-enabled firewalld; ls -d /var/lib/gpu_cluster_readiness /run/gpu_cluster_readiness; true"
+        "systemctl is-enabled firewalld; true"
     )
     return [line.split(" [")[0] for line in listing.splitlines() if not line.startswith("#")]
 
@@ -116,6 +116,7 @@ def test_trust_then_disable_then_restore(lab, site):
         assert call(lab, state="restored") == everyone
         assert (reached_by(peer, nodes), answering()) == (set(), everyone)
     assert each(rules, nodes) == original
+    assert not any(node.check_output("find /run /var/lib -name gpu_cluster_readiness") for node in nodes)
 
 
 def test_peers_accumulate_survive_a_reboot_and_can_be_pruned(lab, site):
@@ -156,3 +157,59 @@ def test_a_change_that_locks_the_controller_out_undoes_itself(lab, site):
         assert [line for line in after[name] if backup not in line] == [
             line for line in before[name] if backup not in line
         ]
+
+
+@pytest.fixture
+def plain_site(lab):
+    """Without firewalld, which takes most of the time: ufw, nftables and iptables, and a peer."""
+    *nodes, peer = lab.start_hosts(4)
+    set_ups = dict(
+        zip(nodes, (firewalls.set_up_ufw, firewalls.set_up_nftables, firewalls.set_up_iptables), strict=True)
+    )
+    each(lambda host: (listen(host), set_ups[host](host)), nodes)
+    lab.write_inventory(nodes)
+    return nodes, peer
+
+
+def test_a_tool_that_cuts_every_connection_is_undone(lab, plain_site):
+    """The first load of rules also drops SSH, so the controller does not even hear the module's answer."""
+    nodes, peer = plain_site
+    ufw, nftables, iptables = nodes
+    cut_iptables = "iptables -I INPUT -p tcp --dport 22 -j DROP"
+    cut_nftables = "/usr/sbin/nft insert rule inet site incoming tcp dport 22 drop"
+    for node, tool, cut in (
+        (ufw, "iptables-restore", cut_iptables),
+        (iptables, "iptables-restore", cut_iptables),
+        (nftables, "nft", cut_nftables),
+    ):
+        once = f'case "$*" in --wait*|--file*) mkdir /run/cut 2>/dev/null && {cut};; esac'
+        node.write(f"/usr/local/sbin/{tool}", f'#!/bin/sh\n{once}\nexec /usr/sbin/{tool} "$@"\n', 0o755)
+    before = each(rules, nodes)
+
+    results = lab.module("cluster_firewall", {"peers": [peer.address], "confirm_within_s": 3})
+
+    assert ["the node undid the change" in result["msg"] for result in results.values()] == [True] * 3, results
+    assert all(node.file("/run/cut").exists for node in nodes)
+    assert each(rules, nodes) == before
+
+
+def test_ipv6_peers_and_rules_that_the_site_has_saved_over_ours(lab, plain_site):
+    (ufw, nftables, iptables), peer = plain_site
+    for number, host in enumerate((ufw, nftables, peer), 1):
+        host.check_output(f"ip address add 2001:db8::{number}/64 dev bond0 nodad")
+
+    def reached_over_ipv6():
+        return [peer.run(f"timeout 3 bash -c '</dev/tcp/2001:db8::{n}/{firewalls.PORT}'").rc == 0 for n in (1, 2)]
+
+    assert reached_over_ipv6() == [False, False]
+    call(lab, peers=[peer.address, "2001:db8::3"])
+    ufw.check_output("ufw reload")
+    nftables.check_output("{ echo flush ruleset; nft list ruleset; } > /etc/nftables.conf; systemctl reload nftables")
+    iptables.check_output("netfilter-persistent save; netfilter-persistent reload")
+    assert reached_over_ipv6() == [True, True]
+
+    call(lab, state="restored")
+    nodes = (ufw, nftables, iptables)
+    assert all(node.run("grep -r gpu-cluster-peers /etc").rc == 1 for node in nodes)
+    each(lambda node: node.reboot(), nodes)
+    assert reached_by(peer, nodes) == set()
