@@ -37,6 +37,7 @@ build_ignore:
   - tests/benchmarks
   - tests/integration
   - tests/lab
+  - tests/packaging
   - tests/support
   - tests/unit
   - tests/vm

@@ -9,8 +9,8 @@ from ansible import constants
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils._cluster_size import require_whole_inventory
 from ..plugin_utils import _libraries  # noqa: F401
+from ..plugin_utils._cluster_size import require_whole_inventory
 from ..plugin_utils._errors import UserError
 from ..plugin_utils._loading import import_everything
 from ..plugin_utils._model import Node, Run
