@@ -35,7 +35,8 @@ def probe(host: Host) -> list[Rival]:
 
 def is_enabled(host: Host, unit: str) -> bool:
     is_masked = host.read_link(f"{paths.UNIT_DIR}/{unit}") == "/dev/null"
-    return not is_masked and bool(host.glob(f"{paths.UNIT_DIR}/*.target.wants/{unit}"))
+    # systemd goes by the link's name, wherever it points.
+    return not is_masked and any(unit in host.list_dir(wants) for wants in host.glob(f"{paths.UNIT_DIR}/*.wants"))
 
 
 def _tuned_governor(host: Host, profiles: str, includes_left: int) -> str | None:

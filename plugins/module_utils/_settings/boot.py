@@ -11,6 +11,7 @@ from typing import Iterable, Mapping, Sequence
 
 from .._host import Host
 from .actions import Action, Command
+from .errors import SettingError
 from .paths import BOOT_DIR, STATE_DIR, UNIT, UNIT_LINK
 from .record import remove_with_drafts
 
@@ -69,12 +70,19 @@ def is_enabled(host: Host) -> bool:
 def install(host: Host, files: Mapping[str, str]) -> None:
     for path, content in files.items():
         if host.read(path) != content.strip():
-            host.make_dirs(posixpath.dirname(path))
-            host.write_file(path, content)
+            _write(host, path, content)
     if UNIT in files and not is_enabled(host):
         host.make_dirs(posixpath.dirname(UNIT_LINK))
         host.remove(UNIT_LINK)
         host.make_link(UNIT_LINK, UNIT)
+
+
+def _write(host: Host, path: str, content: str) -> None:
+    try:
+        host.make_dirs(posixpath.dirname(path))
+        host.write_file(path, content)
+    except OSError as error:
+        raise SettingError(f"cannot write {path}: {error.strerror}") from error
 
 
 def uninstall(host: Host, paths: Iterable[str]) -> None:

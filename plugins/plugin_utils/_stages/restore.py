@@ -40,7 +40,7 @@ def judge(run: Run) -> Decision:
     total = len(run.nodes)
     headline = f"NOT RESTORED: {len(failed)} of {total} nodes" if failed else f"{done}: {total} of {total} nodes"
     run.data["restore_summary"] = [headline, *(f"  {compress(names)}: {text}" for text, names in outcomes.items())]
-    return Decision(values={"failed_nodes": failed})
+    return Decision(values={"failed_nodes": failed, "verdict": "not_restored" if failed else "restored"})
 
 
 def summary(run: Run) -> Decision:

@@ -16,6 +16,14 @@
   run_once: true
   register: _readiness_restored
 
+- name: Publish the verdict as an artifact
+  ansible.builtin.set_stats:
+    data:
+      cluster_readiness:
+        verdict: "{{ _readiness_restored.verdict }}"
+    aggregate: false
+  run_once: true
+
 - name: Give the verdict
   block:
     - name: Fail the nodes that were not restored

@@ -20,7 +20,13 @@ _MASKED = (
 )
 _DISABLED = ("firewalld.service", "munge.service", "slurmctld.service", "slurmd.service")
 # Of a simulated node, a host takes only what Debian lacks, and these tools, which need a kernel of their own.
-_REPLACED_TOOLS = {"modprobe": "usr/sbin", "modinfo": "usr/sbin", "dmesg": "usr/bin", "ib_write_bw": "usr/bin"}
+_REPLACED_TOOLS = {
+    "modprobe": "usr/sbin",
+    "rmmod": "usr/sbin",
+    "modinfo": "usr/sbin",
+    "dmesg": "usr/bin",
+    "ib_write_bw": "usr/bin",
+}
 _NOT_COPIED = ("proc", "sys", "run", "dev", "tmp", "root")
 
 

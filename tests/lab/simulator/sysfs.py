@@ -61,6 +61,8 @@ def _write_pci_device(tree, device):
     folder = device.sysfs
     ids = {"vendor": f"{device.vendor:#06x}", "device": f"{device.device:#06x}", "class": f"{device.pci_class:#08x}"}
     tree.attributes(folder, numa_node=device.numa_node, **ids)
+    # Only the real lspci reads these two.
+    tree.attributes(folder, irq=0, resource="\n".join([" ".join([f"{0:#018x}"] * 3)] * 13))
     if device.generation:
         current = device.idle_generation or device.current_generation or device.generation
         tree.attributes(
@@ -182,6 +184,7 @@ def _write_cpus(tree, machine):
             related_cpus=cpu,
             scaling_driver="intel_pstate",
             scaling_available_governors="performance powersave",
+            scaling_min_freq=800000,
             cpuinfo_min_freq=800000,
             cpuinfo_max_freq=_CPU_MAX_KHZ,
         )

@@ -13,7 +13,7 @@ UNIT = "gpu-cluster-readiness.service"
 def state_of(node):
     return {
         "redirecting bridges": int(node.check_output("lspci -vvv | grep -c 'ACSCtl:.*ReqRedir+'")),
-        "governor": node.check_output("cpupower -c 3 frequency-info --policy").split('"')[1],
+        "governor": node.check_output("cpupower -c 0 frequency-info --policy").split('"')[1],
         "persistence": set(node.check_output("nvidia-smi --query-gpu=persistence_mode --format=csv,noheader").split()),
         "peermem": node.file("/sys/module/nvidia_peermem").exists,
     }
@@ -23,7 +23,9 @@ def add_ondemand(machine):
     """Like Ubuntu's: it sets the governor a little after it has started."""
     script = f"sleep 1; for file in {GOVERNORS}; do echo powersave > $$file; done"
     machine.files["/etc/systemd/system/ondemand.service"] = f"[Service]\nType=idle\nExecStart=/bin/sh -c '{script}'\n"
-    machine.links["/etc/systemd/system/multi-user.target.wants/ondemand.service"] = "../ondemand.service"
+    machine.links["/etc/systemd/system/multi-user.target.wants/ondemand.service"] = (
+        "/etc/systemd/system/ondemand.service"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +51,8 @@ def test_a_full_disk_gives_a_clear_error_before_any_change(lab, node, folder):
 
 def test_configure_boot_and_restore_without_ever_reloading_systemd(lab, node):
     original, loaded = state_of(node), node.check_output(LAST_LOAD)
-    played = lab.play("--tags", "configure", readiness_acs="disable")
+    # The bridges are simulated, but the host sees the real processor, which may be a guest's.
+    played = lab.play("--tags", "configure", readiness_acs="disable", readiness_acs_force=True)
     configured = {
         "redirecting bridges": original["redirecting bridges"] - 1,  # the rail's slot, but not its root port
         "governor": "performance",
@@ -61,7 +64,7 @@ def test_configure_boot_and_restore_without_ever_reloading_systemd(lab, node):
     assert node.check_output(f"systemd-analyze verify {UNIT} 2>&1") == ""
 
     # The hardware of these hosts keeps its state, so the test does what a power cut would do.
-    node.check_output(f"nvidia-smi -pm 0 && modprobe -r nvidia_peermem && echo powersave | tee {GOVERNORS}")
+    node.check_output(f"nvidia-smi -pm 0 && rmmod nvidia_peermem && echo powersave | tee {GOVERNORS}")
     node.reboot()
     assert node.check_output(f"systemctl is-active {UNIT}") == "active"
     assert node.check_output("systemctl show ondemand --property=ConditionResult") == "ConditionResult=no"

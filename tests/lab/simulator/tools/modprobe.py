@@ -42,7 +42,8 @@ def main(node, name, args):
         return
     with node.changing() as machine:
         (_unload if "-r" in options else _load)(node, wanted)
-        node.write("/proc/modules", proc_modules(machine))
+        if node.root:  # On a namespace host, /proc is the kernel's.
+            node.write("/proc/modules", proc_modules(machine))
 
 
 def _load(node, name):
