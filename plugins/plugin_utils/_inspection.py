@@ -42,9 +42,10 @@ def absorb_facts(run: Run) -> None:
 
 
 def _take_facts(node: Node, reply: Reply) -> None:
-    node.contact, node.inspected = replace(reply, result={}), None
+    node.contact, node.inspected = reply, None
     if reply.failure:
         return
+    node.contact = replace(reply, result={})
     try:
         facts = reply.result["ansible_facts"]["node_facts"]
         if facts["problems"]:

@@ -55,7 +55,7 @@ class Node:
     name: str
     variables: dict[str, Any]  # every readiness_ variable, typed and with its default
     connection_address: str | None = None
-    contact: Reply | None = None  # the latest inspection, without its result
+    contact: Reply | None = None  # the latest inspection, without the facts
     inspected: NodeFacts | None = None
     networks: Networks = field(default_factory=Networks)
     pool: str | None = None

@@ -14,6 +14,7 @@ from typing import Any
 from ansible import constants
 from ansible.errors import AnsibleConnectionFailure, AnsibleError
 
+from ..module_utils._parsers.text import version_key
 from ._firewall import confirmation
 from ._model import Failure, Reply
 
@@ -27,7 +28,8 @@ _NO_PYTHON = re.compile(
     r"|set the correct interpreter|python\S*: No such file|future feature annotations",
     re.IGNORECASE,
 )
-_LIST_PYTHONS = 'for p in python3 /usr/libexec/platform-python python; do "$p" -V 2>&1; done; true'
+_DESCRIBE_PYTHON = 'import sys; print("Python %d.%d %s" % (sys.version_info[0], sys.version_info[1], sys.executable))'
+_LIST_PYTHONS = f"for p in python3 /usr/libexec/platform-python python; do $p -c '{_DESCRIBE_PYTHON}'; done; true"
 
 
 class _DeadlinePassed(BaseException):
@@ -35,21 +37,29 @@ class _DeadlinePassed(BaseException):
 
 
 def call_module(action: Any, order: dict[str, Any], task_vars: dict[str, Any]) -> Reply:
-    task_vars = _with_silent_discovery(task_vars)
+    discovers = constants.config.get_config_value("INTERPRETER_PYTHON", variables=task_vars) in ("auto", "auto_silent")
+    if discovers:
+        # Ansible warns once a host about the Python it discovers; a thousand of those would bury the result.
+        task_vars = {**task_vars, "ansible_python_interpreter": "auto_silent"}
     reply = _attempt(action, order, task_vars)
     if reply.failure == "no_root" and order["root_optional"]:
         refusal = reply.reason
         action._connection.set_become_plugin(None)
         reply = _attempt(action, order, task_vars)
         reply.root_refusal = refusal
+    if reply.failure == "no_python" and discovers and reply.result["python"]:
+        return _with_working_python(action, order, task_vars, reply)
     return reply
 
 
-def _with_silent_discovery(task_vars: dict[str, Any]) -> dict[str, Any]:
-    """Ansible warns once a host about the Python it discovers; a thousand of those would bury the result."""
-    if constants.config.get_config_value("INTERPRETER_PYTHON", variables=task_vars) != "auto":
-        return task_vars
-    return {**task_vars, "ansible_python_interpreter": "auto_silent"}
+def _with_working_python(action: Any, order: dict[str, Any], task_vars: dict[str, Any], first: Reply) -> Reply:
+    """Discovery takes the newest name on the PATH, even a version manager's shim that starts nothing."""
+    python = first.result["python"]
+    reply = _attempt(action, order, {**task_vars, "ansible_python_interpreter": python})
+    reply.root_refusal = first.root_refusal
+    if not reply.failure:
+        reply.result.setdefault("ansible_facts", {})["discovered_interpreter_python"] = python
+    return reply
 
 
 def _attempt(action: Any, order: dict[str, Any], task_vars: dict[str, Any]) -> Reply:
@@ -59,8 +69,7 @@ def _attempt(action: Any, order: dict[str, Any], task_vars: dict[str, Any]) -> R
             reply.result = _execute(action, order["module"], dict(order["args"]), task_vars)
             reply.failure, reply.reason = _diagnose(reply.result)
             if reply.failure == "no_python":
-                listing = action._low_level_execute_command(_LIST_PYTHONS, sudoable=False)
-                reply.result = {"pythons": re.findall(r"^Python (\d+\.\d+)", listing["stdout"], re.MULTILINE)}
+                reply.result = _newest_python(action)
     except _DeadlinePassed:
         _end_children()
         reply.failure, reply.reason = "timed_out", f"no answer within {order['timeout_s']:g} s"
@@ -82,6 +91,13 @@ def _execute(action: Any, module: str, args: dict[str, Any], task_vars: dict[str
     return result
 
 
+def _newest_python(action: Any) -> dict[str, str | None]:
+    listing = action._low_level_execute_command(_LIST_PYTHONS, sudoable=False)["stdout"]
+    found = re.findall(r"^Python (\d+\.\d+) (/[\w./+-]+)\s*$", listing, re.MULTILINE)
+    version, path = max(found, key=lambda entry: version_key(entry[0]), default=(None, None))
+    return {"python_version": version, "python": path}
+
+
 def _diagnose(result: dict[str, Any]) -> tuple[Failure | None, str]:
     if not result.get("failed"):
         return None, ""
@@ -89,8 +105,9 @@ def _diagnose(result: dict[str, Any]) -> tuple[Failure | None, str]:
     printed = f"{result.get('module_stderr', '')}\n{result.get('module_stdout', '')}".strip()
     if "module_stderr" in result and _ROOT_REFUSED.search(printed):
         return "no_root", _one_line(printed)
-    if _NO_PYTHON.search(f"{message} {printed}") and ("module_stderr" in result or "requires" in message):
-        return "no_python", _one_line(printed.splitlines()[-1] if printed else message)
+    if _NO_PYTHON.search(f"{message}\n{printed}") and ("module_stderr" in result or "requires" in message):
+        lines = [line for line in (*printed.splitlines(), message) if _NO_PYTHON.search(line)]
+        return "no_python", _one_line(lines[0])
     return "failed", _one_line(printed.splitlines()[-1] if printed else message, limit=1000)
 
 
@@ -114,7 +131,11 @@ def _deadline(seconds: float) -> Iterator[None]:
 
 def _end_children() -> None:
     """End the ssh that this worker started for the call."""
-    for listing in Path(f"/proc/{os.getpid()}/task").glob("*/children"):
-        for pid in listing.read_text().split():
-            with contextlib.suppress(OSError):
-                os.kill(int(pid), signal.SIGTERM)
+    for pid in _children():
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGTERM)
+
+
+def _children() -> list[int]:
+    listings = Path(f"/proc/{os.getpid()}/task").glob("*/children")
+    return [int(pid) for listing in listings for pid in listing.read_text().split()]

@@ -64,7 +64,7 @@ def _no_facts(reply: Reply) -> Finding:
 
 
 def _no_python(reply: Reply) -> Finding:
-    found = max(reply.result.get("pythons", []), key=version_key, default=None)
+    found = reply.result.get("python_version")
     core = ".".join(ansible_version.split(".")[:2])
     advice = (
         "install Python 3.9 or newer, or set ansible_python_interpreter to one. "
@@ -73,7 +73,7 @@ def _no_python(reply: Reply) -> Finding:
     fitting = _LAST_CORE_FOR.get(version_key(found or "")[:2])
     if fitting and version_key(core) > version_key(fitting):
         advice = f"use ansible-core {fitting} on the controller, which has {core}, or install Python 3.9 or newer."
-    observed = f"Python {found} is the newest on its PATH; {reply.reason}" if found else f"no Python: {reply.reason}"
+    observed = f"{reply.reason} (the newest Python on its PATH is {found})" if found else f"no Python: {reply.reason}"
     return PYTHON.finding(
         "unknown", observed, f"a Python that ansible-core {core} can use", Remedy("configure", advice)
     )
