@@ -23,6 +23,8 @@ MAX_FILES = 20000
 _MAX_ENTRIES = 10 * MAX_FILES
 _MAX_DEPTH = 16
 _NETWORK_FILE_SYSTEMS = re.compile(r"nfs4?|lustre|gpfs|beegfs|ceph|cifs|smb3|wekafs|panfs|virtiofs|fuse\..*")
+# Any user can put a link to these among the logs, and reading some of them has effects.
+_KERNEL_FILES = re.compile(r"/(proc|sys)(/|$)")
 _ASCEND_LOG = re.compile(r"(.*)/(?:debug|run)/[^/]+/(?:plog|device)-(\d+)_\d+\.log")
 
 
@@ -98,6 +100,8 @@ class Search:
         self._entries += 1
         try:
             status = os.stat(self._host.path(path))
+            if _KERNEL_FILES.match(self._host.resolve(path)):
+                raise Unusable(SPECIAL)
             identity = (status.st_dev, status.st_ino)
             if identity in above:
                 raise Unusable(LINK_LOOP)

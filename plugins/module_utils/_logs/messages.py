@@ -35,7 +35,10 @@ _HEADERS = [
     )
 ]
 # Where a second writer's message starts in the middle of a line.
-_INTRUDER = re.compile(rf"(?:\[default\d+\]:)?\[rank\d+\]:|{_PLOG}\d")
+_INTRUDER = re.compile(
+    rf"(?:\[default\d+\]:)?\[rank\d+\]:|{_PLOG}\d|[WE]\d{{4}} [\d:.]{{15}} \d+ \S*elastic/"
+    r"|(?<![\w.-])[\w.-]+:\d+:\d+ \[\d+\] (?:\S+ )?NCCL "
+)
 _WIDE_BYTES = re.compile(rb"[\x80-\xff]+")
 
 

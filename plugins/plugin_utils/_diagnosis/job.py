@@ -13,6 +13,8 @@ from .model import Line, Process
 from .placement import group_by, only, place_lines
 from .processes import find_processes
 
+_VICTIMS_APART_S = 10
+
 
 class Job:
     def __init__(self, logs: Logs) -> None:
@@ -57,6 +59,18 @@ class Job:
     def follows_a_timeout(self, line: Line) -> bool:
         return any(self.clocks.is_before(timeout, line) for timeout in self._first_timeouts)
 
+    def precedes_all_timeouts(self, line: Line) -> bool:
+        gaps = [gap for timeout in self._first_timeouts if (gap := self.clocks.gap_s(line, timeout)) is not None]
+        return not self.timeouts or min(gaps, default=0) > _VICTIMS_APART_S
+
+    def erred_with_the_victims(self, process: Process) -> bool:
+        """Errors at the moment of the timeouts are a victim's, in words that were cut or that no signature knows."""
+        errors = process.said("ascend.error_line", "ascend.link_peer")
+        if not errors or self.precedes_all_timeouts(errors[0]):
+            return False
+        gaps = (self.clocks.gap_s(timeout, errors[0]) for timeout in self._first_timeouts)
+        return not any(gap is not None and gap > _VICTIMS_APART_S for gap in gaps)
+
     @cached_property
     def _first_timeouts(self) -> list[Line]:
         return [lines[0] for lines in group_by(self.timeouts, lambda line: (line.source, line.node)).values()]
@@ -65,6 +79,8 @@ class Job:
         """Whether it means something that a process said nothing."""
         gaps = self.logs.incomplete
         if None in gaps or process.node in gaps or (gaps and process.node is None):
+            return False
+        if self.erred_with_the_victims(process):
             return False
         if any(not line.is_from_launcher for line in process.lines):
             return True

@@ -58,6 +58,12 @@ class Names:
     def node(self, name: str | None) -> str | None:
         return name if name in self._known else only(self._nodes.get(_short(name or ""), ()))
 
+    def without_debris(self, host: str) -> str:
+        """A line that starts with its host's name may have been written onto the end of a cut one."""
+        if not re.search("[A-Za-z]", host):
+            return host
+        return next((host[start:] for start in range(len(host) - 3) if self.node(host[start:])), host)
+
 
 def _short(name: str) -> str:
     try:
@@ -71,6 +77,8 @@ def place_lines(logs: Logs) -> Names:
     for line in logs.lines:
         if line.get("host") == "localhost":
             del line.event.fields["host"]
+        elif line.get("host") and line.get("device"):
+            line.event.fields["host"] = names.without_debris(line.event.fields["host"])
     # One machine with a heap of logs is not where they were written, unless they say nothing else.
     is_heap = len(logs.hosts) == 1 and not logs.plan.folders
     for source, lines in group_by(logs.lines, lambda line: line.source).items():

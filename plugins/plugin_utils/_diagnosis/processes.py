@@ -8,12 +8,14 @@ from .latest_failure import processes_of_latest_failure
 from .model import Line, Process
 from .placement import group_by, only
 
+_MOST_RANKS = 2**20
 _WATCHDOG = ("nccl.watchdog_timeout", "nccl.counters")
 _START_UP = ("ascend.joined", "ascend.joining", "ascend.communicator", "nccl.joined")
 
 
 def find_processes(lines: list[Line]) -> tuple[list[Process], dict[str, int], int | None]:
     """The processes, the size of each communicator, and the size of the job if the logs tell it."""
+    _drop_absurd_numbers(lines)
     _name_groups(lines)
     _infer_ranks(lines)
     processes = processes_of_latest_failure(_join(lines))
@@ -21,6 +23,14 @@ def find_processes(lines: list[Line]) -> tuple[list[Process], dict[str, int], in
     sizes = {group: size for line in lines if (group := line.get("group")) and (size := line.number("group_size"))}
     world_size = _rank_by_largest_group(processes, sizes)
     return _join(lines), sizes, world_size
+
+
+def _drop_absurd_numbers(lines: list[Line]) -> None:
+    """Two writers' digits can run together."""
+    for line in lines:
+        for name in ("rank", "group_rank", "group_size"):
+            if not 0 <= (line.number(name) or 0) <= _MOST_RANKS:
+                del line.event.fields[name]
 
 
 def _name_groups(lines: list[Line]) -> None:
@@ -62,10 +72,16 @@ def _join(lines: list[Line]) -> list[Process]:
             key = parents[key]
         return key
 
+    def is_rank(key: Hashable) -> bool:
+        return isinstance(key, tuple) and key[0] == "rank"
+
     keys = {line: _keys(line, reused) for line in lines}
     for first, *others in keys.values():
         for other in others:
-            parents[leader(other)] = leader(first)
+            # A rank always leads, and two ranks never become one process, whatever a garbled line says.
+            head, follower = sorted((leader(first), leader(other)), key=is_rank, reverse=True)
+            if not is_rank(follower):
+                parents[follower] = head
     return [_describe(written) for written in group_by(lines, lambda line: leader(keys[line][0])).values()]
 
 

@@ -15,6 +15,7 @@ from .._diagnosis.slurm_scope import hosts_of_job
 from .._diagnosis.variables import module_options
 from .._model import Decision, Node, Reply, Run
 from .._report import folder
+from .._report.publishing import publication
 
 _LISTING, _SCAN = "list_logs", "scan_logs"
 _STATE = "diagnose"
@@ -68,7 +69,8 @@ def conclude(run: Run) -> Decision:
     (target / "diagnosis.json").write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
     (target / "diagnosis.html").write_text(html.render(document), encoding="utf-8")
     folder.mark_latest(target)
-    return Decision(f"{console.summary(document)}\n  Report      {target / 'diagnosis.html'}")
+    summary = f"{console.summary(document)}\n  Report      {target / 'diagnosis.html'}"
+    return Decision(summary, publication(run, target, status=document["status"]))
 
 
 def _order(node: Node, step: str, **args: object) -> None:

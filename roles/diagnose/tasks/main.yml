@@ -21,3 +21,7 @@
   gpu_cluster.readiness.internal_decide:
     stage: diagnose.conclude
   run_once: true
+  register: _readiness_report
+
+- name: Publish the diagnosis
+  ansible.builtin.import_role: {name: gpu_cluster.readiness.report, tasks_from: publish, rolespec_validate: false}

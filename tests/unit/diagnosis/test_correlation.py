@@ -8,7 +8,18 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import Request, collect
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis.reading_plan import plan_reading
 from support.diagnosis import add_tool, cause_ids, diagnose, root_of, write_files
-from support.failed_jobs import AscendJob, NcclJob, nccl_joined, out_of_memory, torchrun_report, traceback, watchdog
+from support.failed_jobs import (
+    FAILURE,
+    KINDS,
+    TIMEOUT_S,
+    AscendJob,
+    NcclJob,
+    nccl_joined,
+    out_of_memory,
+    torchrun_report,
+    traceback,
+    watchdog,
+)
 
 XID = "2026-05-28T22:{}:00,1 NVRM: Xid (PCI:0000:28:00): {}, pid=9, something\n"
 
@@ -274,3 +285,28 @@ def test_the_page_shows_the_chain_and_the_timeline_and_the_summary_fits_a_screen
     assert f'<span class="step bad">{document["root"]["name"]}</span>' in document["html"]
     assert '<div class="bar info"' in document["html"]
     assert len(document["console"].splitlines()) <= 40
+
+
+@pytest.mark.parametrize(("job_type", "kind"), KINDS)
+def test_cut_and_interleaved_lines_never_move_the_root(tmp_path, job_type, kind):
+    """A tenth of the lines lose their end, and run into the next."""
+    job = small(job_type, kind)
+    for logs in job.files.values():
+        for name, text in logs.items():
+            lines = text.splitlines(True)
+            logs[name] = "".join(at[: -job.rng.randint(1, 12)] if job.rng.random() < 0.1 else at for at in lines)
+    named = root_of(diagnose(tmp_path, job.files)) or (None, None, None)
+    assert all(part in (None, planted) for part, planted in zip(named, job.root, strict=True))
+
+
+def test_an_absurd_size_is_ignored(tmp_path):
+    logs = {"a": joined("a", 0, size=10**12) + waits(0, 1), "b": waits(3)}
+    assert root_of(diagnose(tmp_path, logs)) == ("b", None, 2)
+
+
+def test_an_early_ascend_error_names_its_rank_and_one_among_the_timeouts_does_not(tmp_path):
+    for name, at, is_root in (("early", FAILURE, True), ("among", FAILURE + TIMEOUT_S, False)):
+        job = small(AscendJob, "start")
+        job.time_out(job.others)
+        job.log(job.culprit, at, "something that no signature knows", module="GE")
+        assert root_of(diagnose(tmp_path / name, job.files)) == (job.root if is_root else None)

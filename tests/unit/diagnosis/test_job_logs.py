@@ -94,12 +94,15 @@ def test_what_is_no_log_is_skipped_and_listed(tmp_path):
     os.mkfifo(logs / "pipe")
     for name, target in {"self": "self", "up": "/logs", "gone": "nowhere", "again.log": "good.log"}.items():
         (logs / name).symlink_to(target)
+    write_files(tmp_path, {"/proc/kmsg": OOM})
+    (logs / "kmsg").symlink_to("/proc/kmsg")
     result = scan(tmp_path)
     assert found(result, "file") == [("/logs/good.log",)]
     assert {entry["path"].removeprefix("/logs/"): entry["reason"] for entry in result["skipped_files"]} == {
         "core": "binary",
         "old.xz": "an archive; unpack it first",
         "pipe": "a pipe",
+        "kmsg": "not a regular file",
         "self": "link loop",
         "up": "link loop",
         "gone": "unreadable: No such file or directory",

@@ -41,7 +41,6 @@ SIGNATURES = [
         r"(?:\bindex\[|opIndex:)(?P<index>\d+)[\],]",
         fields=[r"deviceId\[(?P<logical_device>\d+)\]"],
     ),
-    Signature("ascend.task_peer", CLUE, ["para information is"], _PEER),
     Signature(
         "ascend.link_peer",
         CLUE,
@@ -61,6 +60,7 @@ SIGNATURES = [
         TIMEOUT,
         [
             "taskType[Notify Wait]",
+            "para information is notify",
             "Notify wait execute failed",
             "task_type=14 (NOTIFY_WAIT)",
             "type:NOTIFY WAIT",

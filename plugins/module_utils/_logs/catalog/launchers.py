@@ -19,7 +19,7 @@ SIGNATURES = [
             r"rank +: (?P<rank>\d+) \(local_rank: (?P<local_rank>\d+)\)",
             r"exitcode +: (?P<exit_code>-?\d+) \(pid: (?P<pid>\d+)\)",
         ],
-        within_lines=4,
+        within_lines=2,
     ),
     Signature(
         "torchrun.stopping",

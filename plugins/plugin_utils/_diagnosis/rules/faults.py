@@ -69,7 +69,7 @@ def unexplained_end(job: Job) -> Verdict | None:
     causes = {}
     for process in job.processes:
         errors = [] if process.is_victim else process.said("ascend.error_line")
-        if errors and not job.follows_a_timeout(errors[0]) and job.is_fully_logged(process):
+        if errors and job.precedes_all_timeouts(errors[0]) and job.is_fully_logged(process):
             causes[process] = Cause(inferences.ASCEND_ERROR, "medium", errors)
         elif _died_by_itself(job, process):
             causes[process] = Cause(inferences.EXITED, "medium", _exits(process)[:1])
