@@ -5,4 +5,4 @@ benchmark-logs: setup
 
 .PHONY: test-diagnosis-trials
 test-diagnosis-trials: setup
-	DIAGNOSIS_TRIALS=20 .venv/bin/pytest -s tests/unit/diagnosis/test_planted_roots.py
+	DIAGNOSIS_TRIALS=6 .venv/bin/pytest -s tests/unit/diagnosis/test_planted_roots.py

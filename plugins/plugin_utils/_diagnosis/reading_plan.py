@@ -49,9 +49,14 @@ def plan_reading(listings: Mapping[str, Mapping[str, Any]], layout: str, only_ho
         owners = {plan.owner(*view) for view in same}
         load[reader] += 1
         owner = next(iter(owners)) if len(owners) == 1 else _node_in_path({path for _host, path in same}, names)
-        plan.files[reader][path] = owner
+        plan.files[reader][path] = None if _is_output_of_many_nodes(listings[reader]["slurm_job"], path) else owner
         plan.nodes_served[reader].update([owner] if owner else filter(None, owners))
     return plan
+
+
+def _is_output_of_many_nodes(slurm_job: Mapping[str, Any] | None, path: str) -> bool:
+    """Slurm writes every node's output to one file, even on a local disk."""
+    return slurm_job is not None and path in slurm_job["paths"] and re.search(r"[,\[]", slurm_job["nodes"]) is not None
 
 
 def _folder_of_nodes(paths: Sequence[str], searched: Sequence[str], insist: bool) -> str | None:

@@ -250,6 +250,11 @@ def test_the_node_that_holds_slurms_output_is_not_blamed_for_it(tmp_path):
     assert root_of(diagnose(tmp_path, logs)) == (None, 1, 3)
 
 
+def test_slurms_output_is_known_by_any_name(tmp_path):
+    add_tool(tmp_path / "a", "scontrol", "echo ' NodeList=a,b\n StdOut=/logs/job.log'")
+    assert root_of(diagnose(tmp_path, {"a": out_of_memory(3, 1), "b": {}}, readiness_slurm_job=7)) == (None, 1, 3)
+
+
 def test_srun_labels_tie_a_rank_to_its_node(tmp_path):
     parts = {1: out_of_memory(3, 1) + torchrun_report("b", [(3, 1, 103, 1)]), 0: waits(0, 1)}
     text = "".join(f"{label}: {line}" for label, part in parts.items() for line in part.splitlines(True))
