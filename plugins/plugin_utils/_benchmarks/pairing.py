@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -130,7 +130,9 @@ class _Retests:
     def _with_each_other(self) -> None:
         """When proven partners run out, any new pairing can still prove both of its ends."""
         waiting: list[str] = []
-        for suspect in self._suspects():
+        # The least tested go first, so that in an odd pool another node sits out each time.
+        partners = Counter(node for pair in self._evidence.history for node in pair)
+        for suspect in sorted(self._suspects(), key=lambda node: partners[node]):
             partner = next((node for node in waiting if not self._evidence.have_met(suspect, node)), None)
             if partner:
                 waiting.remove(partner)

@@ -8,6 +8,7 @@
     step: rdma_start_{{ _readiness_wave_number }}
     node: "{{ item }}"
   delegate_to: "{{ item }}"
+  delegate_facts: true
   loop: "{{ _readiness_recheck.partners | default([]) }}"
   run_once: true
 
@@ -20,5 +21,6 @@
     step: rdma_collect_{{ _readiness_wave_number }}
     node: "{{ item }}"
   delegate_to: "{{ item }}"
+  delegate_facts: true
   loop: "{{ _readiness_recheck.partners | default([]) }}"
   run_once: true

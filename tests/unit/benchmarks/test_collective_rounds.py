@@ -1,0 +1,268 @@
+"""The collective stages, with scripted results in place of the launchers."""
+
+import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._load_watch import Watch
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_log import NetworkLog
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_tests import Output, Row, Run
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.load_sample import DeviceSample
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import Finding
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import rounds
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Result
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._measurements import of_pool
+from support.ladder import benchmark_problems, play_collectives, play_within_nodes
+
+RAILS = {"0": ["mlx5_2"], "2": ["mlx5_3"], "4": ["mlx5_5"], "6": ["mlx5_6"]}
+
+
+def healthy(request):
+    names = request.nodes
+    rows = [Row(request.min_bytes, 20.0), Row(request.max_bytes, 95.0 if len(names) > 1 else 160.0)]
+    run = Run(ranks=8 * len(names), hosts=len(names), groups=1, host_names=names, rows=rows, wrong_values=0)
+    run.complete = True
+    log = NetworkLog("2.21.5", ["IB"], net_channels=8, nics=dict.fromkeys(names, RAILS))
+    hostnames = {name: name for name in names}
+    return Result(request, "mpirun", run.ranks, True, hostnames, command="mpirun", attempts=[Output([run])], log=log)
+
+
+@pytest.fixture
+def play(monkeypatch):
+    """`play(run, spoil)`, where `spoil(result, tool's run, node names)` edits a result, returns the requests."""
+
+    def play_with(run, spoil=lambda *_: None):
+        asked, results = [], []
+
+        def request(_run, requests):
+            asked.extend(requests)
+            results[:] = map(healthy, requests)
+            for result in results:
+                spoil(result, result.attempts[0].runs[0], set(result.request.nodes))
+
+        monkeypatch.setattr(rounds, "request", request)
+        monkeypatch.setattr(rounds, "take_results", lambda _run: [results.pop(0) for _ in list(results)])
+        play_within_nodes(run, launch=lambda _run: None)
+        play_collectives(run, launch=lambda _run: None)
+        return asked
+
+    return play_with
+
+
+def when(condition, gbytes_s=None, **changes):
+    def spoil(_result, run, names):
+        if condition(names):
+            vars(run).update(changes)
+            run.rows[-1].busbw_gbytes_s = gbytes_s or run.rows[-1].busbw_gbytes_s
+
+    return spoil
+
+
+def failed_nodes(run):
+    return [name for name, node in run.nodes.items() if node.has_failed]
+
+
+def test_the_ladder_climbs_from_nodes_to_ring_pairs_to_the_pool(healthy_run, play):
+    run = healthy_run(4)
+    asked = play(run)
+    assert [(len(each.nodes), each.algorithm) for each in asked] == [(1, None)] * 4 + [(2, "Ring")] * 2 + [(4, None)]
+    assert all(each.checks > 1 for each in asked)
+    assert not benchmark_problems(run)
+    (result,) = of_pool(run, run.nodes["node001"].pool)
+    assert (result.busbw_gbytes_s, result.ranks, len(result.curve)) == (95, 32, 2)
+
+
+@pytest.mark.parametrize(
+    ("variables", "over_the_pool"),
+    [
+        ({"profile": "quick"}, [("all_reduce", 0)]),
+        ({"collectives": ["all_to_all"], "soak_s": 9}, [("all_reduce", 0), ("all_to_all", 0), ("all_reduce", 9)]),
+        (
+            {"profile": "burn_in"},
+            [("all_reduce", 0), ("all_gather", 0), ("reduce_scatter", 0), ("all_to_all", 0), ("all_reduce", 3600)],
+        ),
+    ],
+)
+def test_profiles_and_variables_choose_the_runs(healthy_run, play, variables, over_the_pool):
+    asked = play(healthy_run(4, **variables))
+    assert [(each.collective, each.duration_s) for each in asked if len(each.nodes) == 4] == over_the_pool
+    assert any(each.algorithm for each in asked) == (variables.get("profile") != "quick")
+
+
+def test_a_node_that_is_slow_alone_stays_out_of_all_groups(healthy_run, play):
+    run = healthy_run(4)
+    asked = play(run, when(lambda names: "node002" in names, 110.0))
+    assert set(benchmark_problems(run)) == {("node002", "node_collective", "fail", None)}
+    assert [each.nodes for each in asked if "node002" in each.nodes] == [["node002"]]
+    assert asked[-1].nodes == ["node001", "node003", "node004"]
+
+
+def test_a_pool_that_is_evenly_under_a_derived_mark_only_warns(healthy_run, play):
+    run = healthy_run(4)
+    play(run, when(lambda names: len(names) > 1, 70.0))
+    assert {key[1:3] for key in benchmark_problems(run)} == {("pair_collective", "warn"), ("pool_collective", "warn")}
+
+
+def test_only_some_pairs_slow_blames_the_path_and_sends_no_node_for_repair(healthy_run, play):
+    run = healthy_run(4)
+    play(run, when(lambda names: names == {"node001", "node002"}, 61.0))
+    problems = benchmark_problems(run)
+    assert set(problems) == {("node001", "path", "warn", "node002"), ("node002", "path", "warn", "node001")}
+    assert all("Neither node needs repair" in finding.remedy.advice for finding in problems.values())
+
+
+def test_when_pairs_pass_and_the_pool_fails_bisection_names_the_node_and_the_rest_run_again(healthy_run, play):
+    run = healthy_run(8)
+    asked = play(run, when(lambda names: "node006" in names and len(names) > 2, 40.0))
+    assert set(benchmark_problems(run)) == {("node006", "pool_collective", "fail", "all_reduce")}
+    assert set(asked[-1].nodes) == set(run.nodes) - {"node006"}
+
+
+def test_a_pool_that_only_fails_as_a_whole_says_that_no_node_explains_it(healthy_run, play):
+    run = healthy_run(8)
+    play(run, when(lambda names: len(names) == 8, 40.0))
+    problems = benchmark_problems(run)
+    assert set(problems) == {(name, "pool_collective", "fail", "all_reduce") for name in run.nodes}
+    assert all("not narrowed down to a node" in finding.observed for finding in problems.values())
+
+
+@pytest.mark.parametrize("smallest_group", [1, 2, 4])
+def test_wrong_values_are_narrowed_down_to_their_node(healthy_run, play, smallest_group):
+    run = healthy_run(8)
+    play(run, when(lambda names: "node003" in names and len(names) >= smallest_group, wrong_values=3))
+    assert failed_nodes(run) == ["node003"]
+    assert ("node003", "wrong_values", "fail", None) in benchmark_problems(run)
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_intermittent_wrong_results_are_not_erased_by_clean_retries(healthy_run, play, size):
+    run, once = healthy_run(4), iter([True])
+    play(run, when(lambda names: len(names) == size and next(once, False), wrong_values=1))
+    assert failed_nodes(run) == list(run.nodes)[:size]
+    assert "not narrowed down" in benchmark_problems(run)["node001", "wrong_values", "fail", None].observed
+
+
+@pytest.mark.parametrize(
+    ("changes", "told"),
+    [
+        ({"groups": 2}, "split into 2 groups"),
+        ({"ranks": 8, "hosts": 1}, "without MPI"),
+        ({"ranks": 2}, "ran as 2 ranks on 2 hosts"),
+        ({"gbytes_s": 180.0}, "more than the rails' 100 GB/s"),
+    ],
+    ids=["split-mask-skips-network", "nccl-tests-built-without-mpi", "too-few-ranks", "two-node-busbw-above-wire"],
+)
+def test_a_run_that_is_not_what_was_asked_is_rejected_however_fast(healthy_run, play, changes, told):
+    run = healthy_run(2)
+    play(run, when(lambda names: len(names) == 2, **changes))
+    assert set(benchmark_problems(run)) == {(name, "communicator", "fail", None) for name in run.nodes}
+    assert told in benchmark_problems(run)["node001", "communicator", "fail", None].observed
+
+
+def test_only_a_forced_ring_is_held_to_the_wire_rate(healthy_run, play):
+    def spoil(result, tool_run, _names):
+        tool_run.rows[-1].busbw_gbytes_s = 95.0 if result.request.algorithm else 180.0
+
+    run = healthy_run(2)
+    play(run, spoil)
+    assert not benchmark_problems(run)
+
+
+@pytest.mark.parametrize(("changes", "status"), [({"complete": False}, "fail"), ({"wrong_values": None}, "unknown")])
+def test_a_run_without_closing_lines_or_validation_is_no_pass(healthy_run, play, changes, status):
+    run = healthy_run(1)
+    play(run, when(bool, **changes))
+    assert set(benchmark_problems(run)) == {("node001", "node_collective", status, None)}
+
+
+def test_image_without_verbs_uses_tcp_and_fails_although_the_run_ends_well(healthy_run, play):
+    def spoil(result, _run, names):
+        if result.request.launcher == "torch":
+            result.log.socket_hosts = sorted(names)
+
+    run = healthy_run(2, framework_image="team/train:1")
+    play(run, spoil)
+    assert set(benchmark_problems(run)) == {(name, "transport", "fail", None) for name in run.nodes}
+
+
+def test_iommu_hangs_p2p_links_the_hang_to_the_warning(healthy_run, play):
+    def hang(result, *_):
+        result.problem, result.reason, result.attempts = "timed_out", "no end within 350 s", []
+
+    run = healthy_run(1)
+    run.nodes["node001"].inspection_findings.append(Finding("pci.iommu", "warn"))
+    play(run, hang)
+    assert (
+        "a translating IOMMU (pci.iommu)"
+        in benchmark_problems(run)["node001", "node_collective", "fail", None].remedy.advice
+    )
+
+
+def test_fabric_manager_restart_breaks_nccl_advises_a_reset(healthy_run, play):
+    def crash(result, tool_run, _names):
+        result.problem, tool_run.complete, tool_run.rows = "failed", False, []
+        result.output_tail = "node001:1:1 [0] transport/nvls.cc:158 NCCL WARN Cuda failure 1 'invalid argument'"
+
+    run = healthy_run(1)
+    play(run, crash)
+    assert benchmark_problems(run)["node001", "node_collective", "fail", None].remedy.kind == "reset"
+
+
+def test_roce_mtu_wrong_fails_the_end_whose_collectives_lose_packets(healthy_run, play):
+    def lose_packets(result, tool_run, names):
+        if "node002" in names and len(names) > 1:
+            result.problem, tool_run.complete, tool_run.rows = "failed", False, []
+            result.log.warnings = ["node001: NET/IB: Got completion from peer with status=12 opcode=0"]
+
+    run = healthy_run(4)
+    play(run, lose_packets)
+    ((key, finding),) = benchmark_problems(run).items()
+    assert key == ("node002", "pair_collective", "fail", None)
+    assert "MTU" in finding.remedy.advice
+
+
+def test_pcie_bridge_misleads_nic_choice_and_gpudirect_off_are_shown(healthy_run, play):
+    def spoil(result, *_):
+        result.log.nics["node002"] = {**RAILS, "2": ["mlx5_2"]}
+        result.log.hosts_without_gdrdma = ["node001"]
+
+    run = healthy_run(2)
+    play(run, spoil)
+    problems = benchmark_problems(run)
+    assert set(problems) == {("node001", "gpudirect", "warn", None), ("node002", "nic_choice", "warn", None)}
+    assert problems["node002", "nic_choice", "warn", None].observed.startswith(
+        "mlx5_3 unused; GPU0: mlx5_2, GPU2: mlx5_2"
+    )
+
+
+@pytest.mark.parametrize(
+    ("sample", "status"),
+    [
+        ({"slowdown_reasons": ["hw_thermal_slowdown"]}, "fail"),
+        ({"slowdown_reasons": ["sw_thermal_slowdown"]}, "warn"),
+        ({"clock_mhz": 500, "max_clock_mhz": 1410}, "warn"),
+        ({"pcie_generation": 2, "max_pcie_generation": 4}, "warn"),
+    ],
+)
+def test_what_only_shows_under_load_names_the_device(healthy_run, play, sample, status):
+    run = healthy_run(1)
+    play(run, lambda result, *_: result.watch.update(node001=Watch(samples=[DeviceSample("GPU5", True, **sample)])))
+    assert set(benchmark_problems(run)) == {("node001", "slowdown", status, "GPU5")}
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_a_node_that_dies_in_a_group_does_not_take_the_others_with_it(healthy_run, play, size):
+    def die(result, _run, names):
+        if "node001" in names and len(names) == size:
+            result.faults, result.problem, result.attempts = {"node001": ("unreachable", "no route")}, "unreachable", []
+
+    run = healthy_run(4)
+    play(run, die)
+    assert [run.status(node) for node in run.nodes.values()] == ["unreachable", "audited", "audited", "audited"]
+
+
+def test_a_launcher_that_starts_nowhere_leaves_nodes_unproven_and_not_failed(healthy_run, play):
+    def refuse(result, _run, names):
+        if len(names) > 1:
+            result.problem, result.reason, result.attempts = "failed", "mpirun exited with 127", []
+
+    run = healthy_run(4)
+    play(run, refuse)
+    assert {run.status(node) for node in run.nodes.values()} == {"unproven"}
