@@ -205,7 +205,7 @@ def _start(module: Any) -> dict[str, Any]:
     guard = guard_of(module)
     busy = guard.before_load()
     if not busy:
-        tool, deadline_s = TOOLS[params["tool"]], params["start_window_s"] + plan.longest_s
+        tool, deadline_s = TOOLS[params["tool"]], max(params["start_window_s"], 0) + plan.longest_s
         _jobs.start(guard.host, params["job"], lambda job: measure(job, guard, tool, plan), deadline_s)
     return {"busy": busy}
 

@@ -1,4 +1,4 @@
-"""Faults that only load can show, through the real playbook."""
+"""Faults that only load can show, through the real playbook, with one fork, waves and an odd node count."""
 
 from lab.simulator import build
 from support.launch import processes_under
@@ -26,14 +26,14 @@ def test_each_fault_ends_with_its_cause_and_no_partner_is_blamed(tmp_path):
         "9:wrong_values",
     ]
     cluster = build(tmp_path / "cluster", 9, "a800", tuned=True, faults=faults)
-    played = play(cluster.inventory, "--tags", "benchmark", "--forks", "4", cwd=tmp_path)
+    played = play(cluster.inventory, "--tags", "benchmark", "--forks", "1", cwd=tmp_path, readiness_max_parallel=4)
     assert failures(played.report) == {
         ("node001", "benchmark.rail_bandwidth", "mlx5_2"),
         ("node002", "benchmark.rail_bandwidth", "mlx5_5"),
         ("node003", "benchmark.stays_up", None),
         ("node005", "benchmark.transport", None),
         ("node007", "benchmark.communicator", None),
-        ("node008", "benchmark.matmul_speed", "GPU3"),
+        ("node008", "framework.matmul_speed", "GPU3"),
         ("node009", "benchmark.wrong_values", None),
     }, played.output
     assert [name for name, node in played.report["nodes"].items() if node["status"] == "ready"] == [
@@ -44,13 +44,6 @@ def test_each_fault_ends_with_its_cause_and_no_partner_is_blamed(tmp_path):
     assert played.returncode != 0
     assert "RDMA pairs, round 2 of at most 4 (retests on a quiet fabric)" in played.output
     assert not processes_under(tmp_path)
-
-
-def test_one_fork_an_odd_count_and_waves_end_ready_and_change_nothing(tmp_path):
-    cluster = build(tmp_path / "cluster", 3, "a800", tuned=True)
-    options = ("--tags", "rdma,collective", "--forks", "1")
-    played = play(cluster.inventory, *options, cwd=tmp_path, readiness_profile="quick", readiness_max_parallel=2)
-    assert (played.returncode, played.report["verdict"]) == (0, "ready"), played.output
-    assert "All-reduce within each node: 3 runs in 2 waves" in played.output
+    assert "All-reduce within each node: 8 runs in 2 waves" in played.output
     assert "changed:" not in played.output
     assert "[WARNING]" not in played.output

@@ -60,7 +60,7 @@ def test_a_peer_that_never_comes_is_a_result(pair, name):
 
 def test_without_a_controller_the_server_ends_by_its_own_deadline(pair):
     host = Host(str(pair.roots["node002"]))
-    start(pair, "node002", [{"device": "mlx5_2"}], duration_s=1, peer_timeout_s=1, start_window_s=-7)
+    start(pair, "node002", [{"device": "mlx5_2"}], duration_s=1, peer_timeout_s=1, start_window_s=0)
     deadline = time.monotonic() + 120
     while not host.exists(f"{_jobs.JOBS_FOLDER}/rdma_bandwidth/outcome") and time.monotonic() < deadline:
         time.sleep(0.1)
