@@ -20,6 +20,6 @@ ansible:
 verifier:
   name: testinfra
   options:
-    durations: 10
+    durations: "10"
 scenario:
   test_sequence: [create, converge, idempotence, verify, destroy]

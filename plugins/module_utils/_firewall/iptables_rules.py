@@ -12,6 +12,7 @@ from .verdicts import ACCEPT, ALWAYS, DROP, GOTO, JUMP, MAYBE, RETURN, Chain, Ru
 
 _WORD = re.compile(r'"(?:\\.|[^"\\])*"|\S+')
 _TARGETS = {"ACCEPT": ACCEPT, "DROP": DROP, "REJECT": DROP, "TARPIT": DROP, "RETURN": RETURN}
+_NOT_THE_NODE = ("127.", "169.254.", "224.", "239.", "ff", "::1/")  # loopback, link-local and multicast
 _NO_CONDITION = ("-m", "--comment")
 
 
@@ -76,6 +77,6 @@ def _condition(option: str, values: list[str], state: str) -> int:
         return known("LOCAL" in listed)
     if option == "--tcp-flags":
         return known(values[-1] == ("SYN" if "SYN" in listed else "NONE"))
-    if option == "-d" and values[0].startswith(("127.", "224.", "239.", "ff", "::1/")):
+    if option == "--rt-type" or (option == "-d" and values[0].startswith(_NOT_THE_NODE)):
         return verdicts.NEVER
     return MAYBE

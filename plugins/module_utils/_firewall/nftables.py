@@ -82,16 +82,14 @@ class NftablesLayer(Layer):
         self._chain = f"{self._table} {chain['name']}"
         self.name = f"nftables {self._chain}"
         self.scope = _SCOPES[chain["family"]]
-        blocked = verdicts.blocked(chains, chain["name"], self.scope)
         if chain["hook"] == "output":
-            self.filters_output = blocked == self.scope
-        else:
-            self.blocked = blocked
+            self.filters_output = verdicts.stops_outgoing(chains, chain["name"], self.scope)
+            return
+        self.blocked = verdicts.blocked(chains, chain["name"], self.scope)
         rules = nftables_rules.objects(listing, "rule")
         self._ours = [rule for rule in rules if rule["chain"] == chain["name"] and rule.get("comment") == MARK]
         self.peers = Addresses.union(map(nftables_rules.own_sources, self._ours))
-        if chain["hook"] == "input":
-            self.boot_file = boot_file_of(host, chain["family"], chain["table"], chain["name"])
+        self.boot_file = boot_file_of(host, chain["family"], chain["table"], chain["name"])
         self.is_lasting = self.boot_file is not None
         if self.boot_file:
             lines = boot_files.read(host, self.boot_file).split("\n")

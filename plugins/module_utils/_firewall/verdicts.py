@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import itertools
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Iterable, Sequence
 
-from .addresses import EVERYBODY, NOBODY, Addresses
+from .addresses import EVERYBODY, IPV4, NOBODY, Addresses
 
 NEVER, MAYBE, ALWAYS = 0, 1, 2
 ACCEPT, DROP, RETURN, JUMP, GOTO = "accept", "drop", "return", "jump", "goto"
@@ -62,6 +62,19 @@ def blocked(chains: dict[str, Chain], name: str, senders: Addresses) -> Addresse
         return NOBODY
     dropped, undecided = _walk(chains, name, senders, 0)
     return dropped | undecided if chains[name].policy == DROP else dropped
+
+
+def stops_outgoing(chains: dict[str, Chain], name: str, scope: Addresses) -> bool:
+    """Whether an output chain surely drops IPv4 connections. Nothing is changed there, so doubt raises no alarm."""
+    hopeful = {
+        chain_name: Chain(chain.policy, [_given_the_benefit_of_doubt(rule) for rule in chain.rules])
+        for chain_name, chain in chains.items()
+    }
+    return blocked(hopeful, name, scope & IPV4) == IPV4
+
+
+def _given_the_benefit_of_doubt(rule: Rule) -> Rule:
+    return replace(rule, applies=known(rule.verdict == ACCEPT)) if rule.applies == MAYBE else rule
 
 
 def _walk(chains: dict[str, Chain], name: str, senders: Addresses, depth: int) -> tuple[Addresses, Addresses]:

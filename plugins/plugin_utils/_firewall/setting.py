@@ -37,7 +37,7 @@ OUTGOING = Check(
     "firewall.outgoing",
     title="The firewall lets the node's own connections out",
     reads=_READS,
-    rule="Warns if ufw, iptables or nftables drops outgoing TCP to ephemeral ports. Only incoming is ever opened.",
+    rule="Warns if ufw, iptables or nftables drops outgoing IPv4 TCP to ephemeral ports. That is never changed.",
 )
 PRUNE = Check(
     "firewall.prune",

@@ -83,7 +83,7 @@ class Image:
         # The controller's Python may live below /root.
         self._place("root/-").parent.chmod(0o755)
 
-    def add_hardware(self, node, folder):
+    def add_hardware(self, machine, node, folder):
         """Take the devices and vendor tools of the simulated node at `node`; `folder` gets what boot.sh mounts."""
         for name in ("sys", "proc"):
             shutil.move(node / name, folder / name)
@@ -95,8 +95,14 @@ class Image:
         for tool, real_folder in _REPLACED_TOOLS.items():
             if real_folder != "usr/bin":
                 self.link(f"{real_folder}/{tool}", f"/usr/bin/{tool}")
+        names = {process.pid: process.name for process in machine.processes}
         for unit in (self._upper / "usr/lib/systemd/system").glob("*.service"):
-            self.write(f"{_UNITS}/{unit.name}.d/stand-in.conf", "[Service]\nRemainAfterExit=yes\n")
+            if unit.name not in machine.units:
+                continue
+            # A process takes its name from the link that it was started through.
+            daemon = f"usr/local/libexec/{names.get(machine.units[unit.name].pid, unit.stem)}"
+            self.link(daemon, "/usr/bin/sleep")
+            self.write(f"{_UNITS}/{unit.name}.d/daemon.conf", f"[Service]\nExecStart=\nExecStart=/{daemon} infinity\n")
 
     def _is_debians(self, path):
         is_tool = path.parent == Path("usr/bin")

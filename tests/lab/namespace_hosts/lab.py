@@ -171,7 +171,7 @@ class Lab:
             wired = (one for one in machine.interfaces if one.addresses and one.up and one.name != "lo")
             interfaces = {machine.management: [], **{one.name: one.addresses for one in wired}}
             self._variables[name] = dict(machine.variables)
-            image.add_hardware(cluster.roots[name], folder)
+            image.add_hardware(machine, cluster.roots[name], folder)
         image.add_identity(name, number, {host.name: host.address for host in self.hosts})
         image.add_login((self.folder / "key.pub").read_text())
         (folder / "network.sh").write_text(_network_script(number, interfaces))

@@ -1,5 +1,7 @@
 """cluster_firewall when something goes wrong, on a simulated node with ufw."""
 
+import itertools
+
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._firewall import boot_files
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
@@ -60,6 +62,44 @@ def test_a_change_that_does_not_admit_the_peer_fails_and_is_undone(cluster, conf
     result = call(cluster, peers=[PEER], confirm_within_s=confirm_within_s)
     assert result["msg"].endswith(f"ufw still turns away {PEER}/32; the node undid the change")
     assert firewall_state(cluster) == before
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("mode", ["trust_peers", "disable"])
+def test_after_a_kill_at_any_write_a_new_run_and_a_restore_both_work(cluster, monkeypatch, mode):
+    before, kills = cluster.snapshot(), 0
+
+    def dying_after(steps):
+        def wrap(method, is_a_write):
+            def wrapped(host, first, *rest, **options):
+                result = method(host, first, *rest, **options)
+                if is_a_write(first) and next(steps, None) is None:
+                    raise Killed
+                return result
+
+            return wrapped
+
+        monkeypatch.setattr(Host, "write_file", wrap(Host.write_file, lambda _path: True))
+        monkeypatch.setattr(Host, "run", wrap(Host.run, lambda argv: argv[0] in ("iptables-restore", "ufw")))
+
+    for steps in itertools.count():
+        for run_again in (False, True):
+            dying_after(iter(range(steps)))
+            try:
+                call(cluster, mode=mode, peers=[PEER])
+                assert kills >= 4
+                return
+            except Killed:
+                kills += 1
+            monkeypatch.undo()
+            if run_again:
+                assert not call(cluster, mode=mode, peers=[PEER]).get("failed")
+                assert admits(cluster)
+            call(cluster, state="restored")
+            assert cluster.snapshot() == before
 
 
 def test_a_damaged_record_stops_any_change(cluster):

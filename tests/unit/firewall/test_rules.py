@@ -75,6 +75,19 @@ def test_iptables(policy, rules, is_blocked):
     assert verdicts.blocked(iptables_rules.parse(text), "INPUT", PEER) == (PEER if is_blocked else NOBODY)
 
 
+@pytest.mark.parametrize(
+    ("policy", "rule", "is_stopped"),
+    [
+        ("DROP", "-p tcp -m tcp --dport 443 -j ACCEPT", True),
+        ("DROP", "-d 192.0.2.0/24 -j ACCEPT", False),
+        ("ACCEPT", "-m owner --uid-owner 33 -j REJECT", False),
+    ],
+)
+def test_outgoing_connections_count_as_stopped_only_beyond_doubt(policy, rule, is_stopped):
+    chains = iptables_rules.parse(f"*filter\n:OUTPUT {policy} [0:0]\n-A OUTPUT {rule}\nCOMMIT")
+    assert verdicts.stops_outgoing(chains, "OUTPUT", IPV4) == is_stopped
+
+
 def match(left, right, op="=="):
     return {"match": {"op": op, "left": left, "right": right}}
 

@@ -16,6 +16,8 @@ def test_the_report_calls_the_nodes_live_and_audited(converged):
     report = json.loads((converged.folder / "reports/latest/report.json").read_text())
     assert report["verdict"] == "audited"
     assert [node["is_live"] for node in report["nodes"].values()] == [True, True]
+    findings = [finding for node in report["nodes"].values() for finding in node["findings"]]
+    assert {finding["status"] for finding in findings if finding["check"].startswith("firewall.")} == {"pass"}
 
 
 def test_the_nodes_reach_each_other_until_they_are_restored_and_the_stranger_never_does(converged):
