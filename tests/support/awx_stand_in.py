@@ -21,7 +21,11 @@ FIELDS = {
 }
 _FOREIGN_KEYS = ("organization", "project", "workflow_job_template", "unified_job_template")
 _SUBLISTS = ("survey_spec", "workflow_nodes", "create_approval_template", "success_nodes", "always_nodes")
-_RESOURCES = ["users", "organizations", "teams", "credential_types", "credentials", "notification_templates", "projects", "inventory_sources", "job_templates", "workflow_job_templates", "execution_environments", "applications", "schedules", "workflow_job_template_nodes", "me"]
+_RESOURCES = (
+    *("me", "users", "organizations", "teams", "credential_types", "credentials", "notification_templates", "projects"),
+    *("inventory_sources", "execution_environments", "applications", "schedules", "system_job_templates"),
+    *("unified_job_templates", "inventory_updates", "project_updates", "jobs", *FIELDS),
+)
 
 
 class Awx:

@@ -1,0 +1,67 @@
+"""The rules are those of JobTemplateSurveySpec in AWX's awx/api/views/__init__.py."""
+
+import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._cluster_size import require_whole_inventory
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Run
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.spec import declared_options
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from support.awx import EXPORT, JOB_TEMPLATES, questions_of
+from support.runs import PROJECT
+
+QUESTION_TYPES = {"text", "textarea", "password", "multiplechoice", "multiselect", "integer", "float"}
+every_template = pytest.mark.parametrize(
+    "template", [it for templates in EXPORT.values() for it in templates], ids=lambda it: it["name"]
+)
+
+
+@every_template
+def test_surveys_follow_awxs_rules(template):
+    survey = template["related"]["survey_spec"]
+
+    assert [type(survey[key]) for key in ("name", "description", "spec")] == [str, str, list]
+    assert 0 < len(survey["spec"]) == len(questions_of(template)), "a variable is asked twice"
+    for question in survey["spec"]:
+        assert [type(question[key]) for key in ("question_name", "variable", "required")] == [str, str, bool]
+        assert question["type"] in QUESTION_TYPES
+        assert all(isinstance(question.get(limit, 0), int) for limit in ("min", "max"))
+        assert ("choices" in question) == (question["type"] == "multiplechoice")
+
+
+@every_template
+def test_every_question_sets_a_variable_that_exists(template):
+    for variable, question in questions_of(template).items():
+        assert question.get("choices") == declared_options()[variable].get("choices")
+
+
+@every_template
+def test_no_default_answer_overrides_the_inventory(template):
+    assert not [question for question in questions_of(template).values() if "default" in question]
+
+
+@every_template
+def test_every_template_asks_for_the_size_of_the_cluster(template):
+    assert template["survey_enabled"]
+    assert questions_of(template)["readiness_node_count"]["required"]
+
+
+def test_job_templates_are_unsliced_and_their_playbooks_exist():
+    for template in JOB_TEMPLATES.values():
+        assert (template["job_slice_count"], template["ask_job_slice_count_on_launch"]) == (1, False)
+        assert (PROJECT / template["playbook"]).is_file()
+
+
+def run_of(selected, left_out, **variables):
+    return Run({name: Node(name, validate(variables)) for name in selected}, list(left_out))
+
+
+def test_a_slice_is_stopped_but_a_limit_is_not():
+    require_whole_inventory(run_of("a", "bcd", readiness_node_count="4"), ["awx_workflow_job_id"])
+    with pytest.raises(UserError, match="readiness_node_count is 4, but the inventory has 2"):
+        require_whole_inventory(run_of("ac", "", readiness_node_count="4"), [])
+
+
+def test_a_workflow_job_must_be_told_the_size():
+    require_whole_inventory(run_of("ac", ""), ["awx_job_id"])
+    with pytest.raises(UserError, match="set readiness_node_count"):
+        require_whole_inventory(run_of("ac", ""), ["awx_job_id", "awx_workflow_job_id"])
