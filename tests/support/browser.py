@@ -1,73 +1,92 @@
-"""Headless Chromium without a network, driven through chromedriver's WebDriver protocol."""
+"""Headless Chromium without a network, driven through the DevTools protocol on a pipe."""
 
 import contextlib
+import itertools
 import json
 import os
-import re
 import shutil
 import subprocess
-import urllib.request
+import tempfile
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-DRIVER = shutil.which("chromedriver")
 _FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--hide-scrollbars"),
     *("--disable-background-networking", "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND"),
-    "--window-size=1250,1000",
+    *("--remote-debugging-pipe", "--window-size=1250,1000"),
     *(["--no-sandbox"] if os.geteuid() == 0 else []),
 ]
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def _request(url, body=None, method="POST"):
-    request = urllib.request.Request(url, json.dumps(body or {}).encode(), method=method)
-    with _DIRECT.open(request, timeout=300) as response:
-        return json.load(response)["value"]
+# Chromium reads commands from descriptor 3 and answers on 4.
+_WITH_PIPES = 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1'
+_CONSOLE_EVENTS = ("Log.entryAdded", "Runtime.exceptionThrown", "Runtime.consoleAPICalled")
 
 
 class Browser:
-    def __init__(self, session_url):
-        self._url = session_url
+    def __init__(self, process):
+        self._process, self._numbers, self._unread = process, itertools.count(1), b""
+        self._events, self._session = [], {}
+        target = self.call("Target.createTarget", url="about:blank")
+        self._session = self.call("Target.attachToTarget", flatten=True, **target)
+        for domain in ("Page", "Runtime", "Log", "Network"):
+            self.call(f"{domain}.enable")
+
+    def call(self, method, **parameters):
+        number = next(self._numbers)
+        command = {"id": number, "method": method, "params": parameters, **self._session}
+        self._process.stdin.write(json.dumps(command).encode() + b"\0")
+        answer = self._wait_for(lambda message: message.get("id") == number)
+        assert "result" in answer, answer
+        return answer["result"]
 
     def open(self, path):
-        _request(f"{self._url}/url", {"url": path.as_uri()})
+        self._events.clear()
+        self.call("Page.navigate", url=path.as_uri())
+        if not self._seen("Page.loadEventFired"):
+            self._wait_for(lambda message: message.get("method") == "Page.loadEventFired")
 
-    def evaluate(self, expression, *arguments):
-        return _request(f"{self._url}/execute/sync", {"script": f"return {expression}", "args": arguments})
+    def evaluate(self, expression):
+        answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
+        assert "exceptionDetails" not in answer, answer
+        return answer["result"].get("value")
 
     def visible_texts(self, selector):
-        found = "[...document.querySelectorAll(arguments[0])]"
-        return self.evaluate(f"{found}.filter(it => it.checkVisibility()).map(it => it.innerText)", selector)
+        found = f"[...document.querySelectorAll({json.dumps(selector)})]"
+        return self.evaluate(f"{found}.filter(it => it.checkVisibility()).map(it => it.innerText)")
 
     def type_into(self, selector, text):
-        _request(f"{self._element(selector)}/value", {"text": text})
+        self.evaluate(f"document.querySelector({json.dumps(selector)}).focus()")
+        self.call("Input.insertText", text=text)
 
     def click(self, selector):
-        _request(f"{self._element(selector)}/click")
+        self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
 
     def console(self):
-        """The messages since the last call, including loads that failed or were blocked."""
-        return _request(f"{self._url}/se/log", {"type": "browser"})
+        """Errors and messages since the page was opened, including loads that failed or were blocked."""
+        return self._seen(*_CONSOLE_EVENTS)
 
-    def devtools(self, command, **parameters):
-        return _request(f"{self._url}/goog/cdp/execute", {"cmd": command, "params": parameters})
+    def requests(self):
+        return [event["request"]["url"] for event in self._seen("Network.requestWillBeSent")]
 
-    def _element(self, selector):
-        (identifier,) = _request(f"{self._url}/element", {"using": "css selector", "value": selector}).values()
-        return f"{self._url}/element/{identifier}"
+    def _seen(self, *methods):
+        return [event["params"] for event in self._events if event.get("method") in methods]
+
+    def _wait_for(self, is_wanted):
+        while True:
+            while b"\0" not in self._unread:
+                received = self._process.stdout.read(1 << 20)
+                assert received, "Chromium has ended"
+                self._unread += received
+            text, _end, self._unread = self._unread.partition(b"\0")
+            self._events.append(json.loads(text))
+            if is_wanted(self._events[-1]):
+                return self._events[-1]
 
 
 @contextlib.contextmanager
 def started():
-    options = {"goog:chromeOptions": {"binary": CHROMIUM, "args": _FLAGS}, "goog:loggingPrefs": {"browser": "ALL"}}
-    with subprocess.Popen([DRIVER, "--port=0"], stdout=subprocess.PIPE, text=True) as driver:
-        try:
-            port = next(found[1] for line in driver.stdout if (found := re.search(r"successfully on port (\d+)", line)))
-            url = f"http://127.0.0.1:{port}/session"
-            url += "/" + _request(url, {"capabilities": {"alwaysMatch": options}})["sessionId"]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        command = ["sh", "-c", _WITH_PIPES, "sh", CHROMIUM, *_FLAGS, f"--user-data-dir={profile}"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
             try:
-                yield Browser(url)
+                yield Browser(process)
             finally:
-                _request(url, method="DELETE")
-        finally:
-            driver.terminate()
+                process.terminate()

@@ -69,7 +69,7 @@ def _in_full(problem: Problem) -> Iterator[str]:
         where = f"{_ranges(case.nodes)} {_cut(case.components, _RANGE_WIDTH)}".rstrip()
         yield from _wrapped(f"{where}: {_seen(problem, case)}")
     if others:
-        yield f"  and more on {_ranges(node for case in others for node in case.nodes)}"
+        yield _cut(f"  and more on {_ranges(node for case in others for node in case.nodes)}")
     yield from _wrapped(shown[0].remedy)
 
 
@@ -104,10 +104,15 @@ def _ranges(nodes: Iterable[str]) -> str:
 
 def _wrapped(text: str) -> list[str]:
     return textwrap.wrap(
-        text, _WIDTH, initial_indent="  ", subsequent_indent="    ", max_lines=3, break_on_hyphens=False
+        digest.printable(text),
+        _WIDTH,
+        initial_indent="  ",
+        subsequent_indent="    ",
+        max_lines=3,
+        break_on_hyphens=False,
     )
 
 
 def _cut(text: str, width: int = _WIDTH) -> str:
-    line = text.replace("\n", " ")
+    line = digest.printable(text)
     return line if len(line) <= width else f"{line[: width - 3]}..."

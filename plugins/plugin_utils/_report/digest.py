@@ -55,7 +55,7 @@ class Entry:
 
 
 def as_text(value: Any) -> str:
-    """A value on one line, without the characters that XML refuses or a terminal obeys."""
+    """A value on one line."""
     if isinstance(value, dict):
         return ", ".join(f"{key} {as_text(part)}" for key, part in value.items()) or "none"
     if isinstance(value, list):
@@ -64,8 +64,12 @@ def as_text(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:.10g}"
-    line = "none" if value is None else " ".join(str(value).split())
-    return line if line.isprintable() else "".join(it if it.isprintable() else "\ufffd" for it in line)
+    return "none" if value is None else printable(" ".join(str(value).split()))
+
+
+def printable(text: str) -> str:
+    """Without the characters that XML refuses or a terminal obeys."""
+    return text if text.isprintable() else "".join(it if it.isprintable() else "\ufffd" for it in text)
 
 
 def label(name: str) -> str:

@@ -4,7 +4,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model impor
 from support import browser as chromium
 from support.reports import HOSTILE, add_made_up_benchmarks, write_report
 
-pytestmark = pytest.mark.skipif(not (chromium.CHROMIUM and chromium.DRIVER), reason="needs chromium and chromedriver")
+pytestmark = pytest.mark.skipif(not chromium.CHROMIUM, reason="needs Chromium")
 SEARCH = "input[name=words]"
 
 
@@ -29,7 +29,7 @@ def page(browser, fleet, tmp_path):
 
 def test_it_opens_offline_with_every_part(page):
     assert page.visible_texts("h1") == ["\u2717 NOT READY: 28 ready, 2 not ready of 30"]
-    assert page.evaluate("performance.getEntriesByType('resource').length") == 0
+    assert [url.rpartition("/")[2] for url in page.requests()] == ["report.html"]
     assert page.evaluate("[...document.querySelectorAll('section')].map(it => it.id)") == [
         *("problems", "grid", "rails", "collectives", "topology"),
         *("networks", "changes", "waivers", "not-tested", "hardware"),

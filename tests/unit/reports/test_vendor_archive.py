@@ -42,7 +42,7 @@ def archives_of(run, tmp_path):
 def test_a_failed_node_gets_its_evidence_and_nothing_about_its_users(tmp_path):
     cluster = build(tmp_path / "cluster", 2, "h100", True, ["2:remap_failed:3", "2:busy"])
     with cluster.node("node002").changing() as machine:
-        machine.accelerators[0].processes = [(812, USERS_COMMAND)]
+        machine.accelerators[0].processes[0]["name"] = USERS_COMMAND
     dmesg = cluster.roots["node002"] / "usr/bin/dmesg"
     dmesg.unlink()
     dmesg.write_text(f"#!/bin/sh\nprintf %s '{KERNEL_LOG}'\n")
