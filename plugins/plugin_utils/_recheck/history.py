@@ -38,7 +38,14 @@ PORT_GROWTH = Check(
 )
 
 # Checks whose evidence a reboot or a driver reload wipes.
-VOLATILE_CHECKS = frozenset({"gpu.xid", "gpu.sxid", "gpu.ecc_errors", "host.memory_errors"})
+VOLATILE_CHECKS = frozenset(
+    {
+        "gpu.xid",
+        "gpu.sxid",
+        "gpu.ecc_errors",
+        *(f"{area}.memory_errors" for area in ("npu", "dcu", "host", "benchmark")),
+    }
+)
 _CORRECTED = "corrected errors"
 # Where vendors keep each counter in an accelerator's facts.
 _MEMORY_COUNTERS = {

@@ -4,9 +4,10 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _inspection
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import Finding, Remedy
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import CATALOGUE, Finding, Remedy
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.baseline import open_baseline
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.history import VOLATILE_CHECKS
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import recheck
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import report as stages
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
@@ -107,6 +108,12 @@ def test_a_reboot_that_only_cleared_counters_is_no_repair(baseline, healthy, tmp
     second = rechecked(write_report(first, tmp_path), healthy["gpu02"])
 
     assert problems(first) == problems(second) == {("gpu02", "history.cleared_errors", "fail", "GPU5")}
+
+
+def test_the_checks_that_a_reboot_clears_exist():
+    validate({})  # loads every check
+
+    assert CATALOGUE.keys() >= VOLATILE_CHECKS
 
 
 def test_a_replaced_gpu_is_a_repair_and_its_history_follows_it(baseline, healthy, tmp_path):
