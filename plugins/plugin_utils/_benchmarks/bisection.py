@@ -34,6 +34,12 @@ def narrow(failed: Nodes, passed: dict[Trial, bool], available: Sequence[str]) -
     return bisection.narrowing
 
 
+def _turned(ring: Nodes) -> tuple[Nodes, Nodes]:
+    """As it is, and turned by a quarter: halving a ring cuts two of its hops, and the fault may be on one of them."""
+    quarter = len(ring) // 4
+    return ring, ring[quarter:] + ring[:quarter]
+
+
 class _Bisection:
     def __init__(self, passed: dict[Trial, bool], available: Sequence[str]) -> None:
         self._passed = passed
@@ -49,8 +55,8 @@ class _Bisection:
             self.narrowing.culprits.extend(failed.suspects)
             return
         # One node alone uses no network, and a fault that needed fillers to show needs them again.
-        if middle > 1 and not failed.fillers:
-            failures = self._failures(failed, [(half, len(half)) for half in halves])
+        for ring in _turned(failed.suspects) if middle > 1 and not failed.fillers else ():
+            failures = self._failures(failed, [(half, len(half)) for half in (ring[:middle], ring[middle:])])
             if failures is None or failures:
                 for trial in failures or []:
                     self.follow(trial)

@@ -229,9 +229,11 @@ class WholePool(CollectiveStep):
 
     def request(self, nodes: Nodes) -> Request:
         request = super().request(nodes)
-        return (
-            replace(request, duration_s=min(request.duration_s, _SOAK_WHILE_NARROWING_S)) if self._planned else request
-        )
+        if self._planned:
+            request.duration_s = min(request.duration_s, _SOAK_WHILE_NARROWING_S)
+            # Between two nodes a tree would hide a slow network.
+            request.algorithm = "Ring" if len(nodes) == 2 and request.collective == "all_reduce" else None
+        return request
 
     def _absorb(self, outcome: Outcome, is_quiet: bool) -> None:
         if self._planned:

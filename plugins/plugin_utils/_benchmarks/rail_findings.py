@@ -44,6 +44,7 @@ class Reading:
     from_gpu: bool
     is_judged: bool
     transfer: Transfer | None
+    failed_here: bool  # this node's own program could not open its port or register its memory
 
     @property
     def standard(self) -> Standard:
@@ -134,7 +135,7 @@ def _finding(node: Node, blame: Blame, rail: str, history: list[Reading]) -> Fin
         seen = f"{best}; no pair does better"
     if from_host:
         seen += f"; from host memory {from_host}"
-    if blame.cause is Cause.UNDETERMINED:
+    if blame.cause is Cause.UNDETERMINED and not all(each.failed_here for each in judged):
         remedy, expected = pair_rounds.UNDETERMINED_REMEDY, best.standard.expectation()
         return BANDWIDTH.finding("unknown", f"undetermined: {seen}", expected, remedy, rail, best.command)
     remedy = _gpudirect_remedy(node) if from_host and from_host.passes else _remedy(node, blame)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
@@ -29,6 +30,7 @@ from .vendor import benchmarks_of
 
 _CALL_S = 120  # for a module call that does not wait
 _SLOW_CALL_S = 10  # for each call that the controller may make before it gets to the peer
+_LOCAL_ERROR = re.compile(r"Couldn't allocate MR|Port number \d+ state is|IB device \S+ not found")
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,8 @@ class RailPairs(Step):
             slower = min(figure or 0.0 for figure in figures)
             for name, partner in (pair, pair[::-1]):
                 shown = _most_telling(*transfers[name], *transfers[partner])
-                reading = Reading(partner, slower, mark, entry.from_gpu, entry.is_judged, shown)
+                failed_here = any(each and _LOCAL_ERROR.search(each.error or "") for each in transfers[name])
+                reading = Reading(partner, slower, mark, entry.from_gpu, entry.is_judged, shown, failed_here)
                 self._readings[name, entry.lane].append(reading)
             if entry.is_judged and not reading.passes:
                 misses[entry.lane] = slower / mark.minimum if mark else 0.0

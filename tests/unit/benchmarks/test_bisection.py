@@ -36,9 +36,13 @@ def test_a_path_is_left_as_a_group_and_blames_no_node():
     assert (narrowing.culprits, narrowing.groups) == ([], [(2, 3)])
 
 
+def test_a_hop_between_the_halves_is_found_too():
+    assert bisect(16, lambda members: members >= {7, 8})[0].groups == [(7, 8)]
+
+
 def test_a_failure_of_only_the_whole_blames_no_node():
     narrowing, rounds = bisect(16, lambda members: len(members) > 8)
-    assert (narrowing.culprits, narrowing.groups, rounds) == ([], [tuple(range(16))], 1)
+    assert (narrowing.culprits, narrowing.groups, rounds) == ([], [tuple(range(16))], 2)
 
 
 def test_a_failure_of_every_group_blames_no_node():

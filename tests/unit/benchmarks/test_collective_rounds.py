@@ -108,6 +108,19 @@ def test_only_some_pairs_slow_blames_the_path_and_sends_no_node_for_repair(healt
     assert all("Neither node needs repair" in finding.remedy.advice for finding in problems.values())
 
 
+@pytest.mark.parametrize("ends", [{"node001", "node002"}, {"node002", "node003"}])
+def test_a_path_that_slows_the_pool_fails_no_node_and_the_rest_are_proven(healthy_run, play, ends):
+    def spoil(result, tool_run, names):
+        is_tree = len(names) == 2 and not result.request.algorithm
+        if ends <= names and not is_tree:
+            tool_run.rows[-1].busbw_gbytes_s = 52.0
+
+    run = healthy_run(4)
+    play(run, spoil)
+    assert not failed_nodes(run)
+    assert {name for name, node in run.nodes.items() if run.status(node) == "unproven"} == ends
+
+
 def test_when_pairs_pass_and_the_pool_fails_bisection_names_the_node_and_the_rest_run_again(healthy_run, play):
     run = healthy_run(8)
     asked = play(run, when(lambda names: "node006" in names and len(names) > 2, 40.0))

@@ -96,6 +96,16 @@ def test_roce_reaches_its_rate_with_dma_buf_and_counts_a_flapping_link(tmp_path)
     assert set(benchmark_problems(run)) == {("node002", "port_errors", "fail", "mlx5_1")}
 
 
+def test_a_node_that_cannot_register_gpu_memory_fails_even_with_one_partner(tmp_path):
+    run = inspected(build(tmp_path / "cluster", 2, "a800", tuned=True, faults=["2:registration_fails"]))
+    for node in run.nodes.values():
+        del node.networks.rails[1:]
+    play_rdma(run)
+    problems = benchmark_problems(run)
+    assert {key[::2] for key in problems} == {("node001", "unknown"), ("node002", "fail")}
+    assert "GPUDirect" in problems["node002", "rail_bandwidth", "fail", "mlx5_2"].remedy.advice
+
+
 def test_correctable_ecc_storm_and_rare_wrong_values_show_within_the_node(tmp_path):
     run = inspected(build(tmp_path / "cluster", 2, "a800", tuned=True, faults=["1:ecc_storm:3", "2:rare_wrong_values"]))
     play_within_nodes(run)
