@@ -21,5 +21,7 @@ verifier:
   name: testinfra
   options:
     durations: "10"
+    # pyproject.toml turns testinfra's plugin off, and molecule passes options of that plugin.
+    override-ini: addopts=--import-mode=importlib -ra
 scenario:
-  test_sequence: [create, converge, idempotence, verify, destroy]
+  test_sequence: [destroy, create, converge, idempotence, verify, destroy]

@@ -26,7 +26,7 @@ def test_the_nodes_reach_each_other_until_they_are_restored_and_the_stranger_nev
     assert firewalls.connects(second, first)
     assert firewalls.reached_by(stranger, [first, second]) == set()
 
-    played = converged.play(playbook=PROJECT / "playbooks/cluster_restore.yml")
+    played = converged.play(playbook=PROJECT / "cluster_restore.yml")
 
     assert played.returncode == 0, played.output
     assert not firewalls.connects(first, second)
