@@ -8,3 +8,7 @@ test-other-mpi: setup .lab/mpi/openmpi .lab/mpi/mpich ## The mpirun launcher wit
 
 .lab/mpi/mpich:
 	micromamba create --quiet --yes --prefix "$(abspath $@)" --channel conda-forge 'mpich=4'
+
+.PHONY: test-torch-blame
+test-torch-blame: setup ## torch.distributed finds a throttled and a cut link on the namespace hosts
+	SLOW_TESTS=1 pytest extensions/molecule/hosts/tests/test_launchers.py -k torch_finds

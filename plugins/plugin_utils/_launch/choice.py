@@ -42,7 +42,7 @@ def _candidates(node: Node) -> list[str]:
     variables = node.variables
     if variables["readiness_launcher"] != AUTO:
         return [variables["readiness_launcher"]]
-    if variables["readiness_container_image"]:
+    if any(variables[f"readiness_container_{name}"] for name in ("image", "archive", "url")):
         return [CONTAINER]
     if variables["readiness_slurm_partition"] or variables["readiness_slurm_reservation"]:
         return [SRUN]
@@ -51,8 +51,8 @@ def _candidates(node: Node) -> list[str]:
 
 
 def _obstacle(node: Node, launcher: str, group: bool) -> str | None:
-    if launcher == CONTAINER and not image_of(node, launcher):
-        return "the container launcher has no image; set readiness_container_image"
+    if launcher == CONTAINER and (reason := _unclear_image(node)):
+        return reason
     if image_of(node, launcher):
         docker = node.facts.software.docker
         reason = None if docker and docker.is_running else "Docker is not running; install and start it"
@@ -62,6 +62,17 @@ def _obstacle(node: Node, launcher: str, group: bool) -> str | None:
     if not reason and group and (management is None or ":" in management.address):
         return "no IPv4 management address was found; set readiness_management_subnet"
     return reason
+
+
+def _unclear_image(node: Node) -> str | None:
+    image, archive, url, checksum = (
+        node.variables[f"readiness_container_{name}"] for name in ("image", "archive", "url", "checksum")
+    )
+    if not image:
+        return "the container launcher has no image name; set readiness_container_image"
+    if url and archive:
+        return "the image has two sources; set readiness_container_url or readiness_container_archive, not both"
+    return "a download must be verified; set readiness_container_checksum" if url and not checksum else None
 
 
 def _missing_tool(node: Node, launcher: str, group: bool) -> str | None:

@@ -18,6 +18,7 @@ from .requests import Request, Result
 
 UNREACHABLE = "unreachable"
 
+_RANKS_ON_CPU = 2  # the fewest that give a figure inside one node too
 _WORKLOAD = ("collective", "min_bytes", "max_bytes", "iterations", "checks", "algorithm", "duration_s")
 
 
@@ -37,6 +38,8 @@ class Group:
         self.launcher, obstacles = choice.choose(self.nodes, self.request.launcher)
         self.faults = {name: (MISSING, reason) for name, reason in obstacles.items()}
         self._device_count = min(len(node.facts.gpu.devices) for node in self.nodes)
+        if self.launcher == choice.TORCH and self.head.variables["readiness_torch_device_type"] == "cpu":
+            self._device_count = _RANKS_ON_CPU
         self._mpi_network = _mpi_network(self.nodes)
 
     @property

@@ -69,6 +69,11 @@ class Node:
 
     def die(self):
         os.makedirs(f"{self.cluster}/dead/{self.name}", exist_ok=True)
+        # A launcher's sshd would otherwise outlive the node, until its deadline.
+        sessions = f"{self.root}/run/gpu_cluster_readiness/launch"
+        for session in os.listdir(sessions) if os.path.isdir(sessions) else ():
+            with open(f"{sessions}/{session}/stop", "r+b", buffering=0) as stop:
+                stop.write(b"\n")
 
 
 def _name_at(address, own_name):

@@ -81,16 +81,8 @@ def test_a_build_without_mpi_gives_one_run_for_each_rank(site):
 
 
 def test_a_node_that_dies_in_the_run_is_at_fault_and_other_groups_finish(site):
-    cluster, run = site(4, faults=["2:dies_mid_round"], readiness_launcher_timeout_s=60)
-    seen = {}
-
-    def call(node, step, arguments):
-        seen[node.name] = arguments
-        return call_order(node, step, arguments)
-
-    first, second = run_round(run, Request([A, B]), Request([C, D]), call=call)
-    shutil.rmtree(Path(cluster.roots[B], "../../dead").resolve())
-    call_order(run.nodes[B], rounds.RELEASE, seen[B])  # rather than wait for its deadline
+    _, run = site(4, faults=["2:dies_mid_round"])
+    first, second = run_round(run, Request([A, B]), Request([C, D]))
     assert (first.problem, first.at_fault) == ("unreachable", [B])
     only_run(second)
 

@@ -114,6 +114,13 @@ def test_infiniband_has_no_gid_finding(node_of):
         ({"collectives": {}}, {"readiness_framework_python": "/opt/train/python"}, "torch", None),
         ({"collectives": {}}, {"readiness_container_image": "nccl:1"}, "container", None),
         ({}, {"readiness_launcher": "container"}, "container", "set readiness_container_image"),
+        ({}, {"readiness_container_archive": "/a.tar"}, "container", "set readiness_container_image"),
+        (
+            {},
+            {"readiness_container_image": "a", "readiness_container_url": "https://a.example"},
+            "container",
+            "checksum",
+        ),
         ({}, {"readiness_slurm_partition": "gpu"}, "srun", "srun was not found"),
     ],
 )

@@ -1,27 +1,37 @@
 """The launchers with real mpirun, sshd, Slurm and PyTorch."""
 
+import contextlib
+import json
+import os
+import signal
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
 from lab.namespace_hosts.host import wait_until
-from support.launch import run_round
+from lab.namespace_hosts.image import USER
+from lab.namespace_hosts.slurm import start_slurm
+from support.launch import only_run, run_round
 from support.runs import PROJECT, judged
 
 SESSIONS = "/run/gpu_cluster_readiness/launch"
 RANKS_PER_HOST = 2
+WAIVERS = [{"check": "gpu.fabric_manager", "reason": "The lab runs no such daemon."}]
 SMALL = {"min_bytes": 4096, "max_bytes": 4096}
 
-HARDEN = """
+# MPI and Slurm bind ranks to CPUs, so they must see the real ones.
+REAL_CPUS = "mount -t sysfs -o ro sysfs /mnt && mount --bind /mnt/devices/system /sys/devices/system"
+HARDEN = f"""
 set -e
 passwd --lock root && usermod --shell /usr/sbin/nologin root
 echo 'PermitRootLogin no' > /etc/ssh/sshd_config.d/no-root.conf && systemctl reload ssh
 for home in /root /home; do mount --rbind $home $home && mount -o remount,bind,ro $home; done
 mount --rbind /tmp /tmp && mount -o remount,bind,noexec /tmp
 mount -o remount,noexec /run
-# MPI and Slurm bind ranks to CPUs, so they must see the real ones.
-mount -t sysfs -o ro sysfs /mnt && mount --bind /mnt/devices/system /sys/devices/system
+{REAL_CPUS}
 ip link add docker0 type bridge && ip address add 172.17.0.1/16 dev docker0 && ip link set docker0 up
 """
 
@@ -64,7 +74,8 @@ def over_ssh(lab):
 def leftovers(host):
     folder = f"{SESSIONS[:-1]}[h]"  # as a pattern, which does not match this very command
     marked = f"grep -lsz -e ^GPU_CLUSTER_READINESS_SESSION= -e '^HOME={folder}' /proc/[0-9]*/environ"
-    return host.run(f"{marked}; pgrep -af '{folder}'; ss -Hltn sport = :9001; ls {folder}").stdout
+    named = f"{marked} | cut -d/ -f3 | xargs -r ps -o args= -p"
+    return host.run(f"{named}; pgrep -af '{folder}'; ss -Hltn sport = :9001; ls {folder}").stdout
 
 
 def assert_one_communicator(result, hosts):
@@ -77,7 +88,7 @@ def assert_one_communicator(result, hosts):
         "MPI node002 =mlx5_2:1,mlx5_3:1,mlx5_5:1,mlx5_6:1",
         "MPI node003 =mlx5_12:1,mlx5_13:1,mlx5_15:1,mlx5_16:1",
     ]
-    wait_until(lambda: not any(map(leftovers, hosts)), "the session to be gone", 20)
+    wait_until(lambda: not any(map(leftovers, hosts)), "the session to be gone")
 
 
 def test_mpirun_needs_no_trust_and_its_sshd_admits_only_the_head(lab, hosts):
@@ -113,29 +124,12 @@ def test_other_mpi(lab, hosts, name, flavour, major):
     assert_one_communicator(result, hosts)
 
 
-def start_slurm(hosts):
-    config = [
-        *("ClusterName=lab", f"SlurmctldHost={hosts[0].name}", "SlurmUser=root", "ProctrackType=proctrack/linuxproc"),
-        *("TaskPlugin=task/none", "SlurmdParameters=config_overrides", "StateSaveLocation=/var/lib/slurm/slurmctld"),
-        *(f"NodeName=gpu{number} NodeHostname={host.name} CPUs=4" for number, host in enumerate(hosts)),
-        "PartitionName=other Nodes=ALL Default=YES State=INACTIVE",
-        "PartitionName=acceptance Nodes=ALL",
-    ]
-    for host in hosts:
-        host.write("/etc/slurm/slurm.conf", "\n".join([*config, ""]))
-        # No plugin here uses cgroups, and only the one for version 1 then leaves them alone.
-        host.write("/etc/slurm/cgroup.conf", "CgroupPlugin=cgroup/v1\n")
-        # Debian's Slurm opens the name that only libpmix-dev provides.
-        host.check_output("cd /usr/lib/*/pmix2/lib && ln -sf libpmix.so.2 libpmix.so")
-        host.check_output(f"systemctl start munge {'slurmctld' if host is hosts[0] else ''} slurmd")
-    wait_until(lambda: hosts[0].run("sinfo -h -p acceptance -o '%D %t'").stdout.strip() == "3 idle", "Slurm", 30)
-    reserve = "reservation=burn-in starttime=now duration=60 users=root nodes=ALL"
-    hosts[0].check_output(f"scontrol create {reserve}")
-
-
 def test_srun_uses_the_partition_the_reservation_and_slurms_node_names(lab, hosts):
     try:
+        for host in hosts:  # Debian's Slurm opens the name that only libpmix-dev provides.
+            host.check_output("cd /usr/lib/*/pmix2/lib && ln -sf libpmix.so.2 libpmix.so")
         start_slurm(hosts)
+        hosts[0].check_output("scontrol create reservation=burn-in starttime=now duration=60 users=root nodes=ALL")
         run = inspect(lab, readiness_slurm_partition="acceptance", readiness_slurm_reservation="burn-in")
         (result,) = run_round(run, Request([host.name for host in hosts], **SMALL), call=over_ssh(lab))
         assert result.launcher == "srun"
@@ -145,3 +139,73 @@ def test_srun_uses_the_partition_the_reservation_and_slurms_node_names(lab, host
     finally:
         for host in hosts:
             host.run("systemctl stop slurmd slurmctld munge")
+
+
+def test_torch_runs_across_hosts_as_the_teams_user_after_its_setup_script(lab, hosts):
+    pair = hosts[:2]
+    for host in pair:
+        host.write("/opt/team.sh", f'id -un > /var/tmp/ran-as; PATH="{Path(sys.executable).parent}:$PATH"\n')
+    team = {"readiness_framework_setup_script": "/opt/team.sh", "readiness_job_user": USER}
+    run = inspect(lab, readiness_launcher="torch", readiness_torch_device_type="cpu", **team)
+    run.forks = 1
+    (result,) = run_round(run, Request([host.name for host in pair], iterations=2, **SMALL), call=over_ssh(lab))
+    assert (only_run(result).hosts, result.attempts[0].runs[0].wrong_values) == (2, 0)
+    assert [host.check_output("cat /var/tmp/ran-as") for host in pair] == [USER, USER]
+    wait_until(lambda: not any(map(leftovers, pair)), "the session to be gone")
+
+
+def has_ranks(host):
+    return host.run("pgrep -fx 'sleep 3600'").rc == 0
+
+
+def test_killing_the_controller_leaves_nothing_after_the_deadline(lab):
+    hosts = lab.start_hosts(2, "a800", tuned=True)
+    for host in hosts:
+        host.check_output(REAL_CPUS)
+        # Ranks hang and shrug off SIGTERM. Inside one node, where there is no mpirun, the simulator answers.
+        hang = '[ "$OMPI_COMM_WORLD_SIZE" ] && trap "" TERM && exec sleep 3600'
+        script = f'#!/bin/sh\n{hang}\nexec /opt/nccl_tests/build/all_reduce_perf "$@"\n'
+        host.write("/usr/local/bin/all_reduce_perf", script, 0o755)
+    variables = json.dumps({"readiness_launcher_timeout_s": 20, "readiness_waivers": WAIVERS})
+    play = [PROJECT / "cluster_ready.yml", "-i", lab.inventory, "--tags", "collective", "-e", variables]
+    ansible = Path(sys.executable).with_name("ansible-playbook")
+    with subprocess.Popen([ansible, *play], cwd=lab.folder, stdin=subprocess.DEVNULL, start_new_session=True) as run:
+        try:
+            wait_until(lambda: run.poll() is not None or all(map(has_ranks, hosts)), "the ranks", 300)
+            assert run.returncode is None
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(run.pid, signal.SIGKILL)
+    # The head's module is killed too, as when a session's end takes its processes along.
+    module = hosts[0].check_output("ps -o ppid= -p $(pgrep -of '^[^ ]*sh [^ ]*/tether /bin/sh .*/launch$')")
+    hosts[0].check_output(f"kill -KILL {module}")
+    assert all(host.run(f"ls {SESSIONS}/*/key").rc == 0 and "sleep 3600" in leftovers(host) for host in hosts)
+    wait_until(lambda: not any(map(leftovers, hosts)), "the deadline to clear everything")
+
+
+@pytest.mark.skipif("SLOW_TESTS" not in os.environ, reason="waits out three deadlines; `make test-torch-blame` runs it")
+def test_torch_finds_the_host_whose_link_is_throttled_and_the_one_that_is_cut_off(lab):
+    slow, cut, *good = lab.start_hosts(4, "a800", tuned=True)
+    slow.check_output("tc qdisc add dev bond0 root tbf rate 16mbit burst 32kb latency 400ms")
+    for peer in (slow, *good):  # Only the controller still reaches it.
+        cut.check_output(f"ip neighbour replace {peer.address} dev bond0 lladdr 02:00:00:ff:ff:ff nud permanent")
+    played = lab.play(
+        "--tags=collective",
+        readiness_waivers=WAIVERS,
+        readiness_launcher="torch",
+        readiness_framework_python=sys.executable,
+        readiness_torch_device_type="cpu",
+        readiness_collective_max_bytes=1_000_000,
+        readiness_collective_iterations=2,
+        readiness_launcher_timeout_s=25,
+        # Twice the throttled rate. Comparing peers would measure how busy this machine is.
+        readiness_pass_marks={"pair_gbytes_s": 0.004, "below_peers_percent": 99},
+    )
+    in_pairs = {
+        name: finding
+        for name, node in played.report["nodes"].items()
+        for finding in node["findings"]
+        if finding["check"] == "benchmark.pair_collective"
+    }
+    assert [in_pairs[host.name]["status"] for host in (slow, cut, *good)] == ["fail", "fail", "pass", "pass"]
+    assert "GB/s" in in_pairs[slow.name]["observed"] and "hung" in in_pairs[cut.name]["observed"]
