@@ -360,15 +360,18 @@ class Worker:
 
     def _wait(self) -> dict[str, Any]:
         """What to report if the worker has left no verdict of its own."""
+        hung = {"status": "hung", "reason": f"no end within {self.timeout_s} s"}
         while True:
             pid, status = os.waitpid(self.pid, os.WNOHANG)
+            if pid and os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGALRM:
+                return hung
             if pid and os.WIFSIGNALED(status):
                 return {"status": "crashed", "reason": f"killed by {signal.Signals(os.WTERMSIG(status)).name}"}
             if pid:
                 return {"status": "crashed", "reason": f"exited with {os.WEXITSTATUS(status)}"}
             if time.monotonic() > self.deadline:
                 os.kill(self.pid, signal.SIGKILL)  # and no waiting: a process stuck in the driver never ends
-                return {"status": "hung", "reason": f"no end within {self.timeout_s} s"}
+                return hung
             time.sleep(0.02)
 
     def result(self) -> dict[str, Any]:
