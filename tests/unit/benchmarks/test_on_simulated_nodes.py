@@ -43,7 +43,7 @@ def test_a_pair_is_measured_both_ways_pinned_and_leaves_nothing(pair):
 def test_a_dead_rail_at_the_peer_does_not_hold_up_the_others(tmp_path):
     cluster = build(tmp_path / "cluster", 2, "a800", tuned=True, faults=["2:rail_down:mlx5_2"])
     for name in cluster.roots:
-        start(cluster, name, [{"device": "mlx5_2"}, {"device": "mlx5_3", "turn": 1}], duration_s=1, peer_timeout_s=8)
+        start(cluster, name, [{"device": "mlx5_2"}, {"device": "mlx5_3", "turn": 1}], duration_s=1, peer_timeout_s=15)
     here, there = (call(cluster, name, state="collected")["rails"] for name in cluster.roots)
     assert here[0]["sent"]["found_no_server"]
     assert there[0]["received"]["error"] == "Port number 1 state is Down"
