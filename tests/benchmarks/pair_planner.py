@@ -156,7 +156,7 @@ def main():
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
     options = parser.parse_args()
-    print("| Nodes | Method | Faults crossed | Named | Healthy blamed | Healthy undetermined | Most rounds | If healthy |")
+    print("| Nodes | Method | Faults crossed | Named | Healthy blamed | Left open | Most rounds | If healthy |")
     print("|---|---|---|---|---|---|---|---|")
     missed = False
     for size in options.sizes:
