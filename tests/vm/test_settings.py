@@ -44,7 +44,7 @@ def guest(lab):
 def test_acs_is_refused_in_a_guest_without_the_override(lab, guest):
     result = lab.module("pci_acs", {"bridges": CHOSEN}, pattern=guest.name)[guest.name]
     assert "virtual machine" in result["msg"]
-    assert guest.check_output(OUR_FILES) == ""
+    assert state_of(guest) == ORIGINAL
 
 
 def test_settings_return_after_a_reboot_and_stay_away_after_a_restore(lab, guest):

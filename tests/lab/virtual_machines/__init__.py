@@ -1,1 +1,1 @@
-"""Two QEMU guests with a real kernel: ACS, cpufreq, Soft-RoCE and reboots. See docs/test-hosts.md."""
+"""Two QEMU guests with a real kernel: ACS, cpufreq, Soft-RoCE and reboots. See docs/virtual-machines.md."""

@@ -24,12 +24,12 @@ def test_check_then_configure_then_nothing_then_restore(tmp_path):
     assert setting_problems(preview) == {
         (node, f"settings.{name}", "warn") for node in cluster.roots for name in DELIVERED
     }
-    assert [step for node, step in preview.data["calls"] if node == "node002"] == list(DELIVERED)
+    assert [step for node, step in preview.data["calls"] if node == "node002"] == [*DELIVERED, "cluster_firewall"]
     assert cluster.snapshot() == original
 
     run = configure(cluster)
     assert setting_problems(run) == set()
-    assert [node for node, _step in run.data["calls"][:10]] == ["node001"] * 5 + ["node002"] * 5
+    assert [node for node, _step in run.data["calls"][:12]] == ["node001"] * 6 + ["node002"] * 6
     assert run.nodes["node002"].changes == preview.nodes["node002"].pending_changes
     assert run.nodes["node002"].pending_changes == []
 

@@ -31,7 +31,7 @@ def run_until(point, phase, cluster):
         with open(reader, "rb") as passed:
             count = len(passed.read())
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert status == (0 if point is None else -signal.SIGKILL)
+        assert status == (0 if point is None else -signal.SIGKILL), f"{phase} ended after {count} points"
         return count
     try:
         os.getppid = os.getpid  # The lease then names this process as the controller.
@@ -69,6 +69,9 @@ class Scene:
         self._root, self._folder = self.cluster.roots["node001"], folder
         self.original = self.cluster.snapshot()
         self.save("configure")
+        # Once here first, because what the modules do when they are imported would count as points in one run only.
+        for run in RUNS.values():
+            run(self.cluster)
         self.points = {"configure": run_until(None, "configure", self.cluster)}
         self.configured = self.lasting_state()
         self.save("restore")
