@@ -13,7 +13,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 SUITE = "bookworm"
-DEBIAN_MIRROR = "http://deb.debian.org/debian"
 PACKAGES = (
     *("systemd", "systemd-sysv", "dbus", "kmod", "procps", "sudo", "python3", "openssh-server", "openssh-client"),
     *("iproute2", "iputils-ping", "pciutils", "linux-cpupower", "infiniband-diags", "ibverbs-utils", "perftest"),
@@ -52,15 +51,15 @@ def _build(tree: Path, packages: str) -> None:
     options.append(f"--customize-hook={_UNPACK_IPTABLES_PERSISTENT}")
     # Private mounts: an interrupted build cannot leave /dev or /sys mounted inside a folder that we later delete.
     # A private host name, because package scripts run here.
-    subprocess.run(["unshare", "--mount", "--uts", "mmdebstrap", *options, SUITE, draft, _mirror()], check=True)
+    subprocess.run(["unshare", "--mount", "--uts", "mmdebstrap", *options, SUITE, draft, *_mirrors()], check=True)
     draft.rename(tree)
 
 
-def _mirror() -> str:
-    """Where this machine gets Debian's packages; Debian's own address if it runs another distribution."""
+def _mirrors() -> list[str]:
+    """Where this machine gets Debian's packages. On another distribution none, so mmdebstrap's default serves."""
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian", "Identifier: Packages"]
     configured = subprocess.run(query, capture_output=True, text=True, check=False).stdout.split()
-    return configured[0] if configured else DEBIAN_MIRROR
+    return configured[:1]
 
 
 if __name__ == "__main__":

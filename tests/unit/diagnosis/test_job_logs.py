@@ -207,18 +207,18 @@ def test_ways_to_write_a_path(tmp_path, pattern):
 @pytest.mark.parametrize(
     ("tool", "answer"),
     [
-        ("scontrol", "JobId=42\n   StartTime=2025-06-19T12:00:00 EndTime=Unknown\n   StdOut=/work/%x-%j.out"),
+        ("scontrol", "JobId=42\n   StartTime=2025-06-19T12:00:00 EndTime=Unknown\n   StdOut=/scratch/%x-%j.out"),
         ("sacct", "2025-06-19T12:00:00|2025-06-19T13:00:00|a|/work"),
     ],
 )
 def test_a_slurm_job_chooses_its_files_and_lines(tmp_path, tool, answer):
     add_tool(tmp_path, tool, f"echo '{answer}'")
     kills = "".join(f"slurmstepd: error: Detected 1 oom_kill event in StepId={job}.0.\n" for job in (41, 42))
-    files = {"/work/llama-42.out": kills, "/work/llama-142.out": OOM, "/root/slurm-43.out": OOM}
+    files = {"/scratch/llama-42.out": kills, "/scratch/llama-142.out": OOM, "/root/slurm-43.out": OOM}
     earlier = write_files(tmp_path, {"/root/ascend/log/old.log": OOM}) / "root/ascend/log/old.log"
     os.utime(earlier, (NOON - 3600,) * 2)
     result = scan(tmp_path, files, paths=[], slurm_job="42")
-    assert found(result, "file", "line") == [("/work/llama-42.out", 2)]
+    assert found(result, "file", "line") == [("/scratch/llama-42.out", 2)]
     assert result["slurm_job"]["start"] == NOON
 
 
