@@ -69,7 +69,7 @@ def write_report(run, parent):
 
 
 def summary_of(run):
-    return stages.summary(run).message
+    return stages.summary(run).message.lstrip()
 
 
 def read_report(folder):

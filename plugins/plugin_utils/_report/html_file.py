@@ -13,6 +13,7 @@ from .page import Markup, page
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MAX_NAMED_TILES = 64
+_LONGEST_RANGE = 120  # characters
 _ROWS_SHOWN = {"cases": 6, "table": 24}  # the rest is folded away
 
 
@@ -38,6 +39,7 @@ def _body(document: Document) -> str:
     return _template().render(
         report=document,
         symbols=tables.SYMBOLS,
+        longest_range=_LONGEST_RANGE,
         rows_shown=_ROWS_SHOWN,
         verdict=digest.verdict(document),
         tally=digest.tally(document),

@@ -40,7 +40,7 @@ def write(run: Run) -> Decision:
     failing = {name: digest.label(unready[name]) for name in run.nodes if name in unready}
     # No host of this play fails for a node that is still bad in the baseline, but the exit code follows the verdict.
     is_silent = report["verdict"] == "not_ready" and not failing
-    run.data[_OUTCOME] = Decision(summary, error=_OTHERS_NOT_READY if is_silent else None)
+    run.data[_OUTCOME] = Decision(f"\n{summary}", error=_OTHERS_NOT_READY if is_silent else None)
     return Decision(values={"failing": failing, **publication(run, target, **_artifacts(report))})
 
 
