@@ -21,11 +21,12 @@
       check_mode: false
       diff: false
       changed_when: false
-      # An unreachable host would end the play at once, without the summary.
+      # The next task says in plain words that the report is lost.
+      ignore_errors: true
       ignore_unreachable: true
       register: _readiness_copy
 
-    - name: Fail if that host is unreachable
+    - name: Fail without the copy
       ansible.builtin.fail:
         msg: The report was not copied to {{ _readiness_report.copy_host }}.
-      when: _readiness_copy is unreachable
+      when: _readiness_copy is failed or _readiness_copy is unreachable
