@@ -21,7 +21,8 @@ CONFIGURED = {
     "gpus": ["Enabled, 1410 MHz"] * 2,
     "may_lock_all": True,
 }
-OUR_FILES = "find /etc /var/lib /run /home -xdev -iname '*gpu?cluster?readiness*'"
+# systemd keeps its own note of a unit that has run, until the next boot.
+OUR_FILES = "find /etc /var/lib /run /home -xdev ! -path '/run/systemd/*' -iname '*gpu?cluster?readiness*'"
 
 
 def state_of(guest):

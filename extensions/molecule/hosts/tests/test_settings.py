@@ -3,7 +3,8 @@
 import pytest
 from support.runs import PROJECT
 
-OUR_FILES = "find /etc /var /run /home /root /usr/local -xdev -iname '*gpu?cluster?readiness*'"
+# systemd keeps its own note of a unit that has run, until the next boot.
+OUR_FILES = "find /etc /var /run /home /root /usr/local -xdev ! -path '/run/systemd/*' -iname '*gpu?cluster?readiness*'"
 # systemd notes when it last read its units.
 LAST_LOAD = "systemctl show --property=UnitsLoadStartTimestampMonotonic"
 GOVERNORS = "/sys/devices/system/cpu/cpufreq/policy*/scaling_governor"
