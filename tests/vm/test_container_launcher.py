@@ -38,9 +38,19 @@ def sources(lab):
 def call(lab, sources):
     def call_module(guest, state, **more):
         arguments = {
-            "state": state, "session": "lab", "container": sources[guest.name], "address": guest.address,
-            "vendor": "nvidia", "device_count": 1, "min_bytes": 4096, "max_bytes": 4096,
-            "mpi_network": "management", "probe_timeout": 600, "timeout_s": 1200, "lifetime_s": 3600, **more,
+            "state": state,
+            "session": "lab",
+            "container": sources[guest.name],
+            "address": guest.address,
+            "vendor": "nvidia",
+            "device_count": 1,
+            "min_bytes": 4096,
+            "max_bytes": 4096,
+            "mpi_network": "management",
+            "probe_timeout": 600,
+            "timeout_s": 1200,
+            "lifetime_s": 3600,
+            **more,
         }
         result = lab.module("collective_benchmark", arguments, pattern=guest.name)[guest.name]
         assert result.get("problem", "none") is None, json.dumps(result, indent=1)

@@ -27,7 +27,10 @@ _UNUSED = re.compile(r"mca_(mtl|osc|io|fs|fcoll|sharedfp|spml|sshmem|atomic)_|_(
 _DATA = ("usr/share/openmpi", "etc/openmpi", "usr/lib/python3.11", "etc/passwd", "etc/group")
 _LINKS = {
     **{name: f"usr/{name}" for name in ("bin", "sbin", "lib", "lib64")},
-    "usr/bin/sh": "dash", "usr/bin/bash": "dash", "usr/bin/python3": "python3.11", "usr/bin/mpirun": "orterun",
+    "usr/bin/sh": "dash",
+    "usr/bin/bash": "dash",
+    "usr/bin/python3": "python3.11",
+    "usr/bin/mpirun": "orterun",
 }
 _FILES = {
     "entry": f"#!/bin/sh\n: > {ENTRY_POINT_MARK}\nexec /usr/sbin/sshd -D\n",
@@ -68,8 +71,11 @@ def _layer(files):
     real = subprocess.check_output(["chroot", tree, "realpath", *needed], text=True).split()
     layer = io.BytesIO()
     with tarfile.open(fileobj=layer, mode="w") as tar:
-        for path, source in zip(needed, real, strict=True):
-            _add(tar, "usr" + path.removeprefix("/usr"), (tree / source[1:]).read_bytes())
+        # Docker refuses a layer that names a path twice, and /lib is /usr/lib.
+        sources = {"usr" + path.removeprefix("/usr"): source for path, source in zip(needed, real, strict=True)}
+        for path, source in sources.items():
+            if not path.startswith(_DATA):
+                _add(tar, path, (tree / source[1:]).read_bytes())
         for path in _DATA:
             tar.add(tree / path, path, filter=lambda entry: None if "config-3" in entry.name else entry)
         for path, target in _LINKS.items():
