@@ -5,8 +5,6 @@ from support.runs import PROJECT
 
 # systemd keeps its own note of a unit that has run, until the next boot.
 OUR_FILES = "find /etc /var /run /home /root /usr/local -xdev ! -path '/run/systemd/*' -iname '*gpu?cluster?readiness*'"
-# systemd notes when it last read its units.
-LAST_LOAD = "systemctl show --property=UnitsLoadStartTimestampMonotonic"
 GOVERNORS = "/sys/devices/system/cpu/cpufreq/policy*/scaling_governor"
 UNIT = "gpu-cluster-readiness.service"
 
@@ -18,6 +16,12 @@ def state_of(node):
         "persistence": set(node.check_output("nvidia-smi --query-gpu=persistence_mode --format=csv,noheader").split()),
         "peermem": node.file("/sys/module/nvidia_peermem").exists,
     }
+
+
+def watch_for_a_reload(node, name):
+    """Renames a running unit on disk, which systemd notices only when it reloads."""
+    node.write("/etc/systemd/system/dbus.service.d/watch.conf", f"[Unit]\nDescription={name}\n")
+    return lambda: node.check_output("systemctl show dbus --property=Description --value") == name
 
 
 def add_ondemand(machine):
@@ -51,7 +55,7 @@ def test_a_full_disk_gives_a_clear_error_before_any_change(lab, node, folder):
 
 
 def test_configure_boot_and_restore_without_ever_reloading_systemd(lab, node):
-    original, loaded = state_of(node), node.check_output(LAST_LOAD)
+    original, was_reloaded = state_of(node), watch_for_a_reload(node, "configure")
     # The bridges are simulated, but the host sees the real processor, which may be a guest's.
     played = lab.play("--tags", "configure", readiness_acs="disable", readiness_acs_force=True)
     configured = {
@@ -61,7 +65,7 @@ def test_configure_boot_and_restore_without_ever_reloading_systemd(lab, node):
         "peermem": True,
     }
     assert state_of(node) == configured, played.output
-    assert node.check_output(LAST_LOAD) == loaded
+    assert not was_reloaded()
     assert node.check_output(f"systemd-analyze verify {UNIT} 2>&1") == ""
 
     # The hardware of these hosts keeps its state, so the test does what a power cut would do.
@@ -71,12 +75,12 @@ def test_configure_boot_and_restore_without_ever_reloading_systemd(lab, node):
     assert node.check_output("systemctl show ondemand --property=ConditionResult") == "ConditionResult=no"
     assert state_of(node) == configured
 
-    loaded = node.check_output(LAST_LOAD)
+    was_reloaded = watch_for_a_reload(node, "restore")
     played = lab.play(playbook=PROJECT / "cluster_restore.yml")
     assert played.returncode == 0, played.output
     assert state_of(node) == original
     assert node.check_output(OUR_FILES) == ""
-    assert node.check_output(LAST_LOAD) == loaded
+    assert not was_reloaded()
 
     node.check_output("systemctl daemon-reload")
-    assert node.check_output(LAST_LOAD) != loaded, "this test could not have seen a reload"
+    assert was_reloaded(), "this test could not have seen a reload"
