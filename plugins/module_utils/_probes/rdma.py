@@ -109,7 +109,7 @@ def read_port(host: Host, device: str, number: int = 1) -> RdmaPort:
     port.guid = host.read(f"{adapter}/node_guid")
     port.is_virtual_function = host.read_link(f"{adapter}/device/physfn") is not None
     port.gids = _roce_gids(host, port.folder) if port.link_layer == "Ethernet" else []
-    port.has_gid_table = host.is_dir(f"{port.folder}/gids")
+    port.has_gid_table = host.is_dir(f"{port.folder}/gid_attrs/types")
     port.interfaces = _interfaces(host, port)
     port.counters = read_counters(host, port.folder)
     return port

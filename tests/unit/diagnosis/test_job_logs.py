@@ -208,7 +208,7 @@ def test_ways_to_write_a_path(tmp_path, pattern):
     ("tool", "answer"),
     [
         ("scontrol", "JobId=42\n   StartTime=2025-06-19T12:00:00 EndTime=Unknown\n   StdOut=/scratch/%x-%j.out"),
-        ("sacct", "2025-06-19T12:00:00|2025-06-19T13:00:00|a|/work"),
+        ("sacct", "2025-06-19T12:00:00|2025-06-19T13:00:00|a|/scratch"),
     ],
 )
 def test_a_slurm_job_chooses_its_files_and_lines(tmp_path, tool, answer):

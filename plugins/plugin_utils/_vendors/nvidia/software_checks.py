@@ -32,6 +32,8 @@ def _is_newer(version: str, gpu: NvidiaFacts, parts: int) -> bool:
     "(NVIDIA's CUDA compatibility guide). A toolkit that is not the default only warns, and only of a major version.",
 )
 def cuda_toolkit(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+    if gpu.driver_version is None:
+        return  # gpu.driver says why
     if not gpu.software.toolkits:
         yield check.not_applicable("no toolkit on the host; frameworks and images bring their own")
     for toolkit in gpu.software.toolkits:
@@ -57,6 +59,8 @@ def cuda_toolkit(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Findin
     "instead where cuda-compat is installed (NVIDIA's CUDA compatibility guide).",
 )
 def cuda_libraries(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+    if gpu.driver_version is None:
+        return  # gpu.driver says why
     for name, library in (("NCCL", gpu.software.nccl), ("cuDNN", gpu.software.cudnn)):
         if library is None:
             yield check.not_applicable("not on the host", component=name)
