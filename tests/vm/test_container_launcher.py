@@ -9,6 +9,7 @@ from lab.virtual_machines import benchmark_image
 
 ARCHIVE = "/var/tmp/images/benchmark.tar"
 SESSIONS = "/run/gpu_cluster_readiness/launch"
+APPARMOR = "/sys/module/apparmor/parameters/enabled"
 HOOK = "/usr/bin/nvidia-container-runtime-hook"
 
 
@@ -22,6 +23,8 @@ def sources(lab):
     head.check_output(f"systemd-run --unit images python3 -m http.server -b {head.address} -d /var/tmp/images 8000")
     for guest in lab.guests:
         guest.write(HOOK, "#!/bin/sh\ncat >/dev/null\n", 0o755)  # Without one, Docker refuses --gpus.
+        # The guests' kernel has AppArmor, but they lack the tools with which Docker would load a profile.
+        guest.check_output(f"echo N > /run/no-apparmor && mount --bind /run/no-apparmor {APPARMOR}")
         guest.check_output("systemctl start docker")
     image = {"image": benchmark_image.NAME}
     checksum = f"sha256:{hashlib.sha256(archive).hexdigest()}"
@@ -31,7 +34,7 @@ def sources(lab):
     }
     for guest in lab.guests:
         guest.run(f"docker rmi {benchmark_image.NAME}; systemctl stop docker docker.socket images")
-        guest.run(f"rm -rf {HOOK} /var/tmp/images /var/tmp/image-key*")
+        guest.run(f"umount {APPARMOR}; rm -rf {HOOK} /var/tmp/images /var/tmp/image-key*")
 
 
 @pytest.fixture
