@@ -1,8 +1,8 @@
 # Writes a 1 GB log to the temporary folder, and removes it.
 .PHONY: benchmark-logs
-benchmark-logs: setup
+benchmark-logs: setup ## How fast job_logs scans a 1 GB log
 	.venv/bin/python tests/benchmarks/log_scan.py
 
 .PHONY: test-diagnosis-trials
-test-diagnosis-trials: setup
+test-diagnosis-trials: setup ## More seeded trials of the diagnosis
 	DIAGNOSIS_TRIALS=6 .venv/bin/pytest -s tests/unit/diagnosis/test_planted_roots.py

@@ -130,6 +130,10 @@ def test_srun_uses_the_partition_the_reservation_and_slurms_node_names(lab, host
             host.check_output("cd /usr/lib/*/pmix2/lib && ln -sf libpmix.so.2 libpmix.so")
         start_slurm(hosts)
         hosts[0].check_output("scontrol create reservation=burn-in starttime=now duration=60 users=root nodes=ALL")
+        # Slurm marks the nodes a moment after the reservation begins.
+        wait_until(
+            lambda: hosts[0].check_output("scontrol show node").count("RESERVED") == len(hosts), "the reservation"
+        )
         run = inspect(lab, readiness_slurm_partition="acceptance", readiness_slurm_reservation="burn-in")
         (result,) = run_round(run, Request([host.name for host in hosts], **SMALL), call=over_ssh(lab))
         assert result.launcher == "srun"
@@ -158,7 +162,7 @@ def has_ranks(host):
     return host.run("pgrep -fx 'sleep 3600'").rc == 0
 
 
-def test_killing_the_controller_leaves_nothing_after_the_deadline(lab):
+def test_killing_the_controller_leaves_nothing_after_the_deadline(lab, tmp_path):
     hosts = lab.start_hosts(2, "a800", tuned=True)
     for host in hosts:
         host.check_output(REAL_CPUS)
@@ -169,10 +173,22 @@ def test_killing_the_controller_leaves_nothing_after_the_deadline(lab):
     variables = json.dumps({"readiness_launcher_timeout_s": 20, "readiness_waivers": WAIVERS})
     play = [PROJECT / "cluster_ready.yml", "-i", lab.inventory, "--tags", "collective", "-e", variables]
     ansible = Path(sys.executable).with_name("ansible-playbook")
-    with subprocess.Popen([ansible, *play], cwd=lab.folder, stdin=subprocess.DEVNULL, start_new_session=True) as run:
+    # Ansible refuses to start on our own streams, which an earlier ssh may have left non-blocking.
+    log = tmp_path / "playbook.log"
+    with (
+        log.open("w") as output,
+        subprocess.Popen(
+            [ansible, *play],
+            cwd=lab.folder,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        ) as run,
+    ):
         try:
             wait_until(lambda: run.poll() is not None or all(map(has_ranks, hosts)), "the ranks", 300)
-            assert run.returncode is None
+            assert run.returncode is None, log.read_text()
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(run.pid, signal.SIGKILL)
