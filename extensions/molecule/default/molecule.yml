@@ -19,5 +19,7 @@ verifier:
   name: testinfra
   options:
     ansible-inventory: ${MOLECULE_EPHEMERAL_DIRECTORY}/cluster/inventory
+    # pyproject.toml turns testinfra's plugin off, since its fixture `host` would shadow the unit tests' own.
+    override-ini: addopts=--import-mode=importlib -ra
 scenario:
   test_sequence: [create, check, converge, idempotence, verify, destroy]

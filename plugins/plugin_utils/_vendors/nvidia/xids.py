@@ -1,4 +1,4 @@
-"""What an Xid or SXid means, and the first thing to do about it. From NVIDIA's Xid catalogue and Fabric Manager guide."""
+"""What an Xid or SXid means, and what to do first. From NVIDIA's Xid catalogue and Fabric Manager guide."""
 
 from __future__ import annotations
 
