@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+# mpirun splits its SSH options at spaces, so simulated nodes cannot live under a path that has one.
+DEMO := $(if $(word 2,$(CURDIR)),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpu_cluster_readiness/demo,.demo)
 export PATH := $(BIN):$(PATH)
 
 .DEFAULT_GOAL := help
@@ -22,13 +24,13 @@ setup-torch: setup ## Add PyTorch, without which the tests that use a real frame
 	"$(BIN)/python" -m pip install --quiet torch==2.13.0 numpy==2.2.6
 
 demo: setup ## Make a simulated cluster ready
-	python tests/lab/simcluster .demo/cluster --nodes 4
-	ansible-playbook cluster_ready.yml -i .demo/cluster/inventory </dev/null
+	python tests/lab/simcluster $(DEMO)/cluster --nodes 4
+	ansible-playbook cluster_ready.yml -i $(DEMO)/cluster/inventory </dev/null
 
 demo-faults: setup ## Show what a broken cluster looks like
-	python tests/lab/simcluster .demo/faults --nodes 8 --tuned --fault 2:rail_down:mlx5_3 --fault 4:remap_failed:5 \
+	python tests/lab/simcluster $(DEMO)/faults --nodes 8 --tuned --fault 2:rail_down:mlx5_3 --fault 4:remap_failed:5 \
 		--fault 6:slow_rail:mlx5_1 --fault 8:unreachable
-	ansible-playbook cluster_ready.yml -i .demo/faults/inventory </dev/null; test $$? -eq 2
+	ansible-playbook cluster_ready.yml -i $(DEMO)/faults/inventory </dev/null; test $$? -eq 2
 
 test: lint types test-python test-molecule test-hosts ## Everything that CI runs
 
