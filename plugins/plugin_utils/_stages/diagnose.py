@@ -35,7 +35,7 @@ def list_logs(run: Run) -> Decision:
 
 def share_out(run: Run) -> Decision:
     hosts = {name: _host_logs(node, node.take_reply(_LISTING)) for name, node in run.nodes.items()}
-    hosts = hosts_of_job(hosts, run.variables["readiness_slurm_job"])
+    hosts = hosts_of_job(hosts, run.variables["readiness_log_slurm_job"])
     listings = {name: host.listing for name, host in hosts.items() if host.listing}
     is_only_host = len(run.nodes) + len(run.not_selected) == 1
     plan = plan_reading(listings, run.variables["readiness_log_layout"], is_only_host)
@@ -62,7 +62,7 @@ def conclude(run: Run) -> Decision:
         hosts[name] = replace(hosts[name], scan=reply.result if reply and not failure else None, failure=failure)
     document = diagnose(gather(hosts, plan, parse_signatures(run.variables["readiness_log_signatures"], SHIPPED)))
     document["logs"]["not_live"] = [name for name, node in run.nodes.items() if node.variables["readiness_root"] != "/"]
-    job_id = run.variables["readiness_slurm_job"]
+    job_id = run.variables["readiness_log_slurm_job"]
     if job_id and not any(host.listing and host.listing["slurm_job"] for host in hosts.values()):
         document["collect_next"].insert(0, _UNKNOWN_JOB.format(job_id))
     target = folder.create(run.variables["readiness_report_dir"], run.started_at)

@@ -27,7 +27,7 @@ def plan(run: Run) -> Decision:
 
 def _order(run: Run, node: Node) -> None:
     variables = node.variables
-    image, timeout_s = variables["readiness_framework_image"], variables["readiness_framework_timeout"]
+    image, timeout_s = variables["readiness_framework_image"], variables["readiness_framework_timeout_s"]
     frameworks = variables["readiness_frameworks"] or list(FRAMEWORKS)
     vendors_script = None if image else vendor_of(node.facts).setup_script(node.facts)
     args = {

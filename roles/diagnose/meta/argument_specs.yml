@@ -16,7 +16,7 @@ argument_specs:
       readiness_log_until:
         description: The end of the time window, written like its start.
         type: str
-      readiness_slurm_job:
+      readiness_log_slurm_job:
         description: A Slurm job id. Its output files are found through Slurm, and those of other jobs are left out.
         type: str
       readiness_log_layout:
@@ -35,7 +35,7 @@ argument_specs:
         description: The most events from one node. Beyond it, the most frequent kinds keep their first and last.
         type: int
         default: 2000
-      readiness_log_scan_timeout:
+      readiness_log_scan_timeout_s:
         description: Seconds after which a node stops scanning and lists the files it has not finished.
         type: int
         default: 600

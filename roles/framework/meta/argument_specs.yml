@@ -19,7 +19,7 @@ argument_specs:
         elements: str
         choices: [pytorch, tensorflow, paddle, mindspore]
         default: []
-      readiness_framework_timeout:
+      readiness_framework_timeout_s:
         description: Seconds that an import, or the work on one device, may take before it counts as a hang.
         type: int
         default: 180
