@@ -38,8 +38,8 @@ options:
         description: Names the controller's process, so that a later run can see that it has ended.
         type: str
         default: ""
-      seconds:
-        description: How long the lease lasts unless it is renewed.
+      duration_s:
+        description: Seconds that the lease lasts unless it is renewed.
         type: int
         default: 1800
       replaces:

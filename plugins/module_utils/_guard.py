@@ -25,7 +25,7 @@ def guard_argument_spec() -> dict[str, dict[str, Any]]:
         "run": {"type": "str", "required": True},
         "owner": {"type": "str", "default": ""},
         "process": {"type": "str", "default": ""},
-        "seconds": {"type": "int", "default": 1800},
+        "duration_s": {"type": "int", "default": 1800},
         "replaces": {"type": "str"},
     }
     return {
@@ -52,7 +52,7 @@ class Guard:
         guard = cls(host, params["ignore_busy"], params["resident_processes"], params["slurm_job_id"])
         lease = params["lease"]
         if lease:
-            guard.lease = _lock.Lease(lease["run"], lease["owner"], lease["process"], lease["seconds"])
+            guard.lease = _lock.Lease(lease["run"], lease["owner"], lease["process"], lease["duration_s"])
             guard.replaces = lease["replaces"]
         return guard
 

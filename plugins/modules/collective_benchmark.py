@@ -11,7 +11,7 @@ description:
   - Runs nccl-tests, its counterpart from another vendor, or C(torch.distributed), and returns the parsed result.
     It sets no pass mark, and a run that goes wrong is returned as RV(problem) without failing the task.
   - One call measures a single node. For a group, first prepare every node under the same O(session), then measure on
-    the head, then make the session absent on the others. With O(launcher=torch) every node measures.
+    the head, then stop the session on the others. With O(launcher=torch) every node measures.
   - Needs no SSH between the nodes. For mpirun, each node but the head runs a private sshd that admits only the key
     which the head made for this session. No private key leaves its node.
   - Every process, container and key of a session ends after O(lifetime_s), even if the controller never comes back.
@@ -38,7 +38,7 @@ options:
       collected: Wait for what was started, and return its result.
       prepared: Open the session, without starting any load.
       image_loaded: Only get the image of O(container), which may take longer than a session should last.
-      absent: End the session, and return this node's RV(network_log).
+      stopped: End the session, and return this node's RV(network_log).
     default: measured
   session:
     description: Names the run on all of its nodes, in up to 40 letters, digits, dashes and underscores.
@@ -76,7 +76,7 @@ options:
     description: Operations before the timed ones.
     type: int
     default: 5
-  checks:
+  check_iterations:
     description: How often the values are verified for each size.
     type: int
     default: 1
@@ -86,7 +86,7 @@ options:
   duration_s:
     description:
       - Repeat the run until this many seconds have passed, or until it fails.
-      - A node that is prepared with this and O(head) watches its devices until its session is made absent.
+      - A node that is prepared with this and O(head) watches its devices until its session is stopped.
     type: int
     default: 0
   timeout_s:
@@ -246,7 +246,7 @@ EXAMPLES = r"""
   always:
     - name: End the session
       gpu_cluster.readiness.collective_benchmark:
-        state: absent
+        state: stopped
 """
 
 RETURN = r"""
@@ -280,7 +280,7 @@ command:
   description: The launcher's command line, if there was one.
   type: str
   returned: always
-output_tail:
+output:
   description: The end of what the last attempt printed.
   type: str
   returned: always
@@ -365,7 +365,7 @@ def main() -> None:
             max_bytes=_option("int", 8 << 30),
             iterations=_option("int", 20),
             warmup_iterations=_option("int", 5),
-            checks=_option("int", 1),
+            check_iterations=_option("int", 1),
             algorithm=_option(),
             duration_s=_option("int", 0),
             timeout_s=_option("int", 300),

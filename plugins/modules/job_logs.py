@@ -28,7 +28,7 @@ options:
     description:
       - Files, folders or globs. C(~/) stands for C(/root) and every folder in C(/home).
       - By default C(~/ascend/log), C(~/slurm-*.out), C(~/*/slurm-*.out) and C(/tmp/torchelastic_*), limited to the last
-        three days unless O(since), O(until) or O(slurm_job) is given.
+        three days unless O(since), O(until) or O(slurm_job_id) is given.
     type: list
     elements: str
     default: []
@@ -41,7 +41,7 @@ options:
   until:
     description: The end of the time window, written like O(since).
     type: str
-  slurm_job:
+  slurm_job_id:
     description:
       - A Slurm job id. Output files of other jobs, and files last written before this one started, are left out.
       - Without O(paths), the output files that C(scontrol) or C(sacct) lead to are read too.
@@ -67,7 +67,7 @@ options:
     description: The most events to return. Beyond it, the most frequent signatures keep their first and last events.
     type: int
     default: 2000
-  scan_timeout:
+  scan_timeout_s:
     description: Seconds after which the scan stops and lists the files it has not finished. The newest are read first.
     type: int
     default: 600
@@ -82,7 +82,7 @@ EXAMPLES = r"""
 
 - name: Look for a message of our own too
   gpu_cluster.readiness.job_logs:
-    slurm_job: "4711"
+    slurm_job_id: "4711"
     signatures:
       - id: site.shard_unreadable
         kind: fault
@@ -131,7 +131,7 @@ dropped_events:
   returned: success
   type: dict
 files:
-  description: The C(path), C(size_bytes) and C(modified) of each log, and its C(lines) or C(fingerprints).
+  description: The C(path), C(size_bytes) and C(modified_at) of each log, and its C(lines) or C(fingerprints).
   returned: success
   type: list
   elements: dict
@@ -153,7 +153,7 @@ hostname:
   description: The node's own name.
   returned: success
   type: str
-clock:
+finished_at:
   description: The node's time when the module ended, in seconds since the epoch.
   returned: success
   type: float
@@ -188,13 +188,13 @@ def main() -> None:
             paths={"type": "list", "elements": "str", "default": []},
             since={"type": "str"},
             until={"type": "str"},
-            slurm_job={"type": "str"},
+            slurm_job_id={"type": "str"},
             files={"type": "list", "elements": "str"},
             list_only={"type": "bool", "default": False},
             kernel_log={"type": "bool", "default": True},
             signatures={"type": "list", "elements": "dict", "default": []},
             max_events={"type": "int", "default": DEFAULT_MAX_EVENTS},
-            scan_timeout={"type": "int", "default": DEFAULT_SCAN_TIMEOUT_S},
+            scan_timeout_s={"type": "int", "default": DEFAULT_SCAN_TIMEOUT_S},
         ),
         supports_check_mode=True,
     )

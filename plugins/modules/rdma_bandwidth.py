@@ -30,7 +30,7 @@ options:
     type: str
     choices: [started, collected, stopped]
     default: started
-  job:
+  session:
     description: Names the test on this node, from its start until it is collected.
     type: str
     default: rdma_bandwidth
@@ -75,7 +75,7 @@ options:
     type: str
     choices: [perftest, hccn_tool]
     default: perftest
-  path:
+  executable:
     description: Where the program is, if not among the usual folders or O(tool_paths).
     type: path
   gpu_memory:
@@ -206,19 +206,19 @@ def _start(module: Any) -> dict[str, Any]:
     busy = guard.before_load()
     if not busy:
         tool, deadline_s = TOOLS[params["tool"]], max(params["start_window_s"], 0) + plan.longest_s
-        _jobs.start(guard.host, params["job"], lambda job: measure(job, guard, tool, plan), deadline_s)
+        _jobs.start(guard.host, params["session"], lambda job: measure(job, guard, tool, plan), deadline_s)
     return {"busy": busy}
 
 
 def _collect(module: Any) -> dict[str, Any]:
-    outcome = _jobs.collect(host_of(module), module.params["job"], module.params["timeout_s"])
+    outcome = _jobs.collect(host_of(module), module.params["session"], module.params["timeout_s"])
     if outcome.state != _jobs.FINISHED or outcome.result is None:
         raise _jobs.JobError(outcome.reason or "the test is still running")
     return outcome.result
 
 
 def _stop(module: Any) -> dict[str, Any]:
-    _jobs.stop(host_of(module), module.params["job"])
+    _jobs.stop(host_of(module), module.params["session"])
     return {"busy": None}
 
 
@@ -236,12 +236,12 @@ def argument_spec() -> dict[str, dict[str, Any]]:
     }
     return node_argument_spec(
         state={"type": "str", "choices": list(STATES), "default": "started"},
-        job={"type": "str", "default": "rdma_bandwidth"},
+        session={"type": "str", "default": "rdma_bandwidth"},
         peer={"type": "str"},
         sends_first={"type": "bool"},
         rails={"type": "list", "elements": "dict", "options": rail},
         tool={"type": "str", "choices": list(TOOLS), "default": "perftest"},
-        path={"type": "path"},
+        executable={"type": "path"},
         gpu_memory={"type": "str", "choices": list(GPU_MEMORY), "default": "cuda"},
         duration_s={"type": "int", "default": 5},
         message_bytes={"type": "int", "default": 1048576},

@@ -46,7 +46,7 @@ def lease_args(run: Run, node: Node) -> dict[str, Any]:
         "owner": f"{os.environ.get('USER') or os.getuid()}@{socket.gethostname()}, since {run.started_at:%H:%M} UTC",
         # Stages run in workers, which are children of ansible-playbook.
         "process": f"{_process_space()} {os.getppid()}",
-        "seconds": 60 * node.variables["readiness_lock_minutes"],
+        "duration_s": node.variables["readiness_lease_s"],
         "replaces": held.run if held and _is_abandoned(held, node) else None,
     }
 

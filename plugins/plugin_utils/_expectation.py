@@ -29,14 +29,14 @@ DECLARED_VALUES: dict[str, Callable[[Node], list[Any]]] = {
     ),
     "driver_version": lambda node: _distinct([node.facts.gpu.driver_version]),
     "rail_firmware_version": _rail_firmware,
-    "kernel": lambda node: _distinct([node.facts.host.kernel]),
+    "kernel_version": lambda node: _distinct([node.facts.host.kernel]),
     "cpu_count": lambda node: _distinct([node.facts.cpu.count]),
 }
 _DRAFTED_VALUES: dict[str, Callable[[Node], list[Any]]] = {
     "accelerator_count": lambda node: [len(node.facts.gpu.devices)] if node.facts.gpu.devices else [],
     "rail_count": lambda node: [len(node.networks.rails)],
     "rail_gbits_s": lambda node: _distinct(rail.rate_gbits_s for rail in node.networks.rails),
-    "memory_gib": lambda node: [node.facts.host.memory_mib // 1024] if node.facts.host.memory_mib else [],
+    "host_memory_gib": lambda node: [node.facts.host.memory_mib // 1024] if node.facts.host.memory_mib else [],
     **DECLARED_VALUES,
 }
 

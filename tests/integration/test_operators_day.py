@@ -73,7 +73,7 @@ def test_a_node_fails_is_repaired_and_is_checked_alone(tmp_path):
     kept = tmp_path / "kept"
     cluster = build(tmp_path / "cluster", 3, "a800", True, ["3:rail_degraded:mlx5_3"])
 
-    failed = launch("make ready", cluster, tmp_path, readiness_profile="quick", **kept_in(kept))
+    failed = launch("make ready", cluster, tmp_path, readiness_benchmark_profile="quick", **kept_in(kept))
 
     assert failed.status == "failed"
     assert failed.artifacts["nodes"] == {"ready": "node[001-002]", "not_ready": "node003"}, failed.output
@@ -82,7 +82,11 @@ def test_a_node_fails_is_repaired_and_is_checked_alone(tmp_path):
 
     cluster = build(tmp_path / "cluster", 3, "a800", True)
     before = cluster.snapshot()
-    answers = {"readiness_baseline": str(first / "report.json"), "readiness_profile": "quick", **kept_in(kept)}
+    answers = {
+        "readiness_baseline": str(first / "report.json"),
+        "readiness_benchmark_profile": "quick",
+        **kept_in(kept),
+    }
 
     passed = launch("make ready", cluster, tmp_path, limit="node003", **answers)
 

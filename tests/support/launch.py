@@ -69,7 +69,7 @@ def processes_under(folder):
 
 
 def only_run(result):
-    assert (result.problem, result.reason) == (None, ""), result.output_tail
+    assert (result.problem, result.reason) == (None, ""), result.output
     (attempt,) = result.attempts
     (run,) = attempt.runs
     assert run.complete and run.ranks == result.expected_ranks

@@ -83,7 +83,7 @@ def test_a_locally_built_image_runs_unprivileged_on_both_guests(lab, call):
 
     (run,) = call(head, "measured", members=[leader, other])["attempts"][0]["runs"]
     assert (run["host_names"], run["complete"], run["wrong_values"]) == ([head.name, member.name], True, 0)
-    assert call(member, "absent")["network_log"]["networks"] == [f"MPI {member.name} none"]
+    assert call(member, "stopped")["network_log"]["networks"] == [f"MPI {member.name} none"]
     assert [leftovers(guest) for guest in lab.guests] == ["", ""]
 
 

@@ -38,7 +38,7 @@ class Report:
     public_key: str | None = None
     rank_command: str | None = None
     command: str | None = None
-    output_tail: str | None = None
+    output: str | None = None
     attempts: list[Output] = field(default_factory=list)
     network_log: NetworkLog | None = None
     watch: Watch | None = None
@@ -145,7 +145,7 @@ class Benchmark:
         result = process.wait(0)
         outputs = self._parse(result)
         report.attempts += outputs
-        report.output_tail = _tail(result)
+        report.output = _tail(result)
         if result.problem == TIMED_OUT:
             report.problem, report.reason = TIMED_OUT, f"the run did not finish within {timeout_s} s"
         elif not self.session.is_open and result.problem:

@@ -92,7 +92,7 @@ def _collected(benchmark: Benchmark, guard: Guard) -> dict[str, Any]:
     return dataclasses.asdict(Report(TIMED_OUT if outcome.state == jobs.EXPIRED else FAILED, outcome.reason))
 
 
-def _absent(benchmark: Benchmark, guard: Guard) -> dict[str, Any]:
+def _stopped(benchmark: Benchmark, guard: Guard) -> dict[str, Any]:
     watched = jobs.stop(guard.host, _watch_job(benchmark.options)).result
     report = Report(network_log=benchmark.release())
     jobs.stop(guard.host, _run_job(benchmark.options))
@@ -145,5 +145,5 @@ STEPS: dict[str, Callable[[Benchmark, Guard], dict[str, Any]]] = {
     "collected": _collected,
     "prepared": _prepared,
     "image_loaded": _image_loaded,
-    "absent": _absent,
+    "stopped": _stopped,
 }

@@ -18,7 +18,7 @@ class Workload:
     max_bytes: int = 8 << 30
     iterations: int = 20
     warmup_iterations: int = 5
-    checks: int = 1
+    check_iterations: int = 1
     algorithm: str | None = None
     device_count: int = 8  # on each node
 

@@ -63,7 +63,7 @@ class Rank:
     def _sweep(self, rank_lines: list[str]) -> int:
         work = self.work
         self._say(f"{RUN_START}{work['collective']}")
-        self._say(f"# nThread 1 nGpus 1 iters: {work['iterations']} validation: {work['checks']}")
+        self._say(f"# nThread 1 nGpus 1 iters: {work['iterations']} validation: {work['check_iterations']}")
         self._say("\n".join(rank_lines))
         largest = work["max_bytes"]
         if self.devices and hasattr(self.devices, "mem_get_info"):
@@ -94,11 +94,11 @@ class Rank:
         if self.devices:
             self.devices.synchronize()
         seconds = self._agree((time.perf_counter() - started) / self.work["iterations"], "MAX")
-        wrong = int(self._agree(sum(check() for _ in range(self.work["checks"])), "SUM"))
+        wrong = int(self._agree(sum(check() for _ in range(self.work["check_iterations"])), "SUM"))
         count = rows * _PERIOD * self.size
         speed = count * _ELEMENT_BYTES / seconds / 1e9
         bus_speed = speed * (self.size - 1) / self.size * (2 if self.work["collective"] == "all_reduce" else 1)
-        figures = f"{seconds * 1e6:.1f} {speed:.6f} {bus_speed:.6f} {wrong if self.work['checks'] else 'N/A'}"
+        figures = f"{seconds * 1e6:.1f} {speed:.6f} {bus_speed:.6f} {wrong if self.work['check_iterations'] else 'N/A'}"
         self._say(f"  {count * _ELEMENT_BYTES} {count} float sum -1 {figures}")
         return bus_speed, wrong
 

@@ -34,12 +34,12 @@ class Request:
     paths: Sequence[str] = ()
     since: str | None = None
     until: str | None = None
-    slurm_job: str | None = None
+    slurm_job_id: str | None = None
     files: Sequence[str] | None = None
     list_only: bool = False
     kernel_log: bool = True
     max_events: int = DEFAULT_MAX_EVENTS
-    scan_timeout: int = DEFAULT_SCAN_TIMEOUT_S
+    scan_timeout_s: int = DEFAULT_SCAN_TIMEOUT_S
 
 
 @dataclass
@@ -56,12 +56,12 @@ def check_request(request: Request) -> None:
     window = _window(request)
     if window.since is not None and window.until is not None and window.since > window.until:
         raise ValueError(f"the time window ends ({request.until}) before it starts ({request.since})")
-    if request.slurm_job and not slurm.JOB_ID.fullmatch(request.slurm_job):
-        raise ValueError(f"'{request.slurm_job}' is not a Slurm job id such as 4711 or 4711_3")
+    if request.slurm_job_id and not slurm.JOB_ID.fullmatch(request.slurm_job_id):
+        raise ValueError(f"'{request.slurm_job_id}' is not a Slurm job id such as 4711 or 4711_3")
     for path in request.paths:
         if not path.startswith(("/", "~")):
             raise ValueError(f"the log path '{path}' must start with / or ~")
-    if request.max_events < 100 or request.scan_timeout < 1:
+    if request.max_events < 100 or request.scan_timeout_s < 1:
         raise ValueError("the cap on events must be 100 or more, and the scan's time limit 1 s or more")
 
 
@@ -83,7 +83,7 @@ def collect(host: Host, request: Request, signatures: Sequence[Signature]) -> di
             **result,
             "searched": searched,
             "slurm_job": job and asdict(job),
-            "clock": time.time(),
+            "finished_at": time.time(),
             "hostname": host.read("/proc/sys/kernel/hostname"),
             "utc_offset_s": time.localtime().tm_gmtoff,
             "skipped_files": [asdict(skipped) for skipped in _shortened(search.skipped)],
@@ -97,21 +97,23 @@ def _window(request: Request) -> Window:
 def _discover(
     host: Host, request: Request, search: Search, window: Window
 ) -> tuple[list[str], list[LogFile], slurm.SlurmJob | None]:
-    job = slurm.look_up(host, request.slurm_job) if request.slurm_job else None
+    job = slurm.look_up(host, request.slurm_job_id) if request.slurm_job_id else None
     paths = list(request.paths or (*DEFAULT_PATHS, *(job.paths if job else ())))
     since = window.since
     if since is None and job and job.start:
         since = job.start - _SLURM_MARGIN_S
-    elif since is None and not (request.paths or request.slurm_job or request.until):
+    elif since is None and not (request.paths or request.slurm_job_id or request.until):
         since = time.time() - _DEFAULT_AGE_S
     files = search.find(paths, since)
-    if request.slurm_job:
+    if request.slurm_job_id:
         # The default places also hold the logs of later jobs. Given paths may hold copies, whose times mean nothing.
         latest = job.end + _SLURM_MARGIN_S if job and job.end and not request.paths else math.inf
         files = [
-            file for file in files if file.modified <= latest or slurm.is_named_after(file.path, request.slurm_job)
+            file
+            for file in files
+            if file.modified_at <= latest or slurm.is_named_after(file.path, request.slurm_job_id)
         ]
-        files = [file for file in files if not slurm.is_other_jobs_output(file.path, request.slurm_job)]
+        files = [file for file in files if not slurm.is_other_jobs_output(file.path, request.slurm_job_id)]
     return paths, files, job
 
 
@@ -131,7 +133,7 @@ class _Scan:
     read: list[dict[str, Any]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self._deadline = time.monotonic() + self.request.scan_timeout
+        self._deadline = time.monotonic() + self.request.scan_timeout_s
         self._store = EventStore(self.request.max_events)
         self._clues = {signature.id for signature in self.signatures if signature.kind == CLUE}
 
@@ -154,18 +156,18 @@ class _Scan:
     def _scan_file(self, log: LogFile, rules: Rules) -> None:
         with open_file(self.host, log.path) as file:
             dated = last_dated_stamp(b"\n".join(read_ends(file)).decode("latin-1"))
-            scanner = Scanner(rules, log.path, dated or log.modified)
+            scanner = Scanner(rules, log.path, dated or log.modified_at)
             try:
-                self._keep(scanner.scan(self._in_time(read_chunks(file))), log.modified)
+                self._keep(scanner.scan(self._in_time(read_chunks(file))), log.modified_at)
             finally:
                 if scanner.lines or not log.size_bytes:
-                    entry = {"path": log.path, "size_bytes": log.size_bytes, "modified": log.modified}
+                    entry = {"path": log.path, "size_bytes": log.size_bytes, "modified_at": log.modified_at}
                     self.read.append({**entry, "lines": scanner.lines})
 
     def _in_time(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
             if time.monotonic() > self._deadline:
-                raise Unusable(f"not read to its end within {self.request.scan_timeout} s")
+                raise Unusable(f"not read to its end within {self.request.scan_timeout_s} s")
             yield chunk
 
     def _keep(self, events: Iterable[Event], file_time: float) -> None:
@@ -176,7 +178,9 @@ class _Scan:
             # stamp above it, so that stamp can only show that it came too late.
             moment = event.time if event.time is not None else moment
             window = Window(None if is_clue or event.time is None else self.window.since, self.window.until)
-            other_job = self.request.slurm_job and not slurm.same_job(event.fields.get("job"), self.request.slurm_job)
+            other_job = self.request.slurm_job_id and not slurm.same_job(
+                event.fields.get("job"), self.request.slurm_job_id
+            )
             if (moment is None or window.holds(moment)) and not other_job:
                 self._store.add(event, file_time)
 

@@ -32,7 +32,7 @@ _ASCEND_LOG = re.compile(r"(.*)/(?:debug|run)/[^/]+/(?:plog|device)-(\d+)_\d+\.l
 class LogFile:
     path: str
     size_bytes: int
-    modified: float
+    modified_at: float
     fingerprints: list[str] = field(default_factory=list)  # two files that have one in common are the same log
 
 
@@ -58,7 +58,7 @@ class Search:
     def find(self, patterns: Sequence[str], since: float | None) -> list[LogFile]:
         """The files under `patterns` that were written to after `since`, newest first."""
         found = [file for pattern in patterns for path in self._expand(pattern) for file in self._walk(path, ())]
-        files = sorted(_recent(found, since), key=lambda file: (-file.modified, file.path))
+        files = sorted(_recent(found, since), key=lambda file: (-file.modified_at, file.path))
         if len(files) > MAX_FILES:
             self.skipped.append(
                 Skipped(files[MAX_FILES].path, f"this and older files are beyond the first {MAX_FILES}")
@@ -134,7 +134,7 @@ def _recent(files: list[LogFile], since: float | None) -> list[LogFile]:
     if since is None:
         return files
     # An Ascend process says which rank it is in a file that it may not have touched since it started.
-    active = {_process_of(file) for file in files if file.modified >= since}
+    active = {_process_of(file) for file in files if file.modified_at >= since}
     return [file for file in files if _process_of(file) in active]
 
 

@@ -42,7 +42,7 @@ class Run:
     groups: int = 0  # communicators; more than one means that NCCL_TESTS_SPLIT_MASK or the like was set
     host_names: list[str] = field(default_factory=list)
     model: str | None = None
-    checks: int | None = None
+    check_iterations: int | None = None
     rows: list[Row] = field(default_factory=list)
     size_reduced: bool = False  # the largest size asked for did not fit in memory
     average_busbw_gbytes_s: float | None = None
@@ -108,7 +108,7 @@ class _Reader:
             self._announced = starting.group(1)
         elif line.startswith("# nThread "):
             validation = _VALIDATION.search(line)
-            self._runs.append(Run(self._announced, checks=int(validation.group(1)) if validation else None))
+            self._runs.append(Run(self._announced, check_iterations=int(validation.group(1)) if validation else None))
             self._ranks.append({})
             self._announced = None
         elif self._runs and line.startswith("#"):
@@ -172,7 +172,7 @@ def _read_failure(run: Run, line: str) -> None:
 
 def _wrong_values(run: Run) -> int | None:
     counted = [row.wrong for row in run.rows if row.wrong is not None]
-    if not counted and not run.out_of_bounds and (run.checks == 0 or run.out_of_bounds is None):
+    if not counted and not run.out_of_bounds and (run.check_iterations == 0 or run.out_of_bounds is None):
         return None
     return max(sum(counted), run.out_of_bounds or 0)
 

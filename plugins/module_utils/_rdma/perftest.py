@@ -30,7 +30,7 @@ def _command(host: Host, plan: Plan, rail: Rail, tcp_port: int, server: str | No
         words.append(f"--tclass={plan.traffic_class}")
     if rail.gpu is not None:
         words += [option.format(rail.gpu) for option in GPU_MEMORY[plan.gpu_memory]]
-    program = plan.path or "ib_write_bw"
+    program = plan.executable or "ib_write_bw"
     pinning, found = _pinning(host, rail), host.which(program)
     start = [*pinning, host.path(found)] if pinning and found else [program]
     return [*start, *words, *filter(None, [server])]

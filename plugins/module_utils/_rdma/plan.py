@@ -24,7 +24,7 @@ class Plan:
     peer: str
     sends_first: bool
     rails: list[Rail]
-    path: str | None
+    executable: str | None
     gpu_memory: str
     duration_s: int
     message_bytes: int

@@ -130,7 +130,7 @@ class Outcome:
         seen, source = self.shown(standard) + context, self.result.command
         status = standard.status(self.figure)
         if status == "fail":
-            of_node(node).outputs[source] = self.result.output_tail
+            of_node(node).outputs[source] = self.result.output
         if self.flaw is None:
             return check.finding(status, seen, standard.expectation(self.figure), if_slow, part, source)
         if self.flaw is Flaw.NOT_STARTED:
@@ -141,7 +141,7 @@ class Outcome:
         return check.failed(seen, "a run to its end", self._after_breakdown(node), component=part, source=source)
 
     def _after_breakdown(self, node: Node) -> Remedy:
-        said = "\n".join([self.result.output_tail, *(f"WARN {line}" for line in self.result.log.warnings)])
+        said = "\n".join([self.result.output, *(f"WARN {line}" for line in self.result.log.warnings)])
         advice = "read the run's output and the kernel log."
         if self.flaw is Flaw.HANG:
             advice = "peer traffic hangs when an IOMMU or ACS redirects it; try NCCL_P2P_DISABLE=1 to confirm."
@@ -183,5 +183,7 @@ def account_for_wrong_values(run: Run, outcomes: Sequence[Outcome]) -> None:
             finding = outcome.finding(WRONG_VALUES, node, Standard(None), _NOT_STARTED)
             if len(common) > 1:
                 finding.observed += f" among {compress(common)}, not narrowed down to one"
-                finding.remedy = Remedy("rerun", "one of these nodes corrupts data; run readiness_profile=burn_in.")
+                finding.remedy = Remedy(
+                    "rerun", "one of these nodes corrupts data; run readiness_benchmark_profile=burn_in."
+                )
             node.add(finding)

@@ -53,7 +53,7 @@ class CollectiveStep(Step):
         profile, ring = profile_of(nodes[0].variables), benchmarks_of(nodes[0]).ring_gbytes_s(nodes[0])
         max_bytes = min(profile.max_bytes, _BYTES_WHEN_SLOW) if ring and ring < _FAST_GBYTES_S else profile.max_bytes
         min_bytes = max_bytes >> _HALVINGS if max_bytes % (1 << _HALVINGS) == 0 and max_bytes >= 1 << 20 else max_bytes
-        self._template = Request([], "all_reduce", min_bytes, max_bytes, profile.iterations, profile.checks)
+        self._template = Request([], "all_reduce", min_bytes, max_bytes, profile.iterations, profile.check_iterations)
 
     def request(self, nodes: Nodes) -> Request:
         return replace(self._template, nodes=list(nodes))

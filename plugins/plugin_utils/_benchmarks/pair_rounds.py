@@ -40,7 +40,7 @@ _ABOUT_LINKS = {
     ),
     Cause.UNSTEADY: (
         "both ends passed at other times",
-        "watch the ports between {ends}, and run again with readiness_profile=burn_in.",
+        "watch the ports between {ends}, and run again with readiness_benchmark_profile=burn_in.",
     ),
 }
 LINK_CAUSES = frozenset(_ABOUT_LINKS)

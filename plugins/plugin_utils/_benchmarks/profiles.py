@@ -18,7 +18,7 @@ class Profile:
     transfer_s: int
     max_bytes: int
     iterations: int
-    checks: int  # validation passes; a rare wrong value needs several to show
+    check_iterations: int  # validation passes; a rare wrong value needs several to show
     pair_collectives: bool = True
     collectives: tuple[str, ...] = ("all_reduce",)
     soak_s: int = 0
@@ -28,13 +28,13 @@ class Profile:
 
 
 PROFILES = {
-    "quick": Profile(transfer_s=2, max_bytes=_GIB, iterations=10, checks=2, pair_collectives=False),
-    "standard": Profile(transfer_s=5, max_bytes=8 * _GIB, iterations=20, checks=3),
+    "quick": Profile(transfer_s=2, max_bytes=_GIB, iterations=10, check_iterations=2, pair_collectives=False),
+    "standard": Profile(transfer_s=5, max_bytes=8 * _GIB, iterations=20, check_iterations=3),
     "burn_in": Profile(
         transfer_s=30,
         max_bytes=8 * _GIB,
         iterations=50,
-        checks=10,
+        check_iterations=10,
         collectives=("all_reduce", "all_gather", "reduce_scatter", "all_to_all"),
         soak_s=3600,
     ),
@@ -42,7 +42,7 @@ PROFILES = {
 
 
 def profile_of(variables: dict[str, Any]) -> Profile:
-    profile = PROFILES[variables["readiness_profile"]]
+    profile = PROFILES[variables["readiness_benchmark_profile"]]
     collectives, soak_s = variables["readiness_collectives"], variables["readiness_soak_s"]
     return replace(
         profile,

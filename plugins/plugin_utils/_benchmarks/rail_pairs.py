@@ -103,7 +103,7 @@ class RailPairs(Step):
         for name, peer in (pair, pair[::-1]) if entries else ():
             node = run.nodes[name]
             start = {
-                "job": job,
+                "session": job,
                 "peer": _address(run.nodes[peer]),
                 "sends_first": name == pair[0],
                 "rails": [self._rail_option(name, peer, entry) for entry in entries],
@@ -114,7 +114,7 @@ class RailPairs(Step):
                 **guard_args(run, node),
             }
             node.order(f"rdma_start_{wave}", "rdma_bandwidth", _given(start), _CALL_S)
-            collect = {"state": "collected", "job": job, "timeout_s": wait_s}
+            collect = {"state": "collected", "session": job, "timeout_s": wait_s}
             node.order(f"rdma_collect_{wave}", "rdma_bandwidth", collect, wait_s + _CALL_S)
 
     def _rail_option(self, name: str, peer: str, entry: _Entry) -> dict[str, Any]:
@@ -206,7 +206,7 @@ def _tool_options(node: Node) -> dict[str, Any]:
     tool = hooks.rail_tool(node)
     traffic_class, service_level = (str(settings.get(variable, "")).strip() for variable in hooks.class_variables)
     return {
-        **({"tool": tool.name, "path": tool.path, "gpu_memory": tool.gpu_memory} if tool else {}),
+        **({"tool": tool.name, "executable": tool.path, "gpu_memory": tool.gpu_memory} if tool else {}),
         "traffic_class": int(traffic_class) if traffic_class.isdecimal() else None,
         "service_level": int(service_level) if service_level.isdecimal() else None,
     }

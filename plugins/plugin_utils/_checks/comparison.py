@@ -81,7 +81,7 @@ def versions(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
         facts = node.facts
         return {
             "driver": _undeclared(node, "driver_version"),
-            "kernel": _undeclared(node, "kernel"),
+            "kernel": _undeclared(node, "kernel_version"),
             "operating system": facts.host.os,
             "RDMA stack": None if facts.software.problems else facts.software.rdma_stack or "the distribution's",
             "Docker": facts.software.docker and facts.software.docker.version,

@@ -17,19 +17,19 @@ _SYSTEM_DISKS = ("/", "/var", "/tmp", "/var/log", "/var/tmp")
     "host.memory_size",
     title="All memory is there",
     reads="/proc/meminfo",
-    rule="Fails more than `memory_tolerance_percent` (3; other health checkers allow 3 to 7) below "
-    "`readiness_expect.memory_gib`. Without that, warns as far below most nodes of the pool.",
+    rule="Fails more than `host_memory_tolerance_percent` (3; other health checkers allow 3 to 7) below "
+    "`readiness_expect.host_memory_gib`. Without that, warns as far below most nodes of the pool.",
 )
 def memory_size(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
     sizes = {node: node.facts.host.memory_mib / 1024 for node in nodes if node.facts.host.memory_mib}
     usual = median_low(sizes.values()) if sizes else 0
     remedy = Remedy("reseat", "find the missing memory module in the BMC's log, and reseat or replace it.")
     for node in nodes:
-        declared = node.expected("memory_gib")
+        declared = node.expected("host_memory_gib")
         if node not in sizes:
             yield node, check.unknown("/proc/meminfo gives no total")
             continue
-        enough = sizes[node] >= (declared or usual) * (1 - node.threshold("memory_tolerance_percent") / 100)
+        enough = sizes[node] >= (declared or usual) * (1 - node.threshold("host_memory_tolerance_percent") / 100)
         judge = check.required if declared else check.advised
         yield node, judge(enough, f"{sizes[node]:.0f} GiB", f"{declared or usual:.0f} GiB", remedy)
 
@@ -38,10 +38,10 @@ def memory_size(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding
     "host.memory_errors",
     title="Host memory has had no errors",
     reads="/sys/devices/system/edac/mc",
-    rule="Fails on an uncorrected error since boot. Warns from `corrected_memory_errors` (100, as scitix/sichek).",
+    rule="Fails on an uncorrected error since boot. Warns from `corrected_host_memory_errors` (100, as scitix/sichek).",
 )
 def memory_errors(check: Check, node: Node) -> Iterator[Finding]:
-    host, limit = node.facts.host, node.threshold("corrected_memory_errors")
+    host, limit = node.facts.host, node.threshold("corrected_host_memory_errors")
     remedy = Remedy("return", "replace the memory module that the kernel log names.")
     if host.corrected_memory_errors is None:
         yield check.not_applicable("the kernel has no EDAC driver for this machine")

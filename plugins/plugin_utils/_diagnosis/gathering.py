@@ -71,7 +71,7 @@ def _take_skipped(logs: Logs, reader: str, skipped: Sequence[Mapping[str, str]])
 def _take_scan(logs: Logs, reader: str, scan: Mapping[str, Any], signatures: Mapping[str, Signature]) -> None:
     owners = logs.plan.files[reader]
     sources = {
-        file["path"]: Source(file["path"], owners.get(file["path"]), file["modified"], file["lines"])
+        file["path"]: Source(file["path"], owners.get(file["path"]), file["modified_at"], file["lines"])
         for file in scan["files"]
     }
     logs.sources.extend(sources.values())

@@ -133,7 +133,7 @@ def _windows(job: Job) -> list[tuple[float, float]]:
     failures = [line for line in job.lines if line.shows_failure and not line.may_be_harmless]
     wait_s = timeout_of([*job.timeouts, *job.said("ascend.timeout_setting")]) if job.timeouts else 0
     stamps = [time for line in failures if (time := job.clocks.time(line))]
-    written = [max(line.source.modified for line in failures)] if failures else []
+    written = [max(line.source.modified_at for line in failures)] if failures else []
     return [(min(times) - wait_s - _SLACK_S, min(times) + _SLACK_S) for times in (stamps, written) if times]
 
 

@@ -33,14 +33,14 @@ def lines_of_latest_failure(lines: list[Line]) -> list[Line]:
         cuts = [one[1] for one, other in pairwise(stamped) if other[0] - one[0] > gap_s]
         if cuts and (node or source.node):
             stale.update(line for line in written if line.event.line <= cuts[-1])
-    last_written = max((line.source.modified for line in certain), default=0)
+    last_written = max((line.source.modified_at for line in certain), default=0)
     last_stamp = max((line.event.time or 0 for line in certain), default=0)
     old_files = set()
     for source, written in group_by(failures, lambda line: line.source).items():
         # A stamp may be in a container's zone, and a file's time may be that of a copy, so each alone proves little.
         age_s = last_stamp - max(line.event.time or 0 for line in written)
         is_stamped = any(line.event.time for line in written)
-        by_file = last_written - source.modified > gap_s and (age_s > gap_s or not is_stamped)
+        by_file = last_written - source.modified_at > gap_s and (age_s > gap_s or not is_stamped)
         if by_file or (is_stamped and age_s > _WIDEST_ZONE_GAP_S + gap_s):
             old_files.add(source)
     stale.update(line for line in lines if line.source in old_files)

@@ -15,7 +15,7 @@ Document = dict[str, Any]  # diagnosis.json, or a part of it
 class Source:
     path: str
     node: str | None  # where it lies; None for a file that several nodes see
-    modified: float = 0.0
+    modified_at: float = 0.0
     lines: int = 0
 
 

@@ -24,7 +24,7 @@ _PLOG = (
 )
 _NOT_HARDWARE = ("python.", "paddle.", "kernel.", "slurm.", "device.out_of_memory", "dcu.host_pointer")
 _WHERE = (
-    "Name the job's logs with readiness_log_paths, or its Slurm id with readiness_log_slurm_job. Logs inside a "
+    "Name the job's logs with readiness_log_paths, or its Slurm id with readiness_log_slurm_job_id. Logs inside a "
     "container must be on a mounted folder, or be copied out."
 )
 

@@ -19,9 +19,9 @@ from .._variables.validation import refines
 _OPTIONS = {
     "readiness_log_since": "since",
     "readiness_log_until": "until",
-    "readiness_log_slurm_job": "slurm_job",
+    "readiness_log_slurm_job_id": "slurm_job_id",
     "readiness_log_max_events": "max_events",
-    "readiness_log_scan_timeout_s": "scan_timeout",
+    "readiness_log_scan_timeout_s": "scan_timeout_s",
 }
 
 

@@ -19,7 +19,7 @@ from .requests import Request, Result
 UNREACHABLE = "unreachable"
 
 _RANKS_ON_CPU = 2  # the fewest that give a figure inside one node too
-_WORKLOAD = ("collective", "min_bytes", "max_bytes", "iterations", "checks", "algorithm", "duration_s")
+_WORKLOAD = ("collective", "min_bytes", "max_bytes", "iterations", "check_iterations", "algorithm", "duration_s")
 
 
 @dataclass
@@ -91,7 +91,7 @@ class Group:
             return
         if report.public_key and not PUBLIC_KEY.fullmatch(str(report.public_key)):
             report.problem, report.reason = SETUP, "the node returned something that is not a public key"
-        if report.problem and (report.busy or not has_run or report.output_tail is None):
+        if report.problem and (report.busy or not has_run or report.output is None):
             self.faults.setdefault(node.name, (report.problem, report.reason or ""))
         if has_run:
             self.ended[node.name] = report
@@ -110,7 +110,7 @@ class Group:
             at_fault=list(self.faults),
             faults=dict(self.faults),
             command="; each rank: ".join(filter(None, (led.command, rank_command))),
-            output_tail=led.output_tail or "",
+            output=led.output or "",
             log=self._log(),
             watch={name: report.watch for name, report in self.ended.items() if report.watch},
         )

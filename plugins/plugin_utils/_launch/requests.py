@@ -25,7 +25,7 @@ class Request:
     min_bytes: int = Workload.min_bytes
     max_bytes: int = Workload.max_bytes
     iterations: int = Workload.iterations
-    checks: int = Workload.checks
+    check_iterations: int = Workload.check_iterations
     algorithm: str | None = None
     duration_s: int = 0  # repeat until this has passed
     hcas: dict[str, list[str]] | None = None  # the only rails that a node may use
@@ -43,7 +43,7 @@ class Request:
     @property
     def _attempt_s(self) -> float:
         # Each size runs in place and out of place, and an all-reduce sends every byte twice.
-        operations = self.iterations + Workload.warmup_iterations + self.checks
+        operations = self.iterations + Workload.warmup_iterations + self.check_iterations
         moved_bytes = (2 * self.max_bytes - self.min_bytes) * operations * 2 * 2
         return _START_S + _START_PER_NODE_S * len(self.nodes) + moved_bytes / (_ASSUMED_GBYTES_S * 1e9)
 
@@ -60,7 +60,7 @@ class Result:
     at_fault: list[str] = field(default_factory=list)  # the run did not happen, or is void, because of these
     faults: dict[str, tuple[str, str]] = field(default_factory=dict)  # the problem and reason of each of them
     command: str = ""
-    output_tail: str = ""
+    output: str = ""
     attempts: list[Output] = field(default_factory=list)  # also after a problem: wrong values fail a run
     log: NetworkLog = field(default_factory=NetworkLog)  # of all nodes; each attempt holds it too
     watch: dict[str, Watch] = field(default_factory=dict)  # of the nodes that ran the module; in a soak, of all

@@ -110,7 +110,7 @@ def order_runs(run: Run) -> None:
             _order(run, group, runners, START, "measured", wait_s)
         running = set(runners)
         others = [node for node in group.nodes if node.name in group.prepared and node not in running]
-        _order(run, group, others, RELEASE, "absent", _SET_UP_S)
+        _order(run, group, others, RELEASE, "stopped", _SET_UP_S)
 
 
 def _sound(run: Run) -> list[Group]:

@@ -42,7 +42,7 @@ VOLATILE_CHECKS = frozenset(
     {
         "gpu.xid",
         "gpu.sxid",
-        "gpu.ecc_errors",
+        "gpu.memory_errors",
         *(f"{area}.memory_errors" for area in ("npu", "dcu", "host", "benchmark")),
     }
 )

@@ -35,7 +35,7 @@ def list_logs(run: Run) -> Decision:
 
 def share_out(run: Run) -> Decision:
     hosts = {name: _host_logs(node, node.take_reply(_LISTING)) for name, node in run.nodes.items()}
-    hosts = hosts_of_job(hosts, run.variables["readiness_log_slurm_job"])
+    hosts = hosts_of_job(hosts, run.variables["readiness_log_slurm_job_id"])
     listings = {name: host.listing for name, host in hosts.items() if host.listing}
     is_only_host = len(run.nodes) + len(run.not_selected) == 1
     plan = plan_reading(listings, run.variables["readiness_log_layout"], is_only_host)
@@ -62,7 +62,7 @@ def conclude(run: Run) -> Decision:
         hosts[name] = replace(hosts[name], scan=reply.result if reply and not failure else None, failure=failure)
     document = diagnose(gather(hosts, plan, parse_signatures(run.variables["readiness_log_signatures"], SHIPPED)))
     document["logs"]["not_live"] = [name for name, node in run.nodes.items() if node.variables["readiness_root"] != "/"]
-    job_id = run.variables["readiness_log_slurm_job"]
+    job_id = run.variables["readiness_log_slurm_job_id"]
     if job_id and not any(host.listing and host.listing["slurm_job"] for host in hosts.values()):
         document["collect_next"].insert(0, _UNKNOWN_JOB.format(job_id))
     target = folder.create(run.variables["readiness_report_dir"], run.started_at)
@@ -75,7 +75,9 @@ def conclude(run: Run) -> Decision:
 
 def _order(node: Node, step: str, **args: object) -> None:
     options = module_options(node.variables)
-    timeout_s = options["scan_timeout"] + _COMMANDS_IN_A_CALL * node.variables["readiness_probe_timeout"] + _TRANSFER_S
+    timeout_s = (
+        options["scan_timeout_s"] + _COMMANDS_IN_A_CALL * node.variables["readiness_probe_timeout"] + _TRANSFER_S
+    )
     node.order(step, "job_logs", {**options, **args}, timeout_s, root_optional=True)
 
 
@@ -90,6 +92,6 @@ def _host_logs(node: Node, reply: Reply | None) -> HostLogs:
         return HostLogs(failure=_failure(reply), address=node.connection_address)
     # The node read its clock at some moment of the call.
     error_s = (reply.received_at - reply.sent_at) / 2
-    offset_s = reply.result["clock"] - reply.sent_at - error_s
+    offset_s = reply.result["finished_at"] - reply.sent_at - error_s
     offset_s = offset_s if abs(offset_s) > error_s else 0.0
     return HostLogs(reply.result, clock_offset_s=offset_s, clock_error_s=2 * error_s, address=node.connection_address)

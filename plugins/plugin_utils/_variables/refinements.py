@@ -38,7 +38,7 @@ def _rails(values: list[str], _name: str) -> list[str]:
     return list(dict.fromkeys(rail.removesuffix(":1") for value in values for rail in expand(value.lstrip("="))))
 
 
-@refines("readiness_probe_timeout", "readiness_max_parallel", "readiness_lock_minutes")
+@refines("readiness_probe_timeout", "readiness_max_parallel", "readiness_lease_s")
 def _positive(value: int, name: str) -> int:
     if value < 1:
         raise UserError(f"{name} is {value}; it must be at least 1.")

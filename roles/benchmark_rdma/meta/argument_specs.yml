@@ -6,7 +6,7 @@ argument_specs:
       - Pairs all nodes of a pool at once, then retests both ends of a slow pair with good partners on a quiet fabric.
       - Needs the roles `prepare` and `inspect` to have run. Starts no load under `--check`.
     options:
-      readiness_profile:
+      readiness_benchmark_profile:
         description: How long and hard all benchmarks run. `burn_in` adds the other collectives and a soak of an hour.
         type: str
         choices: [quick, standard, burn_in]

@@ -75,10 +75,10 @@ argument_specs:
       readiness_slurm_job_id:
         description: The Slurm job that holds the nodes for this run. By default the controller's `SLURM_JOB_ID`.
         type: str
-      readiness_lock_minutes:
-        description: How long a node stays locked after the last sign of life from the run that holds it.
+      readiness_lease_s:
+        description: Seconds for which a run still holds a node after its last sign of life.
         type: int
-        default: 30
+        default: 1800
       readiness_take_over:
         description: Take nodes that another run holds. Only for a run that died on another controller.
         type: bool

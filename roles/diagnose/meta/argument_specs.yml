@@ -16,7 +16,7 @@ argument_specs:
       readiness_log_until:
         description: The end of the time window, written like its start.
         type: str
-      readiness_log_slurm_job:
+      readiness_log_slurm_job_id:
         description: A Slurm job id. Its output files are found through Slurm, and those of other jobs are left out.
         type: str
       readiness_log_layout:

@@ -19,9 +19,9 @@ argument_specs:
           rail_gbits_s: {description: The rate of each rail., type: float}
           rail_firmware_version: {description: The firmware of the rails' adapters., type: str}
           rail_mtu: {description: The MTU of RoCE rails., type: int}
-          kernel: {description: "The kernel release, or its leading numbers.", type: str}
+          kernel_version: {description: "The kernel release, or its leading numbers.", type: str}
           cpu_count: {description: Logical CPUs that are online., type: int}
-          memory_gib: {description: Installed memory., type: float}
+          host_memory_gib: {description: Installed memory., type: float}
           mounts: {description: Mount points that must be there., type: list, elements: path}
           containers: {description: "Whether jobs run in containers, which makes Docker and its GPU toolkit required.", type: bool}
       readiness_pool:
@@ -51,8 +51,8 @@ argument_specs:
           corrected_ecc_errors: {description: Corrected errors since the GPU's last reset that warn., type: int, default: 10000}
           lifetime_corrected_ecc_errors: {description: Corrected errors in a GPU's life that warn., type: int, default: 50000000}
           retired_pages: {description: Retired pages that fail a GPU., type: int, default: 60}
-          corrected_memory_errors: {description: Corrected errors in host memory that warn., type: int, default: 100}
-          memory_tolerance_percent: {description: How much less memory than expected a node may show., type: float, default: 3}
+          corrected_host_memory_errors: {description: Corrected errors in host memory that warn., type: int, default: 100}
+          host_memory_tolerance_percent: {description: How much less memory than expected a node may show., type: float, default: 3}
           disk_warn_percent: {description: A disk this full warns., type: float, default: 85}
           disk_fail_percent: {description: A system disk this full fails., type: float, default: 98}
           clock_skew_s: {description: A clock this far from the others warns., type: float, default: 2}

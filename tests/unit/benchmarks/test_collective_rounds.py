@@ -63,7 +63,7 @@ def test_the_ladder_climbs_from_nodes_to_ring_pairs_to_the_pool(healthy_run, pla
     run = healthy_run(4)
     asked = play(run)
     assert [(len(each.nodes), each.algorithm) for each in asked] == [(1, None)] * 4 + [(2, "Ring")] * 2 + [(4, None)]
-    assert all(each.checks > 1 for each in asked)
+    assert all(each.check_iterations > 1 for each in asked)
     assert not benchmark_problems(run)
     (result,) = of_pool(run, run.nodes["node001"].pool)
     assert (result.busbw_gbytes_s, result.ranks, len(result.curve)) == (95, 32, 2)
@@ -211,7 +211,7 @@ def test_iommu_hangs_p2p_links_the_hang_to_the_warning(healthy_run, play):
 def test_fabric_manager_restart_breaks_nccl_advises_a_reset(healthy_run, play):
     def crash(result, tool_run, _names):
         result.problem, tool_run.complete, tool_run.rows = "failed", False, []
-        result.output_tail = "node001:1:1 [0] transport/nvls.cc:158 NCCL WARN Cuda failure 1 'invalid argument'"
+        result.output = "node001:1:1 [0] transport/nvls.cc:158 NCCL WARN Cuda failure 1 'invalid argument'"
 
     run = healthy_run(1)
     play(run, crash)

@@ -38,7 +38,7 @@ def test_all_nodes_can_be_wrong_alike():
 
 
 def test_declared_counts_and_memory_fail():
-    run = fleet(facts(), readiness_expect={"accelerator_count": 16, "rail_count": 4, "memory_gib": 4096})
+    run = fleet(facts(), readiness_expect={"accelerator_count": 16, "rail_count": 4, "host_memory_gib": 4096})
 
     assert {(check, status) for _, check, status, _ in problems(run)} == {
         ("gpu.count", "fail"),

@@ -27,9 +27,9 @@ def test_gpu_on_the_bus_that_the_driver_does_not_list():
         ({"retired_pages": 3, "retirement_pending": False}, "gpu.retired_pages", "pass"),
         ({"retired_pages": 3, "retirement_pending": True}, "gpu.retired_pages", "fail"),
         ({"retired_pages": 60}, "gpu.retired_pages", "fail"),
-        ({"lifetime_uncorrected": 4}, "gpu.ecc_errors", "pass"),
-        ({"volatile_corrected": 20_000}, "gpu.ecc_errors", "warn"),
-        ({"lifetime_corrected": 55_000_000_000}, "gpu.ecc_errors", "warn"),
+        ({"lifetime_uncorrected": 4}, "gpu.memory_errors", "pass"),
+        ({"volatile_corrected": 20_000}, "gpu.memory_errors", "warn"),
+        ({"lifetime_corrected": 55_000_000_000}, "gpu.memory_errors", "warn"),
         ({"repair_pending": True}, "gpu.row_remap", "fail"),
     ],
 )

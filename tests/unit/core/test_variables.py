@@ -40,7 +40,7 @@ def test_typed_value_equals_the_clean_one(name, typed, clean):
         ("expect", {"gpu_count": 8}, "readiness_expect.gpu_count is not known"),
         ("expect", {"accelerator_count": "eight"}, 'readiness_expect.accelerator_count is "eight"'),
         ("expect", {"accelerator_count": 7.5}, "whole number"),
-        ("expect", {"memory_gib": "2,048"}, "plain number"),
+        ("expect", {"host_memory_gib": "2,048"}, "plain number"),
         ("expect", {"driver_version": 580.10}, "Put it in quotes"),
         ("expect", "8", "mapping"),
         ("probe_timeout", 0, "at least 1"),

@@ -212,13 +212,13 @@ def test_a_slurm_job_leaves_out_other_nodes_and_later_jobs(tmp_path):
         add_tool(tmp_path / node, "sacct", f"echo '2025-06-19T12:00:00|{ended}|n[1-2]|/work'")
         write_files(tmp_path / node, {"/tmp/torchelastic_a/log": text, "/tmp/torchelastic_b/log": out_of_memory(1, 1)})
         os.utime(tmp_path / node / "tmp/torchelastic_a/log", (time.time() - 1800,) * 2)
-    options = {"readiness_log_slurm_job": 42, "readiness_log_paths": [], "unreachable": ["n4"]}
+    options = {"readiness_log_slurm_job_id": 42, "readiness_log_paths": [], "unreachable": ["n4"]}
     document = diagnose(tmp_path, {node: {} for node in logs}, **options)
     assert (root_of(document), document["logs"]["nodes_without_logs"]) == (("n2", None, 2), {})
 
 
 def test_a_job_that_slurm_does_not_know_is_pointed_out(tmp_path):
-    assert "told of job 42" in diagnose(tmp_path, {"a": "fine\n"}, readiness_log_slurm_job=42)["collect_next"][0]
+    assert "told of job 42" in diagnose(tmp_path, {"a": "fine\n"}, readiness_log_slurm_job_id=42)["collect_next"][0]
 
 
 def test_a_file_that_all_nodes_see_counts_once(tmp_path):
@@ -252,7 +252,11 @@ def test_the_node_that_holds_slurms_output_is_not_blamed_for_it(tmp_path):
 
 def test_slurms_output_is_known_by_any_name(tmp_path):
     add_tool(tmp_path / "a", "scontrol", "echo ' NodeList=a,b\n StdOut=/logs/job.log'")
-    assert root_of(diagnose(tmp_path, {"a": out_of_memory(3, 1), "b": {}}, readiness_log_slurm_job=7)) == (None, 1, 3)
+    assert root_of(diagnose(tmp_path, {"a": out_of_memory(3, 1), "b": {}}, readiness_log_slurm_job_id=7)) == (
+        None,
+        1,
+        3,
+    )
 
 
 def test_srun_labels_tie_a_rank_to_its_node(tmp_path):

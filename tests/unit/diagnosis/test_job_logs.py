@@ -117,7 +117,7 @@ def test_a_link_does_not_lead_out_of_the_root(tmp_path):
 
 def test_the_scan_stops_at_its_deadline_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(collecting.time, "monotonic", iter(range(0, 10**6, 1000)).__next__)
-    result = scan(tmp_path, {"/logs/a.log": OOM}, kernel_log=False, scan_timeout=5)
+    result = scan(tmp_path, {"/logs/a.log": OOM}, kernel_log=False, scan_timeout_s=5)
     assert result["skipped_files"] == [{"path": "/logs/a.log", "reason": "not read to its end within 5 s"}]
 
 
@@ -217,7 +217,7 @@ def test_a_slurm_job_chooses_its_files_and_lines(tmp_path, tool, answer):
     files = {"/scratch/llama-42.out": kills, "/scratch/llama-142.out": OOM, "/root/slurm-43.out": OOM}
     earlier = write_files(tmp_path, {"/root/ascend/log/old.log": OOM}) / "root/ascend/log/old.log"
     os.utime(earlier, (NOON - 3600,) * 2)
-    result = scan(tmp_path, files, paths=[], slurm_job="42")
+    result = scan(tmp_path, files, paths=[], slurm_job_id="42")
     assert found(result, "file", "line") == [("/scratch/llama-42.out", 2)]
     assert result["slurm_job"]["start"] == NOON
 
@@ -235,7 +235,7 @@ def test_the_kernel_log_falls_back_to_dmesg(tmp_path):
         ({"since": "01/02/2025"}, "is not a time"),
         ({"until": "2025-02-30"}, "is not a time"),
         ({"since": "1h", "until": "2h"}, "before it starts"),
-        ({"slurm_job": "--all"}, "not a Slurm job id"),
+        ({"slurm_job_id": "--all"}, "not a Slurm job id"),
         ({"paths": ["logs"]}, "must start with /"),
         ({"max_events": 0}, "100 or more"),
     ],

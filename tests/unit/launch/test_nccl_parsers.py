@@ -33,7 +33,7 @@ def test_nccl_tests_captures(path, expect):
         seen = {
             **{name: getattr(run, name) for name in ("collective", "ranks", "hosts", "model", "complete")},
             "rows": len(run.rows),
-            "validation": run.checks,
+            "validation": run.check_iterations,
             "avg_busbw": run.average_busbw_gbytes_s,
             "out_of_bounds": run.out_of_bounds,
         }
@@ -43,7 +43,7 @@ def test_nccl_tests_captures(path, expect):
             speeds = {"out_of_place_busbw": row.busbw_gbytes_s, "in_place_busbw": row.in_place_busbw_gbytes_s}
             seen["last_row"] = {"size": row.bytes, **speeds}
         assert seen == wanted
-        assert run.wrong_values == (0 if run.checks and run.complete else None)
+        assert run.wrong_values == (0 if run.check_iterations and run.complete else None)
     assert output.version == expect.get("nccl_tests_version")
     if "nccl_version" in expect:
         assert_log(output.log, expect)

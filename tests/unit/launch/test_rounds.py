@@ -69,7 +69,7 @@ def test_a_fallback_to_sockets_is_pinned_to_its_node(site):
 
 def test_wrong_values_come_back_with_the_failure(site):
     _, run = site(faults=["2:wrong_values"])
-    (result,) = run_round(run, Request([A, B], checks=20))
+    (result,) = run_round(run, Request([A, B], check_iterations=20))
     assert (result.problem, result.reason, result.at_fault) == ("failed", "the run gave wrong values", [])
     assert result.attempts[0].runs[0].wrong_values > 0
 
@@ -127,7 +127,7 @@ def test_a_tool_that_prints_its_usage_and_exits_0_has_failed(site):
     cluster, run = site(1)
     plant_tool(cluster.roots[A], "all_reduce_perf", "echo USAGE: all_reduce_perf")
     (result,) = run_round(run, Request([A]))
-    assert (result.problem, result.output_tail) == ("failed", "USAGE: all_reduce_perf")
+    assert (result.problem, result.output) == ("failed", "USAGE: all_reduce_perf")
 
 
 def test_an_sshd_that_cannot_start_says_why(site):
@@ -161,7 +161,7 @@ def test_what_a_node_returns_as_its_key_cannot_add_a_line_on_another(site):
     def call(node, step, arguments):
         reply = call_order(node, step, arguments)
         if step == rounds.MEMBERS:
-            call_order(node, step, {**arguments, "state": "absent"})
+            call_order(node, step, {**arguments, "state": "stopped"})
             reply.result["public_key"] += "\n* ssh-ed25519 AAAA"
         return reply
 

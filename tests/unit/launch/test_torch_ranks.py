@@ -44,7 +44,7 @@ def measure(tmp_path):
 @pytest.mark.parametrize("collective", ["all_reduce", "reduce_scatter", "all_to_all"])
 def test_each_collective_is_verified_in_every_cycle_of_a_soak(measure, collective):
     result = measure(collective=collective, duration_s=1)
-    assert result["problem"] is None, result["output_tail"]
+    assert result["problem"] is None, result["output"]
     for attempt in result["attempts"]:
         (run,) = attempt["runs"]
         assert (run["ranks"], run["complete"], run["wrong_values"]) == (3, True, 0)

@@ -12,7 +12,7 @@ UNREAD = ("link", "address", "flaps", "health", "tls")
 # Faults that are planted together on the third node of three, and all that each must give there.
 ASCEND = [
     {
-        "npu_link_down:1": {("npu.port_link", "fail", "NPU1")},
+        "npu_link_down:1": {("npu.port_state", "fail", "NPU1")},
         "npu_tls_mismatch:2": {("npu.port_tls", "fail", "NPU2")},
         "npu_no_ip:3": {("npu.port_address", "fail", "NPU3")},
         "npu_link_flaps:4": {("npu.port_flaps", "warn", "NPU4")},

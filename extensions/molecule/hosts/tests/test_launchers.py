@@ -79,7 +79,7 @@ def leftovers(host):
 
 
 def assert_one_communicator(result, hosts):
-    assert result.problem is None, f"{result.reason}\n{result.output_tail}"
+    assert result.problem is None, f"{result.reason}\n{result.output}"
     (run,) = result.attempts[0].runs
     assert (run.complete, run.wrong_values, run.ranks) == (True, 0, RANKS_PER_HOST * len(hosts))
     assert run.host_names == [host.name for host in hosts]

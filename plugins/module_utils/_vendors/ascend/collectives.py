@@ -46,7 +46,7 @@ def _arguments(workload: Workload, _devices_per_process: int) -> list[str]:
         "-d": "fp32",
         "-n": workload.iterations,
         "-w": workload.warmup_iterations,
-        "-c": min(workload.checks, 1),
+        "-c": min(workload.check_iterations, 1),
     }
     return [str(word) for flag in flags.items() for word in flag]
 

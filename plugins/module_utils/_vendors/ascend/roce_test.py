@@ -12,7 +12,7 @@ _DEFAULT_TRAFFIC_CLASS = 132
 
 def _roce_test(host: Host, plan: Plan, rail: Rail, *arguments: object) -> list[str]:
     tool, *rest = ports.command(host, int(rail.device[len("NPU") :]), "-roce_test", *map(str, arguments))
-    return [plan.path or tool, *rest]
+    return [plan.executable or tool, *rest]
 
 
 def _command(host: Host, plan: Plan, rail: Rail, tcp_port: int, server: str | None) -> list[str]:

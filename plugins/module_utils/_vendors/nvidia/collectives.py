@@ -15,7 +15,7 @@ def _arguments(workload: Workload, devices_per_process: int) -> list[str]:
         "-g": devices_per_process,
         "-n": workload.iterations,
         "-w": workload.warmup_iterations,
-        "-c": workload.checks,
+        "-c": workload.check_iterations,
     }
     return [str(word) for flag in flags.items() for word in flag]
 

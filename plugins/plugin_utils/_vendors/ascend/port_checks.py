@@ -64,7 +64,7 @@ def _judge_ports(check: Check, pool: _Pool, fact: str, rule: _PortRule) -> Itera
 
 
 @_port_check(
-    "npu.port_link",
+    "npu.port_state",
     "link",
     title="Every NPU port is up",
     reads="hccn_tool -link -g",

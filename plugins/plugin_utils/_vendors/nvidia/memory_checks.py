@@ -33,14 +33,14 @@ def ecc_mode(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
 
 @vendor_check(
     NvidiaFacts,
-    "gpu.ecc_errors",
+    "gpu.memory_errors",
     title="GPU memory has had no uncorrected error",
     reads=SMI_XML,
     rule="Fails on an uncorrected error since the last reset, on SRAM errors past NVIDIA's threshold, and on memory "
     "that cannot be repaired. Warns from `corrected_ecc_errors` (10,000, as Azure's health checks) since the last "
     "reset, or `lifetime_corrected_ecc_errors` (50 million, as facebookresearch/gcm).",
 )
-def ecc_errors(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+def memory_errors(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
     recent_limit, lifetime_limit = (
         node.threshold("corrected_ecc_errors"),
         node.threshold("lifetime_corrected_ecc_errors"),

@@ -16,7 +16,7 @@ class Meaning:
 
 
 _APPLICATION = Remedy("rerun", "restart the application; the fault is usually its own.")
-_WATCH = Remedy("reset", "reset the GPU when it is free, and see what gpu.row_remap and gpu.ecc_errors say.")
+_WATCH = Remedy("reset", "reset the GPU when it is free, and see what gpu.row_remap and gpu.memory_errors say.")
 _RESET = Remedy("reset", "drain and reboot the node; if the error returns, have the GPU replaced.")
 _POWER_CYCLE = Remedy("reseat", "power-cycle the node, and check the GPU's seat and power cables.")
 _SWITCH = Remedy("reset", "drain and reboot the node; if the error returns, have the GPU board replaced.")
