@@ -10,7 +10,7 @@ from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
 
 from ..plugin_utils import _libraries  # noqa: F401
-from ..plugin_utils._cluster_size import require_whole_inventory
+from ..plugin_utils._cluster_size import require_known_size
 from ..plugin_utils._errors import UserError
 from ..plugin_utils._loading import import_everything
 from ..plugin_utils._model import Node, Run
@@ -26,14 +26,17 @@ import_everything()
 
 class ActionModule(ActionBase):
     _requires_connection = False
-    _VALID_ARGS = frozenset({"inventory"})
+    _VALID_ARGS = frozenset({"inventory", "for_merge"})
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         try:
-            run = self._new_run(task_vars)
-            require_whole_inventory(run, task_vars)
-            open_baseline(run, self._nodes)
+            if self._task.args.get("for_merge"):
+                run = Run(self._nodes(_plain(self._task.args["inventory"]) or ["localhost"]))
+            else:
+                run = self._new_run(task_vars)
+                require_known_size(run, task_vars)
+                open_baseline(run, self._nodes)
             checked_parent(run.variables["readiness_report_dir"])
         except UserError as error:
             return {"failed": True, "msg": str(error)}

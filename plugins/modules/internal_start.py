@@ -17,6 +17,10 @@ options:
     type: list
     elements: str
     required: true
+  for_merge:
+    description: Only read the variables of O(inventory), or of localhost if it is empty, whatever hosts the play has.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""

@@ -1,26 +1,40 @@
-"""Keeps one slice of an AWX job from passing for the whole cluster."""
+"""Keeps a part of the cluster, such as one slice of an AWX job, from passing for the whole."""
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Mapping
+from typing import Any
 
 from ._errors import UserError
 from ._model import Run
 
 _WORKFLOW_MARKS = ("awx_workflow_job_id", "tower_workflow_job_id")
+_DIAGNOSIS = "gpu_cluster.readiness.diagnose"
 
 
-def require_whole_inventory(run: Run, variable_names: Container[str]) -> None:
+def unlisted_nodes(run: Run) -> int:
+    """How many nodes of the cluster are not even in the inventory."""
+    found = len(run.nodes) + len(run.not_selected)
+    return int(run.variables["readiness_node_count"] or found) - found
+
+
+def require_known_size(run: Run, task_variables: Mapping[str, Any]) -> None:
     """A slice gets an inventory of only its own hosts. All that shows is that it runs in a workflow."""
     expected, found = run.variables["readiness_node_count"], len(run.nodes) + len(run.not_selected)
-    if expected is None and any(mark in variable_names for mark in _WORKFLOW_MARKS):
+    if expected is None and any(mark in task_variables for mark in _WORKFLOW_MARKS):
         raise UserError(
             "No node was touched: in an AWX workflow, set readiness_node_count to the size of the cluster. "
             "Nothing else tells a whole inventory from one slice of it."
         )
-    if expected not in (None, found):
+    if expected in (None, found):
+        return
+    mismatch = f"No node was touched: readiness_node_count is {expected}, but the inventory has {found}."
+    if expected < found:
+        raise UserError(f"{mismatch} Count the whole cluster, also under a limit.")
+    if _DIAGNOSIS in task_variables.get("ansible_role_names", ()):
         raise UserError(
-            f"No node was touched: readiness_node_count is {expected}, but the inventory has {found}. "
-            "In AWX, job slicing must be 1, since a slice cannot compare or pair its nodes with the rest. "
-            "To work on some of the nodes, use a limit."
+            f"{mismatch} A diagnosis needs the logs of all the job's nodes, so in AWX job slicing must be 1. "
+            f"If the job ran on these nodes only, set readiness_node_count to {found}."
         )
+    if any(node.variables["readiness_firewall_prune"] for node in run.nodes.values()):
+        raise UserError(f"{mismatch} readiness_firewall_prune would shut out the other nodes.")

@@ -116,12 +116,12 @@ def test_an_audit_changes_nothing_and_fails_if_its_report_is_lost(tmp_path):
     assert cluster.snapshot() == before
 
 
-def test_a_slice_stops_before_any_node_is_touched(tmp_path):
-    job = launch("make ready", build(tmp_path / "cluster", 1, "a800"), tmp_path, readiness_node_count="2")
+def test_a_sliced_diagnosis_stops_before_any_node_is_touched(tmp_path):
+    job = launch("diagnose", build(tmp_path / "cluster", 1, "a800"), tmp_path, readiness_node_count="2")
 
     assert (job.status, job.artifacts) == ("failed", None)
     assert "job slicing must be 1" in job.output
-    assert "Gather accelerator" not in job.output
+    assert "List each node's logs" not in job.output
 
 
 def test_restore_and_diagnose_give_artifacts(tmp_path):

@@ -5,7 +5,7 @@ Parts are followed by UUID or serial number, so their history moves with them to
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ...module_utils._probes.rdma import RdmaPort
@@ -97,12 +97,15 @@ def _machine(node: Node) -> str:
 @run_rule
 def _cleared_errors(run: Run) -> Iterator[tuple[Node, Finding]]:
     baseline = baseline_of(run)
-    if baseline is None:
-        return
+    if baseline:
+        yield from still_installed(baseline.report["suspects"], run.accelerator_nodes)
+
+
+def still_installed(earlier_suspects: Iterable[dict[str, Any]], nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
     by_identity: dict[str | None, list[dict[str, Any]]] = {}
-    for suspect in baseline.report["suspects"]:
+    for suspect in earlier_suspects:
         by_identity.setdefault(suspect["identity"], []).append(suspect)
-    for node in run.accelerator_nodes:
+    for node in nodes:
         installed = [(_machine(node), None), *((_identity(device), device) for device in node.facts.gpu.devices)]
         findings = [_still_there(it, device) for identity, device in installed for it in by_identity.get(identity, ())]
         yield from ((node, finding) for finding in findings or [CLEARED.passed("none", "none")])

@@ -34,9 +34,14 @@ class Chart:
 
 def charts(document: Document) -> Iterator[Chart]:
     for pool, content in document["pools"].items():
-        for result in filter(_has_curve, content["collectives"]):
-            title = f"{result['operation']} across {counted(result['nodes'], 'node')}"
-            yield _chart(title, f"Pool {pool}, {result['ranks']} ranks", [result])
+        across: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
+        for position, result in enumerate(filter(_has_curve, content["collectives"])):
+            # The parts of a merge share a chart.
+            key = (result["operation"], result["nodes"], result["ranks"], None if document["merge"] else position)
+            across.setdefault(key, []).append(result)
+        for (operation, nodes, ranks, _position), results in across.items():
+            spread = f": median and range of {len(results)} runs" if len(results) > 1 else ""
+            yield _chart(f"{operation} across {counted(nodes, 'node')}", f"Pool {pool}, {ranks} ranks{spread}", results)
         within: dict[str, list[dict[str, Any]]] = {}
         for name in content["nodes"]:
             for result in filter(_has_curve, document["nodes"][name]["measurements"]["collectives"]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -85,8 +86,14 @@ def verdict(document: Document) -> str:
 
 
 def tally(document: Document) -> str:
-    counts = ", ".join(f"{count} {label(status)}" for status, count in document["counts"].items())
-    return f"{counts} of {len(document['nodes'])}"
+    counts = {**document["counts"], "missing" if document["merge"] else "in other parts": unlisted(document)}
+    listing = ", ".join(f"{count} {label(status)}" for status, count in counts.items() if count)
+    return f"{listing} of {len(document['nodes']) + unlisted(document)}"
+
+
+def unlisted(document: Document) -> int:
+    """How many nodes of the cluster the report cannot even name."""
+    return max(0, int(document["node_count"] or 0) - len(document["nodes"]))
 
 
 def headline(document: Document) -> str:
@@ -107,6 +114,12 @@ def caveats(document: Document) -> list[str]:
     simulated = [name for name, record in records.items() if record["is_live"] is False]
     left_out = [name for name, record in records.items() if record["status"] == "not_selected"]
     notes = list(_recheck_notes(document)) if document["baseline"] else []
+    if document["merge"]:
+        notes.extend(_merge_notes(document))
+    elif unlisted(document):
+        notes.append(
+            "This is one part of the cluster, and says nothing of the rest. merge_reports.yml joins the parts."
+        )
     if simulated:
         notes.append(f"Not live machines, but folders under readiness_root: {compress(simulated)}.")
     if left_out:
@@ -126,17 +139,51 @@ def _recheck_notes(document: Document) -> Iterator[str]:
         yield "The other nodes keep their earlier results. No collective has spanned the cluster since."
 
 
+def _merge_notes(document: Document) -> Iterator[str]:
+    merge = document["merge"]
+    used = [part for part in merge["parts"] if part["nodes"]]
+    dates = sorted({record["checked_at"] for record in document["nodes"].values() if record["checked_at"]})
+    yield f"Merged from {counted(len(used), 'part')}, checked {' to '.join(dict.fromkeys((dates[0], dates[-1])))}."
+    if len(used) > 1:
+        yield "Nodes were compared across the parts, but no collective or RDMA test has spanned them."
+    if merge["missing"]:
+        yield f"Missing: no part has a result for {compress(merge['missing'])}."
+    if unlisted(document):
+        yield f"Missing: {counted(unlisted(document), 'node')} that no part names. An inventory would name them."
+    if not merge["is_size_known"]:
+        yield "A whole part could be missing unnoticed: give the inventory or readiness_node_count."
+    if merge["superseded"]:
+        yield f"In more than one part, so the newest result counts: {compress(merge['superseded'])}."
+    if merge["not_in_inventory"]:
+        yield f"Ignored, since the inventory does not have them: {compress(merge['not_in_inventory'])}."
+    if len(used) < len(merge["parts"]):
+        yield f"Not used: {counted(len(merge['parts']) - len(used), 'report')} with only repeated or older results."
+    for pools in merge["pools_named_apart"]:
+        yield f"Alike, but not compared because readiness_pool parts them: {compress(pools)}."
+
+
+def parts(document: Document) -> list[Entry]:
+    """The reports that a merge took its results from."""
+    used = [part for part in (document["merge"]["parts"] if document["merge"] else ()) if part["nodes"]]
+    return [Entry(part["started_at"], as_text(part["path"]), part["nodes"]) for part in used]
+
+
 def figures(document: Document) -> Iterator[str]:
-    """The first collective across each pool."""
+    """The first collective across each pool. In a merge, the part where it was slowest."""
     for name, pool in document["pools"].items():
-        for result in pool["collectives"][:1]:
+        results = pool["collectives"][:1]
+        if results and document["merge"]:
+            alike = [it for it in pool["collectives"] if it["operation"] == results[0]["operation"]]
+            results = [min(alike, key=lambda it: it["busbw_gbytes_s"] or math.inf)]
+        for result in results:
             if result["busbw_gbytes_s"] is not None:
                 mark = f" (pass mark {result['pass_mark_gbytes_s']:.1f})" if result["pass_mark_gbytes_s"] else ""
                 earlier = (
                     "" if result["checked_at"] == document["run"]["started_at"] else f", on {result['checked_at']}"
                 )
                 across = f"{result['operation']} across {counted(result['nodes'], 'node')}"
-                yield f"Pool {name}: {across} at {result['busbw_gbytes_s']:.1f} GB/s{mark}{earlier}"
+                where = ", slowest part" if document["merge"] else ""
+                yield f"Pool {name}{where}: {across} at {result['busbw_gbytes_s']:.1f} GB/s{mark}{earlier}"
 
 
 def problems(document: Document) -> list[Problem]:

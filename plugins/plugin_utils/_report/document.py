@@ -5,16 +5,17 @@ from __future__ import annotations
 import datetime
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ...module_utils._parsers.text import natural_key
 from .. import _measurements
+from .._cluster_size import unlisted_nodes
 from .._finding import CATALOGUE, Finding
 from .._model import Node, Run
 from .._recheck import differences, history
 from .._recheck.state import Baseline, baseline_of
-from . import deltas, hardware
+from . import deltas, hardware, variables
 
 Document = dict[str, Any]
 
@@ -25,16 +26,24 @@ STATUSES = ("ready", "audited", "not_ready", "unproven", "busy", "unreachable", 
 
 
 def build(run: Run) -> Document:
-    baseline, nodes = baseline_of(run), reported_nodes(run)
+    baseline = baseline_of(run)
     records = {name: _record(run, name) for name in _in_order(run)}
-    topologies = _add_descriptions(records, (nodes[name] for name in records if name in nodes))
+    return assemble(run, records, baseline.report["checks"] if baseline else {})
+
+
+def assemble(run: Run, records: dict[str, dict[str, Any]], earlier_titles: Mapping[str, str]) -> Document:
+    """The report around the nodes' results."""
+    baseline, nodes = baseline_of(run), reported_nodes(run)
+    inspected = [nodes[name] for name in records if name in nodes and nodes[name].inspected]
+    topologies = _add_descriptions(records, inspected)
     counts = Counter(record["status"] for record in records.values())
     checks = sorted({finding["check"] for record in records.values() for finding in record["findings"]})
-    titles = {**(baseline.report["checks"] if baseline else {}), **{it.id: it.title for it in CATALOGUE.values()}}
+    titles = {**earlier_titles, **{it.id: it.title for it in CATALOGUE.values()}}
     return {
         "schema_version": SCHEMA_VERSION,
         "verdict": _verdict(set(counts) - {"not_selected"}),
-        "partial": bool(run.not_selected),
+        "partial": bool(run.not_selected or unlisted_nodes(run)),
+        "node_count": run.variables["readiness_node_count"],
         "counts": {status: counts[status] for status in STATUSES if counts[status]},
         "run": {
             "id": run.id,
@@ -45,10 +54,12 @@ def build(run: Run) -> Document:
             "skip_tags": run.skip_tags,
         },
         "baseline": _about_baseline(run, baseline) if baseline else None,
+        "merge": None,
         "pools": _pools(run, records),
         "checks": {check: titles.get(check, check) for check in checks},
         "suspects": history.suspects(run),
         "topologies": topologies,
+        "variables": variables.add_to(records, [nodes[name] for name in records if name in nodes]),
         "nodes": records,
     }
 
@@ -79,10 +90,10 @@ def _record(run: Run, name: str) -> dict[str, Any]:
     baseline = baseline_of(run)
     if name in run.nodes:
         return _results(run, run.nodes[name])
-    return _carried_over(baseline, name) if baseline and name in baseline.nodes else _without_results("not_selected")
+    return _carried_over(baseline, name) if baseline and name in baseline.nodes else without_results("not_selected")
 
 
-def _without_results(status: str) -> dict[str, Any]:
+def without_results(status: str) -> dict[str, Any]:
     return {
         "status": status,
         "reason": None,
@@ -101,7 +112,7 @@ def _without_results(status: str) -> dict[str, Any]:
 def _results(run: Run, node: Node) -> dict[str, Any]:
     status = run.status(node)
     return {
-        **_without_results(status),
+        **without_results(status),
         "reason": _reason(run, node, status),
         "address": node.connection_address,
         "is_live": node.variables["readiness_root"] == "/" if node.inspected is None else node.facts.is_live,
@@ -110,16 +121,16 @@ def _results(run: Run, node: Node) -> dict[str, Any]:
         "changes": deltas.plain(node.changes),
         "since_baseline": deltas.plain(list(differences.since_baseline(run, node))),
         "not_tested": node.not_tested,
-        "findings": [_finding(finding) for finding in node.findings],
+        "findings": [finding_record(finding) for finding in node.findings],
     }
 
 
 def _carried_over(baseline: Baseline, name: str) -> dict[str, Any]:
     earlier = baseline.report["nodes"][name]
-    record: dict[str, Any] = {key: earlier[key] for key in _without_results("")} | {"since_baseline": []}
+    record: dict[str, Any] = {key: earlier[key] for key in without_results("")} | {"since_baseline": []}
     failures = baseline.partners.get(name)
     if failures:
-        record.update(status="not_ready", findings=[*record["findings"], *map(_finding, failures)])
+        record.update(status="not_ready", findings=[*record["findings"], *map(finding_record, failures)])
     return record
 
 
@@ -132,7 +143,7 @@ def _reason(run: Run, node: Node, status: str) -> str | None:
     return f"it has no {' or '.join(sorted(run.benchmarks_asked - node.benchmarks_settled))} result"
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
+def finding_record(finding: Finding) -> dict[str, Any]:
     remedy, waiver = finding.remedy, finding.waiver
     return {
         "check": finding.check,
@@ -148,13 +159,12 @@ def _finding(finding: Finding) -> dict[str, Any]:
 
 
 def _add_descriptions(records: dict[str, dict[str, Any]], nodes: Iterable[Node]) -> list[dict[str, Any]]:
-    """Add what each inspected node is made of, and return the topologies that they refer to by position."""
-    first_of_pool: dict[str | None, Node] = {}
+    """Add what each node is made of, and return the topologies that they refer to by position."""
+    models: dict[tuple[str | None, ...], Node] = {}
     topologies: dict[str, int] = {}
     for node in nodes:
-        if node.inspected is None:
-            continue
-        model = first_of_pool.setdefault(node.pool, node)
+        # Each part of a merged cluster has its own long list of peers, which must not be stored for every node.
+        model = models.setdefault((node.pool, *(layer.peers for layer in node.facts.firewall.filters)), node)
         topology, measured = hardware.topology(node), _measurements.of_node(node)
         records[node.name].update(
             pool=node.pool,

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import datetime
-import itertools
 import os
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -27,15 +27,10 @@ def checked_parent(report_dir: str) -> Path:
 
 
 def create(report_dir: str, started_at: datetime.datetime) -> Path:
-    parent, stamp = checked_parent(report_dir), started_at.strftime("%Y-%m-%dT%H%M%SZ")
-    names = itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2)))
-    while True:
-        folder = parent / next(names)
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        return folder
+    """The slices of a job start in the same second on different machines, and are copied to the same place."""
+    folder = checked_parent(report_dir) / f"{started_at:%Y-%m-%dT%H%M%SZ}-{secrets.token_hex(4)}"
+    folder.mkdir()
+    return folder
 
 
 def mark_latest(folder: Path) -> None:

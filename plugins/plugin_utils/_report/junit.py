@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
-from .digest import as_text, headline, label
+from .digest import as_text, counted, headline, label, unlisted
 from .document import GOOD, Document
 
 _ELEMENTS = {"fail": "failure", "unknown": "error", "warn": "system-out", "not_applicable": "skipped"}
@@ -23,15 +23,22 @@ class _Case(NamedTuple):
 def text(document: Document) -> str:
     totals: Counter[str | None] = Counter()
     suites = []
-    for name, record in document["nodes"].items():
-        cases = list(_cases(record))
+    for name, checked_at, cases in _suites(document):
         counts, node = Counter(case.element for case in cases), quoteattr(as_text(name))
         totals.update(counts)
-        time = f' timestamp="{record["checked_at"].rstrip("Z")}"' if record["checked_at"] else ""
+        time = f' timestamp="{checked_at.rstrip("Z")}"' if checked_at else ""
         body = "".join(_xml(node, case) for case in cases)
         suites.append(f"<testsuite name={node} {_attributes(counts)}{time}>\n{body}</testsuite>\n")
     opening = f"<testsuites name={quoteattr(headline(document))} {_attributes(totals)}>\n"
     return "".join(['<?xml version="1.0" encoding="UTF-8"?>\n', opening, *suites, "</testsuites>\n"])
+
+
+def _suites(document: Document) -> Iterator[tuple[str, str | None, list[_Case]]]:
+    for name, record in document["nodes"].items():
+        yield name, record["checked_at"], list(_cases(record))
+    if unlisted(document):
+        message = f"no result for {counted(unlisted(document), 'node')} of the cluster"
+        yield "other parts", None, [_Case("status", "error" if document["merge"] else "skipped", message)]
 
 
 def _attributes(counts: Counter[str | None]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,8 @@ def _check_value(value: Any, schema: dict[str, Any], where: str) -> None:
         raise SchemaError(f"{where} is {json.dumps(value)[:40]}, and must be of type {' or '.join(types)}")
     if "enum" in schema and value not in schema["enum"]:
         raise SchemaError(f"{where} is {json.dumps(value)[:40]}, and must be one of {json.dumps(schema['enum'])}")
+    if isinstance(value, str) and "pattern" in schema and not re.fullmatch(schema["pattern"], value):
+        raise SchemaError(f"{where} is {json.dumps(value)[:40]}, and must be like {json.dumps(schema['examples'][0])}")
     if isinstance(value, list) and not schema.get("minItems", 0) <= len(value) <= schema.get("maxItems", len(value)):
         raise SchemaError(f"{where} has the wrong number of items")
     if isinstance(value, dict):

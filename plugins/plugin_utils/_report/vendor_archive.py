@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import shutil
 import tarfile
 import time
 from collections.abc import Iterator, Mapping
@@ -22,6 +23,7 @@ from .document import GOOD, Document
 from .names import file_name
 
 STEP = "internal_evidence"
+EARLIER_ARCHIVE = "earlier_archive"  # in a merged node's data: the one that its part wrote, or None
 _HARDWARE_SECTIONS = ("gpu", "rdma", "pci", "cpu")
 
 
@@ -40,10 +42,19 @@ def write_all(run: Run, document: Document, folder: Path) -> None:
         for pool, content in document["pools"].items()
     }
     for node in _failed(run):
+        target = path_in(folder, node.name)
+        target.parent.mkdir(exist_ok=True)
+        if node.data.get(EARLIER_ARCHIVE):
+            shutil.copyfile(node.data[EARLIER_ARCHIVE], target)
+            continue
         peer = peers.get(node.pool)
         files = {"summary.txt": mask("\n".join(_summary(node.name, peer, document))) + "\n", **_raw_outputs(node)}
         files["hardware.json"] = json.dumps(_hardware(node), indent=1) + "\n"
-        _write(folder / "vendor", file_name(node.name), files)
+        _write(target, file_name(node.name), files)
+
+
+def path_in(folder: Path, node: str) -> Path:
+    return folder / "vendor" / f"{file_name(node)}.tar.gz"
 
 
 def _failed(run: Run) -> list[Node]:
@@ -51,6 +62,8 @@ def _failed(run: Run) -> list[Node]:
 
 
 def _reason_not_to_ask(node: Node) -> str | None:
+    if EARLIER_ARCHIVE in node.data:
+        return "a merge asks no node, and the node's own part has no archive of it"
     if any(problem.kind == TIMED_OUT for problem in node.facts.gpu.problems):
         return "the accelerator tool hung, and each further call could be one more process that cannot be killed"
     return None if node.has_accelerator else "the node has no accelerator"
@@ -119,9 +132,8 @@ def _hardware(node: Node) -> dict[str, Any]:
     return {"kernel": node.facts.host.kernel, "os": node.facts.host.os, **facts}
 
 
-def _write(folder: Path, name: str, files: Mapping[str, str]) -> None:
-    folder.mkdir(exist_ok=True)
-    with tarfile.open(folder / f"{name}.tar.gz", "w:gz", compresslevel=5) as archive:
+def _write(target: Path, name: str, files: Mapping[str, str]) -> None:
+    with tarfile.open(target, "w:gz", compresslevel=5) as archive:
         for path, text in files.items():
             content = text.encode(errors="backslashreplace")
             member = tarfile.TarInfo(f"{name}/{path}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._checks.waivers import review
+from .._cluster_size import unlisted_nodes
 from .._expectation import draft
 from .._model import Decision, Run
 from .._node_ranges import compress
@@ -20,12 +21,16 @@ _OTHERS_NOT_READY = "The nodes checked now passed, but others are still not read
 
 
 def plan(run: Run) -> Decision:
-    review(run)
+    if not unlisted_nodes(run):  # a waiver may be meant for another part; the merge reviews them all
+        review(run)
     return Decision(values={"needs_evidence": vendor_archive.order_evidence(run)})
 
 
 def write(run: Run) -> Decision:
-    report = document.build(run)
+    return write_files(run, document.build(run))
+
+
+def write_files(run: Run, report: Document) -> Decision:
     target = folder.create(run.variables["readiness_report_dir"], run.started_at)
     summary = console.summary(report, target)
     try:

@@ -12,8 +12,8 @@ argument_specs:
         default: readiness-reports
       readiness_node_count:
         description: >-
-          How many nodes the cluster has. An inventory with another number, such as one slice of an AWX job, stops the run
-          before any node is touched.
+          How many nodes the cluster has. An inventory with fewer, such as one slice of an AWX job, gives a partial report,
+          and a merge with fewer is not ready. An inventory with more stops the run before any node is touched.
         type: int
   publish:
     short_description: Give a run's result to AWX, and copy its report to a host that keeps it

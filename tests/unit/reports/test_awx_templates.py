@@ -1,11 +1,7 @@
 """The rules are those of JobTemplateSurveySpec in AWX's awx/api/views/__init__.py."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._cluster_size import require_whole_inventory
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Run
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.spec import declared_options
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
 from support.awx import EXPORT, JOB_TEMPLATES, questions_of
 from support.runs import PROJECT
 
@@ -49,19 +45,3 @@ def test_job_templates_are_unsliced_and_their_playbooks_exist():
     for template in JOB_TEMPLATES.values():
         assert (template["job_slice_count"], template["ask_job_slice_count_on_launch"]) == (1, False)
         assert (PROJECT / template["playbook"]).is_file()
-
-
-def run_of(selected, left_out, **variables):
-    return Run({name: Node(name, validate(variables)) for name in selected}, list(left_out))
-
-
-def test_a_slice_is_stopped_but_a_limit_is_not():
-    require_whole_inventory(run_of("a", "bcd", readiness_node_count="4"), ["awx_workflow_job_id"])
-    with pytest.raises(UserError, match="readiness_node_count is 4, but the inventory has 2"):
-        require_whole_inventory(run_of("ac", "", readiness_node_count="4"), [])
-
-
-def test_a_workflow_job_must_be_told_the_size():
-    require_whole_inventory(run_of("ac", ""), ["awx_job_id"])
-    with pytest.raises(UserError, match="set readiness_node_count"):
-        require_whole_inventory(run_of("ac", ""), ["awx_job_id", "awx_workflow_job_id"])

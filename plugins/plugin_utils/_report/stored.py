@@ -1,0 +1,96 @@
+"""Reads a report.json back, for a re-check or a merge."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Container, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._facts import NodeFacts
+from .. import _measurements
+from .._discovery.networks import Networks
+from .._finding import Finding, Remedy, Waiver
+from .._model import Node
+from .._node_ranges import compress
+from .._records import load
+from . import deltas, schema
+from .document import GOOD, SCHEMA_VERSION, Document
+
+
+class Unusable(Exception):
+    """The message continues a sentence that starts with the file's name."""
+
+
+def read(path: Path) -> Document:
+    try:
+        # From bytes, json finds the encoding itself, and takes a byte order mark.
+        report = json.loads(path.read_bytes(), parse_constant=_refuse_constant)
+    except OSError as error:
+        raise Unusable(f"cannot be read ({error.strerror}). Give the report.json of an earlier run") from None
+    except (ValueError, RecursionError) as error:
+        raise Unusable(f"is damaged, or is no JSON: {error}") from None
+    if not isinstance(report, dict) or "schema_version" not in report:
+        raise Unusable("is no report.json: it has no schema_version")
+    version = report["schema_version"]
+    if isinstance(version, (int, float)) and version > SCHEMA_VERSION:
+        raise Unusable(
+            f"has schema_version {version}, which is newer than the {SCHEMA_VERSION} that this release reads. "
+            "Update the collection"
+        )
+    try:
+        schema.validate(report)
+    except schema.SchemaError as error:
+        raise Unusable(f"is damaged: {error}") from None
+    for name, record in report["nodes"].items():
+        if (record["status"] in GOOD or record["pool"]) and not (has_result(record) and "facts" in record):
+            raise Unusable(f"is damaged: {name} has no facts, or no checked_at")
+    return report
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"it holds the number {name}")
+
+
+def has_result(record: Mapping[str, Any]) -> bool:
+    return record["checked_at"] is not None
+
+
+# Some nodes may have been added, removed or moved since a report. Most of them may not.
+def require_known_names(names: Collection[str], inventory: Container[str]) -> None:
+    strangers = [name for name in names if name not in inventory]
+    if 2 * len(strangers) >= len(names):
+        raise Unusable(
+            f"is of another cluster: the inventory does not have its nodes {compress(strangers) or 'at all'}"
+        )
+
+
+def require_same_addresses(addresses: Mapping[str, str | None], nodes: Iterable[Node]) -> None:
+    now = {node.name: node.connection_address for node in nodes if node.name in addresses}
+    moved = [name for name in now if addresses[name] != now[name]]
+    if 2 * len(moved) > len(now):
+        example = f"{addresses[moved[0]]} for {now[moved[0]]}"
+        raise Unusable(f"is of another cluster: {compress(moved)} had other addresses, such as {example}")
+
+
+def restore(node: Node, record: Mapping[str, Any], records: Mapping[str, Any]) -> None:
+    """What the node was made of and what it measured. `records` must have the one that its facts are like."""
+    if "facts" not in record:
+        return
+    try:
+        model = record["facts_like"]
+        facts = record["facts"] if model is None else deltas.restore(records[model]["facts"], record["facts"])
+        node.inspected, node.networks = load(NodeFacts, facts), load(Networks, record["networks"])
+        _measurements.restore(node, record["measurements"])
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Unusable(f"is damaged: the facts of {node.name} are incomplete ({error})") from None
+    node.pool = record["pool"]
+
+
+def finding(stored: Mapping[str, Any]) -> Finding:
+    kind, waiver = stored["remedy_kind"], stored["waiver"]
+    return Finding(
+        **{key: stored[key] for key in ("check", "status", "component", "observed", "expected", "source")},
+        remedy=Remedy(kind, (stored["remedy"] or "").partition(": ")[2]) if kind else None,
+        waiver=Waiver(stored["check"], waiver["reason"], expires=waiver["expires"]) if waiver else None,
+    )
