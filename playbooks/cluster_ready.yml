@@ -11,7 +11,8 @@
         rolespec_validate: false
 
 # One linear play that no node drops out of. The role `prepare` validates the variables of all roles at once,
-# which costs one task instead of one for each role and node.
+# which costs one task instead of one for each role and node. Roles run a task once where no node has work in it:
+# a task that every node skips still costs a process for each.
 - name: Make the cluster ready
   hosts: "{{ readiness_hosts | default('all', true) }}"
   strategy: linear

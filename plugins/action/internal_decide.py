@@ -9,7 +9,6 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 
 from ..plugin_utils._errors import UserError
-from ..plugin_utils._loading import import_relative
 from ..plugin_utils._workspace import Workspace
 
 # What a node printed must not drive the operator's terminal.
@@ -22,15 +21,11 @@ class ActionModule(ActionBase):
 
     def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        file, _dot, function = self._task.args["stage"].partition(".")
         wave = [int(self._task.args["wave"])] if "wave" in self._task.args else []
-        workspace = Workspace(constants.DEFAULT_LOCAL_TMP)
         try:
-            run = workspace.load()
-            decision = getattr(import_relative(f"_stages.{file}"), function)(run, *wave)
+            decision = Workspace(constants.DEFAULT_LOCAL_TMP).decide(self._task.args["stage"], *wave)
         except UserError as error:
             return {"failed": True, "msg": str(error)}
-        workspace.save(run)
         if decision.message:
             self._display.display(_CONTROL_CHARACTERS.sub(" ", decision.message))
         failure = {"failed": True, "msg": decision.error} if decision.error else {}

@@ -16,6 +16,9 @@ options:
     description: The stage, as a file and a function in C(plugin_utils/_stages).
     type: str
     required: true
+  wave:
+    description: The number of the wave, for a stage that serves one.
+    type: int
 """
 
 EXAMPLES = r"""

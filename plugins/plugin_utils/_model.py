@@ -13,6 +13,7 @@ from ..module_utils._process import TIMED_OUT
 from . import _waivers
 from ._discovery.networks import Networks
 from ._finding import Finding, Waiver
+from ._packing import packs
 
 Failure = Literal["unreachable", "no_python", "no_root", "timed_out", "failed"]
 NodeStatus = Literal["not_selected", "unreachable", "not_ready", "busy", "unproven", "audited", "ready"]
@@ -43,13 +44,14 @@ class Change:
 
 @dataclass
 class Decision:
-    """What a stage tells the play."""
+    """What a stage tells the play. `goes_on` is always among the values: by default, whether it gave any order."""
 
     message: str = ""  # printed
     values: dict[str, Any] = field(default_factory=dict)  # registered on every host, so keep it small
     error: str | None = None  # fails the task, after the run's state is saved
 
 
+@packs("inspected", "networks", "inspection_findings", "stage_findings")
 @dataclass(eq=False)
 class Node:
     name: str

@@ -6,15 +6,20 @@ every host, and what a node printed would pass through the templating engine. A 
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import hashlib
 import json
 import pickle
 import shutil
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ._errors import UserError
-from ._model import Reply, Run
+from ._loading import import_relative
+from ._model import Decision, Reply, Run
 
 
 class Workspace:
@@ -40,7 +45,8 @@ class Workspace:
     def load(self) -> Run:
         """The run, with the replies that arrived since it was saved."""
         try:
-            run: Run = pickle.loads((self._folder / "run").read_bytes())
+            with (self._folder / "run").open("rb") as file:
+                run: Run = pickle.load(file)
         except FileNotFoundError:
             raise UserError("The role gpu_cluster.readiness.prepare must run first.") from None
         for path in (self._folder / "replies").glob("*"):
@@ -49,13 +55,25 @@ class Workspace:
             path.unlink()
         return run
 
-    def save(self, run: Run) -> None:
-        """Store the run, and hand out the orders that a stage gave."""
-        for node in (*run.nodes.values(), *run.borrowed.values()):
+    def save(self, run: Run) -> bool:
+        """Store the run, and hand out the orders that a stage gave. Returns whether it gave any."""
+        with_orders = [node for node in (*run.nodes.values(), *run.borrowed.values()) if node.orders]
+        for node in with_orders:
             while node.orders:
                 self.put("orders", node.name, *node.orders.popitem())
         self._folder.mkdir(exist_ok=True)
-        (self._folder / "run").write_bytes(pickle.dumps(run, pickle.HIGHEST_PROTOCOL))
+        with (self._folder / "run").open("wb") as file:
+            pickle.dump(run, file, pickle.HIGHEST_PROTOCOL)
+        return bool(with_orders)
+
+    def decide(self, stage: str, *arguments: int) -> Decision:
+        """Call a stage, named like `inspect.judge`, with the stored run, and store what it leaves."""
+        file, _dot, function = stage.partition(".")
+        with _without_garbage_collection():
+            run = self.load()
+            decision: Decision = getattr(import_relative(f"_stages.{file}"), function)(run, *arguments)
+            gave_orders = self.save(run)
+        return replace(decision, values={"goes_on": gave_orders, **decision.values})
 
     def clear(self) -> None:
         """Forget an earlier run in the same playbook."""
@@ -64,3 +82,13 @@ class Workspace:
     def _path(self, box: str, node: str, step: str) -> Path:
         # A node's name is text from the inventory, never a path.
         return self._folder / box / hashlib.sha256(f"{node}\0{step}".encode(errors="replace")).hexdigest()
+
+
+@contextlib.contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A stage makes millions of objects that live until it ends. Searching them for cycles would double its time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

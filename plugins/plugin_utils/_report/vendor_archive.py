@@ -27,12 +27,10 @@ EARLIER_ARCHIVE = "earlier_archive"  # in a merged node's data: the one that its
 _HARDWARE_SECTIONS = ("gpu", "rdma", "pci", "cpu")
 
 
-def order_evidence(run: Run) -> bool:
-    """Whether any node has to be asked."""
+def order_evidence(run: Run) -> None:
     nodes = [node for node in _failed(run) if not _reason_not_to_ask(node)]
     for node in nodes:
         node.order(STEP, STEP, {}, deadline_s(node.variables["readiness_probe_timeout"]), root_optional=True)
-    return bool(nodes)
 
 
 def write_all(run: Run, document: Document, folder: Path) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ...module_utils._process import TIMED_OUT
 from .._busy import mark_busy
 from .._finding import Check, Remedy
 from .._inspection import absorb_facts, order_facts
@@ -76,8 +75,7 @@ def _report_failed_calls(node: Node) -> None:
 
 
 def _may_change(node: Node) -> bool:
-    hangs = any(problem.kind == TIMED_OUT for problem in node.facts.gpu.problems)
-    return node.is_usable and not hangs and not node.facts.settings.record_problem
+    return node.is_usable and not node.facts.settings.record_problem
 
 
 def _send_wave(run: Run, progress: _Progress, notes: list[str]) -> Decision:

@@ -24,10 +24,10 @@ DIAGNOSTICS = Check(
 
 
 def plan(run: Run) -> Decision:
-    asked = [node for node in run.accelerator_nodes if node.variables["readiness_dcgm_level"] and not run.check_mode]
+    asked = [node for node in run.nodes.values() if node.variables["readiness_dcgm_level"] and not run.check_mode]
     if asked:
         _busy.keep_load_off_slurm_nodes(run)
-    for node in asked:
+    for node in (node for node in asked if node.has_accelerator):
         gpu, level = node.facts.gpu, node.variables["readiness_dcgm_level"]
         if not isinstance(gpu, NvidiaFacts):
             continue
@@ -35,7 +35,7 @@ def plan(run: Run) -> Decision:
             node.not_tested["DCGM diagnostics"] = "dcgmi is not installed"
         elif node.is_usable and not node.has_failed:
             node.order(STEP, STEP, {"level": level, **_busy.guard_args(run, node)}, LONGEST_S[level] + _SPARE_S)
-    return Decision(values={"asked": bool(asked), "at_once": run.variables["readiness_max_parallel"] or 0})
+    return Decision(values={"at_once": run.variables["readiness_max_parallel"] or 0})
 
 
 def judge(run: Run) -> Decision:

@@ -23,7 +23,8 @@ _OTHERS_NOT_READY = "The nodes checked now passed, but others are still not read
 def plan(run: Run) -> Decision:
     if not unlisted_nodes(run):  # a waiver may be meant for another part; the merge reviews them all
         review(run)
-    return Decision(values={"needs_evidence": vendor_archive.order_evidence(run)})
+    vendor_archive.order_evidence(run)
+    return Decision()
 
 
 def write(run: Run) -> Decision:

@@ -8,3 +8,4 @@
 - name: Run the collectives within nodes
   ansible.builtin.include_tasks: round.yml
   when: _readiness_round.goes_on
+  run_once: "{{ not _readiness_round.goes_on }}"

@@ -9,5 +9,6 @@
 
 - name: Make the changes
   ansible.builtin.include_tasks: wave.yml
-  when: _readiness_wave.nodes | length > 0
+  when: _readiness_wave.goes_on
+  run_once: "{{ not _readiness_wave.goes_on }}"
   tags: [always]

@@ -9,10 +9,10 @@
   gpu_cluster.readiness.internal_dispatch:
     step: dcgm_diagnostics
   throttle: "{{ _readiness_dcgm.at_once }}"
-  when: _readiness_dcgm.asked
+  run_once: "{{ not _readiness_dcgm.goes_on }}"
 
 - name: Judge DCGM's results
   gpu_cluster.readiness.internal_decide:
     stage: dcgm.judge
   run_once: true
-  when: _readiness_dcgm.asked
+  when: _readiness_dcgm.goes_on

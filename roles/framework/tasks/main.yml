@@ -9,8 +9,10 @@
   gpu_cluster.readiness.internal_dispatch:
     step: framework_probe
   throttle: "{{ _readiness_framework.at_once }}"
+  run_once: "{{ not _readiness_framework.goes_on }}"
 
 - name: Judge each device's results and speed
   gpu_cluster.readiness.internal_decide:
     stage: framework.judge
   run_once: true
+  when: _readiness_framework.goes_on

@@ -8,6 +8,7 @@
 - name: Prepare the nodes
   ansible.builtin.include_tasks: prepare.yml
   when: _readiness_launch.prepares
+  run_once: "{{ not _readiness_launch.prepares }}"
 
 - name: Run the collectives
   gpu_cluster.readiness.internal_dispatch:
@@ -20,4 +21,4 @@
 - name: Remove the round's keys, sshd and containers
   gpu_cluster.readiness.internal_dispatch:
     step: collective_release
-  when: _readiness_launch.prepares
+  run_once: "{{ not _readiness_launch.prepares }}"

@@ -2,7 +2,7 @@
 - name: Get the container image
   gpu_cluster.readiness.internal_dispatch:
     step: collective_image
-  when: _readiness_launch.loads_images
+  run_once: "{{ not _readiness_launch.loads_images }}"
 
 - name: Choose the groups that have their image
   gpu_cluster.readiness.internal_decide:

@@ -3,12 +3,12 @@
   gpu_cluster.readiness.internal_decide:
     stage: report.plan
   run_once: true
-  register: _readiness_failed
+  register: _readiness_evidence
 
 - name: Collect evidence for the vendor
   gpu_cluster.readiness.internal_dispatch:
     step: internal_evidence
-  when: _readiness_failed.needs_evidence
+  run_once: "{{ not _readiness_evidence.goes_on }}"
 
 - name: Write the report
   gpu_cluster.readiness.internal_decide:
@@ -26,6 +26,7 @@
       ansible.builtin.fail:
         msg: "{{ _readiness_report.failing[inventory_hostname] }}; see the summary."
       when: inventory_hostname in _readiness_report.failing
+      run_once: "{{ not _readiness_report.failing }}"
   always:
     - name: Summary
       gpu_cluster.readiness.internal_decide:
