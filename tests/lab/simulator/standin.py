@@ -27,7 +27,9 @@ def run(script, path, module):
     except Refusal as refusal:
         print(refusal, file=sys.stdout if refusal.stdout else sys.stderr)
         status = refusal.status
-    sys.exit(status)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status or 0)  # Python's own shutdown is a fifth of a short tool's time.
 
 
 def parse_options(args, flags, valued, refuse, stop_at_operand=False, clusters=True):

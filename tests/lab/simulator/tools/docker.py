@@ -3,8 +3,7 @@
 import json
 import re
 
-from ..standin import Refusal, parse_options
-from . import containers
+from ..standin import Refusal, load, parse_options
 
 _VERSION = "27.3.1"
 
@@ -18,9 +17,10 @@ def _require_daemon(node):
 
 
 def main(node, name, args):
-    if args[:1] and args[0] in containers.COMMANDS:
+    commands = {} if args[:1] in ([], ["info"]) else load("tools.containers").COMMANDS  # slow to import
+    if commands and args[0] in commands:
         _require_daemon(node)
-        return containers.COMMANDS[args[0]](node, args[1:])
+        return commands[args[0]](node, args[1:])
     options, words = parse_options(
         args,
         "--version|-v -q|--quiet -a|--all --no-trunc",

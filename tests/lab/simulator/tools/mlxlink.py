@@ -1,7 +1,6 @@
 """mlxlink's JSON report on one port."""
 
-import json
-
+from ..json_text import indented
 from ..standin import Refusal, parse_options
 
 _LANE_NAMES = {25: "EDR", 50: "HDR", 100: "NDR"}
@@ -20,7 +19,7 @@ def main(node, name, args):
         raise Refusal("-E- The stand-in prints only --json", stdout=True)
     if hca is None:
         error = {"status": {"code": 1, "message": f'Failed to open device: "{wanted}", No such file or directory'}}
-        raise Refusal(json.dumps(error, indent=3), stdout=True)
+        raise Refusal(indented(error), stdout=True)
     output = {"Operational Info": _operation(hca), "Troubleshooting Info": _advice(hca)}
     if "-c" in options:
         output["Physical Counters and BER Info"] = {
@@ -29,7 +28,7 @@ def main(node, name, args):
             "Raw Physical BER": "2E-4" if hca.bad_signal else "4E-9",
         }
     report = {"result": {"output": output}, "status": {"code": 0, "message": "success"}}
-    print(json.dumps(report, indent=3, separators=(",", " : "), sort_keys=True))
+    print(indented(report))
 
 
 def _operation(hca):

@@ -4,12 +4,8 @@ It logs in to each host as the real one would, and runs the rank's command there
 """
 
 import os
-import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
-from ..launch import DESCRIBE, play
 from ..standin import Refusal, parse_options
-from . import ssh
 
 VERSION_FILE = "/usr/share/openmpi/version"
 _RULE = "-" * 74
@@ -52,8 +48,7 @@ def main(node, name, args):
     has_bridge = any(interface.name == "docker0" for interface in node.machine.interfaces)
     if len(hosts) > 1 and has_bridge and not (pinned and settings.get("btl_tcp_if_include")):
         raise _refuse("ORTE was unable to reliably start one or more daemons: no route back through docker0.")
-    with ThreadPoolExecutor(4) as pool:
-        return play(list(pool.map(lambda host: _ask(node, settings, command, *host), hosts)))
+    return _launch(node, settings, command, hosts)
 
 
 def _place(options):
@@ -71,7 +66,22 @@ def _place(options):
     return hosts
 
 
+def _launch(node, settings, command, hosts):
+    # Imported late, since every inspection asks for --version.
+    from concurrent.futures import ThreadPoolExecutor
+
+    from ..launch import play
+
+    with ThreadPoolExecutor(4) as pool:
+        return play(list(pool.map(lambda host: _ask(node, settings, command, *host), hosts)))
+
+
 def _ask(node, settings, command, host, count):
+    import subprocess
+
+    from ..launch import DESCRIBE
+    from . import ssh
+
     how = {"capture_output": True, "text": True}
     if node.peer(host) is node:
         env = {**os.environ, DESCRIBE: "1"}

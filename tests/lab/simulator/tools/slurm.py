@@ -1,7 +1,5 @@
 """scontrol and squeue, as far as they tell about one node. `quirks` holds `slurm_state` and `slurm_jobs`."""
 
-import re
-
 from ..standin import Refusal, parse_options
 
 _FIELDS = {"A": "id", "i": "id", "u": "user", "j": "name"}
@@ -35,4 +33,5 @@ def _squeue(node, args):
         raise Refusal(f"squeue: error: Invalid node name {options['-w']}")
     header = [] if "-h" in options else [{"id": "JOBID", "user": "USER", "name": "NAME"}]
     for job in header + node.machine.quirks.get("slurm_jobs", []):
-        print(re.sub(r"%(\w)", lambda field, job=job: str(job[_FIELDS[field[1]]]), options.get("-o", "%i %j %u")))
+        start, *fields = options.get("-o", "%i %j %u").split("%")
+        print(start + "".join(f"{job[_FIELDS[field[0]]]}{field[1:]}" for field in fields))
