@@ -19,7 +19,7 @@ from typing import Any
 
 from ._errors import UserError
 from ._loading import import_relative
-from ._model import Decision, Reply, Run
+from ._model import Decision, Node, Reply, Run
 
 
 class Workspace:
@@ -42,7 +42,7 @@ class Workspace:
     def put_reply(self, node: str, step: str, reply: Reply) -> None:
         self.put("replies", node, step, vars(reply))
 
-    def load(self) -> Run:
+    def _load(self) -> Run:
         """The run, with the replies that arrived since it was saved."""
         try:
             with (self._folder / "run").open("rb") as file:
@@ -55,25 +55,33 @@ class Workspace:
             path.unlink()
         return run
 
-    def save(self, run: Run) -> bool:
-        """Store the run, and hand out the orders that a stage gave. Returns whether it gave any."""
-        with_orders = [node for node in (*run.nodes.values(), *run.borrowed.values()) if node.orders]
-        for node in with_orders:
+    def save(self, run: Run) -> None:
+        """Store the run, and hand out the orders that a stage gave."""
+        for node in _called_nodes(run):
             while node.orders:
                 self.put("orders", node.name, *node.orders.popitem())
         self._folder.mkdir(exist_ok=True)
         with (self._folder / "run").open("wb") as file:
             pickle.dump(run, file, pickle.HIGHEST_PROTOCOL)
-        return bool(with_orders)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[Run]:
+        # The run is millions of objects that live until the end. Searching them for cycles would double the time.
+        gc.disable()
+        try:
+            run = self._load()
+            yield run
+            self.save(run)
+        finally:
+            gc.enable()
 
     def decide(self, stage: str, *arguments: int) -> Decision:
         """Call a stage, named like `inspect.judge`, with the stored run, and store what it leaves."""
         file, _dot, function = stage.partition(".")
-        with _without_garbage_collection():
-            run = self.load()
+        with self.opened() as run:
             decision: Decision = getattr(import_relative(f"_stages.{file}"), function)(run, *arguments)
-            gave_orders = self.save(run)
-        return replace(decision, values={"goes_on": gave_orders, **decision.values})
+            has_orders = any(node.orders for node in _called_nodes(run))
+        return replace(decision, values={"goes_on": has_orders, **decision.values})
 
     def clear(self) -> None:
         """Forget an earlier run in the same playbook."""
@@ -84,11 +92,5 @@ class Workspace:
         return self._folder / box / hashlib.sha256(f"{node}\0{step}".encode(errors="replace")).hexdigest()
 
 
-@contextlib.contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """A stage makes millions of objects that live until it ends. Searching them for cycles would double its time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
+def _called_nodes(run: Run) -> list[Node]:
+    return [*run.nodes.values(), *run.borrowed.values()]

@@ -1,0 +1,26 @@
+import pickle
+
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import Finding
+from support.fleets import facts, fleet
+
+
+def stored(run):
+    return pickle.loads(pickle.dumps(run))
+
+
+def test_what_was_never_read_survives_being_stored_again():
+    run = fleet(facts("h100", "rail_down"), facts())
+    again = stored(stored(run))
+    assert "inspected" not in vars(again.nodes["node1"])
+    for name, node in again.nodes.items():
+        original = run.nodes[name]
+        assert (node.facts, node.networks, node.findings) == (original.facts, original.networks, original.findings)
+
+
+def test_changes_outrank_what_was_packed():
+    run = stored(fleet(facts(), facts()))
+    run.nodes["node1"].inspected = None
+    run.nodes["node2"].add(Finding("rdma.port_state", "fail"))
+    again = stored(run)
+    assert again.nodes["node1"].inspected is None
+    assert again.nodes["node2"].has_failed
