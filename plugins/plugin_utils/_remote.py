@@ -29,7 +29,8 @@ _NO_PYTHON = re.compile(
     re.IGNORECASE,
 )
 _DESCRIBE_PYTHON = 'import sys; print("Python %d.%d %s" % (sys.version_info[0], sys.version_info[1], sys.executable))'
-_LIST_PYTHONS = f"for p in python3 /usr/libexec/platform-python python; do $p -c '{_DESCRIBE_PYTHON}'; done; true"
+_PYTHONS = "python3 /usr/bin/python3 /usr/libexec/platform-python python"
+_LIST_PYTHONS = f"for p in {_PYTHONS}; do $p -c '{_DESCRIBE_PYTHON}'; done; true"
 
 
 class _DeadlinePassed(BaseException):

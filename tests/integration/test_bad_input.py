@@ -80,7 +80,7 @@ def test_report_is_written_when_every_node_is_down(tmp_path):
 @pytest.mark.skipif(Path("/proc/driver/nvidia").exists(), reason="this machine has an accelerator")
 def test_check_of_this_machine(tmp_path):
     (tmp_path / "hosts").write_text("localhost ansible_connection=local ansible_become=false\n")
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    path = f"{Path(sys.executable).resolve().parent}:{os.environ['PATH']}"
 
     played = play(tmp_path / "hosts", "--check", cwd=tmp_path, env={"PATH": path})
 

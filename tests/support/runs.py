@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._facts import gather
@@ -63,6 +65,13 @@ class Played:
         return json.loads((self.folder / "report.json").read_text())
 
 
+@cache
+def _compile_once():
+    """The folder, which lasts as long as it is kept, and the environment for `compile_once/sitecustomize.py`."""
+    folder = tempfile.TemporaryDirectory()
+    return folder, {"PYTHONPATH": str(Path(__file__).with_name("compile_once")), "COMPILED_FOLDER": folder.name}
+
+
 def play(inventory, *arguments, cwd, playbook=PROJECT / "cluster_ready.yml", env=None, **variables):
     """Run a playbook from `cwd`, where there is no ansible.cfg and where `reports` is written."""
     command = [Path(sys.executable).with_name("ansible-playbook"), playbook, *arguments, "-e", json.dumps(variables)]
@@ -70,7 +79,13 @@ def play(inventory, *arguments, cwd, playbook=PROJECT / "cluster_ready.yml", env
     result = subprocess.run(
         command + (["-i", inventory] if inventory else []),
         cwd=cwd,
-        env={**inherited, "ANSIBLE_NOCOLOR": "1", "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "0", **(env or {})},
+        env={
+            **inherited,
+            **_compile_once()[1],
+            "ANSIBLE_NOCOLOR": "1",
+            "ANSIBLE_DISPLAY_SKIPPED_HOSTS": "0",
+            **(env or {}),
+        },
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -26,9 +26,9 @@ exec(sys.stdin.read())
 @pytest.fixture
 def measure(tmp_path):
     plant_real_tools(tmp_path, "sh", "sleep", "rm")
-    plant_tool(tmp_path, "python3", f'exec {sys.executable} "$@"')
-    plant_tool(tmp_path, "faulty", f"exec {sys.executable} -c '{FAULTY}' \"$@\"")
-    plant_tool(tmp_path, "bare", f'exec {sys.executable} -S "$@"')
+    plant_tool(tmp_path, "python3", f'exec "{sys.executable}" "$@"')
+    plant_tool(tmp_path, "faulty", f"exec '{sys.executable}' -c '{FAULTY}' \"$@\"")
+    plant_tool(tmp_path, "bare", f'exec "{sys.executable}" -S "$@"')
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
 

@@ -48,7 +48,7 @@ def hosts(lab):
 )
 def test_the_failing_rank_is_named(lab, hosts, failure, rank, cause):
     launch = (
-        f"GLOO_SOCKET_IFNAME=bond0 {sys.executable} -m torch.distributed.run --nnodes 2 --nproc-per-node 2 "
+        f"GLOO_SOCKET_IFNAME=bond0 '{sys.executable}' -m torch.distributed.run --nnodes 2 --nproc-per-node 2 "
         f"--master-addr {hosts[0].address} --master-port {29500 + rank} --node-rank {{}} /root/job.py {failure} {rank} "
         f"> /var/log/{failure}.log 2>&1"
     )
