@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import inspect
 import json
-import time
 import uuid
 from dataclasses import dataclass
 from typing import Any
 
 from .._guard import OWN_LOAD_VARIABLE, Guard
 from .._host import Host
+from .._load_watch import LoadWatch, Watch
 from .._probes import pci
 from .._process import FAILED, MISSING, TIMED_OUT, CommandResult
 from .._team_python import python_command
@@ -24,8 +24,6 @@ NO_RESULT: dict[str, Any] = {"problem": None, "reason": None, "busy": None, "pyt
 
 _SIZES = {"accelerator": (8192, 2048), "cpu": (512, 256)}
 _START_S = 60
-_GUARD_INTERVAL_S = 10
-_POLL_S = 0.05
 _ENVIRONMENT = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "PYTHONDONTWRITEBYTECODE": "1", OWN_LOAD_VARIABLE: "framework"}
 
 
@@ -92,15 +90,11 @@ def _run(guard: Guard, argv: list[str], request: Request, env: dict[str, str]) -
     except OSError as error:
         return CommandResult(argv, problem=FAILED, reason=f"{argv[0]} cannot start: {error.strerror}")
     limit_s = longest_s(len(request.frameworks), request.timeout_s)
-    started = looked = time.monotonic()
-    while process.running and time.monotonic() < started + limit_s:
-        time.sleep(_POLL_S)
-        if request.device_type == "accelerator" and time.monotonic() > looked + _GUARD_INTERVAL_S:
-            busy, looked = guard.during_load(), time.monotonic()
-            if busy:
-                process.stop()
-                raise _BusyError(busy)
-    result = process.wait(0)
+    watching = LoadWatch(guard, on_busy=process.stop)
+    with watching if request.device_type == "accelerator" else contextlib.nullcontext(Watch()) as watch:
+        result = process.wait(limit_s)
+    if watch.busy:
+        raise _BusyError(watch.busy)
     if result.problem == TIMED_OUT:
         result.reason = f"{request.python} did not finish within {limit_s} s"
     return result

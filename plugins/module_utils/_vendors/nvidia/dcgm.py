@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import json
 import re
-import time
 from dataclasses import dataclass, field, replace
 from typing import Any, Iterator
 
 from ..._guard import Guard
+from ..._load_watch import LoadWatch
 from ..._parsers.text import ParseError, clean
+from ..._process import TIMED_OUT
 
 # The upper ends of the times in NVIDIA's manual for eight GPUs, with room to spare.
 LONGEST_S = {1: 120, 2: 900, 3: 3600, 4: 10800}
 _TOP_KEYS = ("DCGM Diagnostic", "DCGM GPU Diagnostic")
-_WORKERS = ("nvvs", "dcgmi")  # the host engine starts them, so they do not carry our mark
-_GUARD_INTERVAL_S = 10
-_POLL_S = 0.1
+# The host engine starts the first, which starts the others, so none carries our mark.
+_WORKERS = ("nvvs", "BwChecker_*", "nvbandwidth")
 
 
 @dataclass
 class TestResult:
     test: str
-    gpu: str | None  # None for a test of the whole node
+    gpu: str | None  # None for a test of the whole node, or of another part
     status: str  # pass, warn, fail or skip
     message: str
 
@@ -65,6 +65,9 @@ def _results(test: dict[str, Any]) -> Iterator[TestResult]:
             if isinstance(warnings, str)
             else [it["warning"] if isinstance(it, dict) else it for it in warnings]
         )
+        group = entry.get("entity_group", "GPU")
+        if group != "GPU":  # DCGM 4 also tests Grace CPUs, and numbers them from 0 as well.
+            ids, texts = "", [f"{group}{ids}", *texts]
         for gpu in [f"GPU{index}" for index in re.findall(r"\d+", str(ids))] or [""]:
             yield TestResult(str(test["name"]), gpu or None, entry["status"].lower(), " ".join(texts)[:300])
 
@@ -78,18 +81,13 @@ def diagnose(guard: Guard, level: int) -> Diagnosis:
         process = guard.host.start(["dcgmi", "diag", "-r", str(level), "-j"])
     except OSError as error:
         return Diagnosis(reason=f"dcgmi cannot start: {error.strerror}")
-    started = looked = time.monotonic()
-    while process.running and time.monotonic() < started + LONGEST_S[level]:
-        time.sleep(_POLL_S)
-        if time.monotonic() > looked + _GUARD_INTERVAL_S:
-            busy, looked = guard.during_load(), time.monotonic()
-        if busy:
-            process.stop()
-            return Diagnosis(busy=busy)
-    if process.running:
-        process.stop()
-        return Diagnosis(reason=f"dcgmi did not finish within {LONGEST_S[level]} s")
+    with LoadWatch(guard, on_busy=process.stop) as watch:
+        result = process.wait(LONGEST_S[level])
+    if watch.busy:
+        return Diagnosis(busy=watch.busy)
+    if result.problem == TIMED_OUT or (result.problem and not result.stdout.strip()):
+        return Diagnosis(reason=result.reason)
     try:
-        return Diagnosis(parse(process.wait(0).stdout))  # it exits with an error when a test fails
+        return Diagnosis(parse(result.stdout))  # it exits with an error when a test fails
     except ParseError as error:
         return Diagnosis(reason=str(error))
