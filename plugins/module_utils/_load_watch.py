@@ -21,6 +21,10 @@ SAMPLERS: dict[str, Callable[[Host], list[DeviceSample]]] = {
     "dcu": dcu.sample,
 }
 
+# Where RoCE loses a packet, only the adapter's own counters show it. These are the names of the mlx5 driver.
+RESEND_COUNTERS = ("packet_seq_err", "implied_nak_seq_err", "local_ack_timeout_err", "rnr_nak_retry_err")
+_HARDWARE_COUNTERS = (*RESEND_COUNTERS, "rx_icrc_encapsulated")
+
 _FIRST_LOOK_S = 1.0
 _INTERVAL_S = 5.0
 
@@ -96,7 +100,12 @@ class LoadWatch:
         host = self._guard.host
         folders = [folder.split("/") for folder in host.glob(f"{rdma.CLASS}/*/ports/[0-9]*")]
         ports = [rdma.RdmaPort(parts[-3], int(parts[-1])) for parts in folders]
-        return {port.name: rdma.read_counters(host, port.folder) for port in ports}
+        return {port.name: _error_counters(host, port.folder) for port in ports}
+
+
+def _error_counters(host: Host, port_folder: str) -> dict[str, int]:
+    counts = ((name, host.read_int(f"{port_folder}/hw_counters/{name}")) for name in _HARDWARE_COUNTERS)
+    return {**rdma.read_counters(host, port_folder), **{name: count for name, count in counts if count is not None}}
 
 
 def _merged(earlier: DeviceSample, now: DeviceSample) -> DeviceSample:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...module_utils._load_watch import Watch
+from ...module_utils._load_watch import RESEND_COUNTERS, Watch
 from ...module_utils._vendors.load_sample import CORRECTED, DeviceSample
 from .._finding import Check, Finding, Remedy
 from .._model import Node
@@ -18,8 +18,8 @@ _MANY_NODES = 3
 PORT_ERRORS = Check(
     "benchmark.port_errors",
     title="Rails count no errors under load",
-    reads="/sys/class/infiniband/*/ports/*/counters, before and after each benchmark",
-    rule="Fails if a rail's link went down, and warns if another error counter grew.",
+    reads="/sys/class/infiniband/*/ports/*/counters and hw_counters, before and after each benchmark",
+    rule="Fails if a rail's link went down, and warns if another error counter grew or packets were sent again.",
     needs_load=True,
 )
 MEMORY_ERRORS = Check(
@@ -41,6 +41,10 @@ SLOWDOWN = Check(
 _CHECKS = (PORT_ERRORS.id, MEMORY_ERRORS.id, SLOWDOWN.id)
 _CABLE = Remedy("reseat", "clean and reseat the cable at both ends; replace it if the counters keep growing.")
 _SHARED = Remedy("configure", "many nodes count errors together, so look at the switches and the subnet manager first.")
+_LOSS = Remedy(
+    "configure",
+    "packets were lost on the way and sent again. Check the partner's rail, then the traffic class, PFC, ECN and MTU.",
+)
 
 
 @dataclass
@@ -80,7 +84,7 @@ def note(node: Node, watch: Watch) -> None:
 
 def judge(pool: Sequence[Node]) -> None:
     """Replace these checks' findings with what all the load so far has shown."""
-    affected = sum(bool(_of(node).ports) for node in pool)
+    affected = sum(not all(map(_only_resent, (_of(node).ports or {}).values())) for node in pool)
     remedy = _SHARED if affected >= max(_MANY_NODES, len(pool) / 4) else _CABLE
     for node in pool:
         wear = _of(node)
@@ -92,10 +96,15 @@ def _grew(counters: Counter[str]) -> str:
     return ", ".join(f"{name} grew by {count}" for name, count in counters.items())
 
 
+def _only_resent(counters: Counter[str]) -> bool:
+    """That alone says nothing against this end's cable."""
+    return all(name in RESEND_COUNTERS for name in counters)
+
+
 def _port_findings(wear: _Wear, remedy: Remedy) -> Iterator[Finding]:
     for port, counters in (wear.ports or {}).items():
         finding = PORT_ERRORS.failed if counters["link_downed"] else PORT_ERRORS.warned
-        yield finding(_grew(counters), "no growth", remedy, component=port)
+        yield finding(_grew(counters), "no growth", _LOSS if _only_resent(counters) else remedy, component=port)
     if wear.ports == {}:
         yield PORT_ERRORS.passed("no growth", "no growth")
 

@@ -96,6 +96,19 @@ def test_roce_reaches_its_rate_with_dma_buf_and_counts_a_flapping_link(tmp_path)
     assert set(benchmark_problems(run)) == {("node002", "port_errors", "fail", "mlx5_1")}
 
 
+def test_roce_packets_that_are_lost_or_corrupt_show_in_the_adapters_own_counters(tmp_path):
+    def spoil(machine):
+        machine.hca("mlx5_0").counters.update(packet_seq_err=9000)  # an old total, which is no fault
+        machine.hca("mlx5_1").growth["packet_seq_err" if machine.name == "node001" else "rx_icrc_encapsulated"] = 40
+
+    run = inspected(build(tmp_path / "cluster", 2, "l40s", tuned=True, customize=spoil))
+    play_rdma(run)
+    assert {key: finding.remedy.kind for key, finding in benchmark_problems(run).items()} == {
+        ("node001", "port_errors", "warn", "mlx5_1"): "configure",
+        ("node002", "port_errors", "warn", "mlx5_1"): "reseat",
+    }
+
+
 def test_a_node_that_cannot_register_gpu_memory_fails_even_with_one_partner(tmp_path):
     run = inspected(build(tmp_path / "cluster", 2, "a800", tuned=True, faults=["2:registration_fails"]))
     for node in run.nodes.values():

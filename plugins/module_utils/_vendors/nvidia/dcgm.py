@@ -15,8 +15,8 @@ from ..._process import TIMED_OUT
 # The upper ends of the times in NVIDIA's manual for eight GPUs, with room to spare.
 LONGEST_S = {1: 120, 2: 900, 3: 3600, 4: 10800}
 _TOP_KEYS = ("DCGM Diagnostic", "DCGM GPU Diagnostic")
-# The host engine starts the first, which starts the others, so none carries our mark.
-_WORKERS = ("nvvs", "BwChecker_*", "nvbandwidth")
+# None carries our mark: the host engine, which dcgmi may embed, starts nvvs, and that starts the others.
+_WORKERS = ("dcgmi", "nvvs", "BwChecker_*", "nvbandwidth")
 
 
 @dataclass
