@@ -33,7 +33,7 @@ EXPIRED = "expired"
 STOPPED = "stopped"
 LOST = "lost"
 
-_POLL_S = 0.05
+_POLL_S = 0.02
 _WIND_DOWN_S = 5.0
 _CLEAN_UP_S = 60.0
 _KEEP_UNCOLLECTED_S = 24 * 3600
@@ -174,7 +174,7 @@ def start(host: Host, name: str, work: Work, deadline_s: float, ready_timeout_s:
         raise JobError(f"job '{name}' exists already; collect or stop it first") from None
     except OSError as error:
         raise JobError(f"job '{name}' cannot start in {JOBS_FOLDER}: {error.strerror}") from None
-    _wait_until(lambda: host.exists(f"{folder}/announced") or not _is_alive(host, folder), ready_timeout_s)
+    wait_until(lambda: host.exists(f"{folder}/announced") or not _is_alive(host, folder), ready_timeout_s)
     return _outcome(host, folder)
 
 
@@ -192,7 +192,7 @@ def _signal_and_wait(host: Host, name: str, message: str, timeout_s: float) -> O
     folder = _folder(name)
     with contextlib.suppress(OSError):
         host.write_file(f"{folder}/{message}", "", 0o600)
-    _wait_until(lambda: not _is_alive(host, folder), timeout_s)
+    wait_until(lambda: not _is_alive(host, folder), timeout_s)
     outcome = _outcome(host, folder)
     if outcome.state != RUNNING:
         _remove_tree(host, folder)
@@ -269,7 +269,7 @@ def _in_background(target: Callable[..., object], *arguments: object) -> threadi
     return thread
 
 
-def _wait_until(condition: Callable[[], bool], timeout_s: float) -> None:
+def wait_until(condition: Callable[[], bool], timeout_s: float) -> None:
     deadline = time.monotonic() + timeout_s
     while time.monotonic() < deadline and not condition():
         time.sleep(_POLL_S)

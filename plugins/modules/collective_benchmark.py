@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: collective_benchmark
 short_description: Run a collective benchmark inside a node or across nodes
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Runs nccl-tests, its counterpart from another vendor, or C(torch.distributed), and returns the parsed result.
     It sets no pass mark, and a run that goes wrong is returned as RV(problem) without failing the task.

@@ -9,17 +9,18 @@ from typing import Callable, Iterator
 
 from .._guard import Guard
 from .._host import Host
+from .._jobs import wait_until
 from .._load_watch import Watch
 from .._parsers import nccl_log
 from .._parsers.nccl_log import NetworkLog
 from .._parsers.nccl_tests import Output, parse
 from .._parsers.text import ParseError
-from .._probes.benchmark_tools import SLURM_FOLDERS
+from .._probes.activity import SLURM_FOLDERS
 from .._process import FAILED, TIMED_OUT, CommandResult
 from . import image, mpi, private_ssh, rank, torch_ranks
 from .options import BUSY, MPIRUN, SETUP, SRUN, TORCH, LaunchError, Options
 from .place import ContainerPlace, Place
-from .session import Session, exports, shell_words, wait_until
+from .session import Session, exports, shell_words
 from .suite import Suite
 
 _TAIL_LINES = 60

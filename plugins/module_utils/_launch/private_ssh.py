@@ -10,9 +10,10 @@ import os
 import pwd
 import re
 
+from .._jobs import wait_until
 from .options import PUBLIC_KEY, SETUP, LaunchError, Member, Options
 from .place import UNLOCKED_ROOT, ContainerPlace, Place
-from .session import Session, shell_words, wait_until
+from .session import Session, shell_words
 
 _ADVICE = "install OpenSSH's server and client"
 

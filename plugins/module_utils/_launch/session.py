@@ -13,16 +13,15 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
-import time
-from typing import Callable, Iterable, Mapping
+from typing import Iterable, Mapping
 
 from .._host import Host
+from .._jobs import wait_until
 from .._process import MISSING
 from .options import SETUP, LaunchError
 
 SESSIONS_FOLDER = "/run/gpu_cluster_readiness/launch"
 
-_POLL_S = 0.02
 _END_S = 20
 
 _KEEPER = """\
@@ -129,12 +128,6 @@ def shell_words(argv: Iterable[str]) -> str:
 
 def exports(env: Mapping[str, str]) -> list[str]:
     return [f"export {name}={shlex.quote(value)}" for name, value in env.items()]
-
-
-def wait_until(condition: Callable[[], bool], timeout_s: float) -> None:
-    deadline = time.monotonic() + timeout_s
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(_POLL_S)
 
 
 def _has_no_writer(pipe: int) -> bool:

@@ -11,7 +11,7 @@ from .processes import find_processes
 
 # Slurm starts no job of others on a node with one of these in its state.
 _OUT_OF_SERVICE = {"DOWN", "DRAIN", "FAIL", "MAINT", "MAINTENANCE", "RESERVED"}
-_TOOL_FOLDERS = ("/opt/slurm/bin", "/opt/slurm/*/bin", "/cm/shared/apps/slurm/current/bin")
+SLURM_FOLDERS = ("/opt/slurm*/bin", "/opt/slurm/*/bin", "/cm/*/apps/slurm/current/bin")
 
 
 @dataclass
@@ -46,7 +46,7 @@ def probe(host: Host) -> Activity:
 def probe_slurm(host: Host) -> Slurm:
     hostname = (host.read("/proc/sys/kernel/hostname") or "localhost").partition(".")[0]
     # Slurm's name for a node need not be its host name.
-    scontrol, squeue = (host.which(tool, _TOOL_FOLDERS) or tool for tool in ("scontrol", "squeue"))
+    scontrol, squeue = (host.which(tool, SLURM_FOLDERS) or tool for tool in ("scontrol", "squeue"))
     aliases = host.run([scontrol, "show", "aliases", hostname])
     name = (aliases.stdout.split() if aliases.ok else []) or [hostname]
     node, queue = host.run_all(

@@ -10,6 +10,7 @@ from .._host import Host
 from .._parsers.text import version_key
 from .._process import CommandResult
 from .._vendors.suites import SUITES
+from .activity import SLURM_FOLDERS
 
 OPEN_MPI = "open_mpi"
 MPICH = "mpich"
@@ -28,7 +29,6 @@ MPI_FOLDERS = (
     "/usr/local/mpich*/bin",
     "/usr/lib64/mpich/bin",
 )
-SLURM_FOLDERS = ("/opt/slurm*/bin", "/cm/shared/apps/slurm/current/bin", "/cm/local/apps/slurm/current/bin")
 _NCCL_LIBRARIES = (
     "/usr/lib/*-linux-gnu",
     "/usr/lib64",

@@ -12,7 +12,7 @@ from typing import Any
 from ...module_utils._rdma.pair import PairResult, Transfer
 from ...module_utils._rdma.plan import longest_s
 from .._busy import guard_args, mark_busy
-from .._launch.environment import site_settings
+from .._launch.environment import address_of, site_settings
 from .._measurements import AttemptResult, attempts_of
 from .._model import Node, Reply, Run
 from .._records import load
@@ -104,7 +104,7 @@ class RailPairs(Step):
             node = run.nodes[name]
             start = {
                 "session": job,
-                "peer": _address(run.nodes[peer]),
+                "peer": address_of(run.nodes[peer]),
                 "sends_first": name == pair[0],
                 "rails": [self._rail_option(name, peer, entry) for entry in entries],
                 "duration_s": self._profile.transfer_s,
@@ -195,10 +195,6 @@ def _turns(entries: list[_Entry]) -> int:
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _address(node: Node) -> str | None:
-    return node.networks.management.address if node.networks.management else None
 
 
 def _tool_options(node: Node) -> dict[str, Any]:

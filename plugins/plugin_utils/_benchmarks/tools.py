@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from .._finding import Check, Finding, Remedy
 from .._judging import run_rule
 from .._launch.choice import unavailable
+from .._launch.environment import address_of
 from .._model import Node, Run
 from .vendor import benchmarks_of
 
@@ -26,10 +27,10 @@ def rail_test_applies(node: Node) -> bool:
 
 def rail_obstacle(node: Node) -> tuple[str, str] | None:
     """What keeps the node from the rail test, and what to do about it."""
-    hooks, management = benchmarks_of(node), node.networks.management
+    hooks = benchmarks_of(node)
     if hooks.rail_tool(node) is None:
         return "ib_write_bw was not found", hooks.how_to_get_rail_tool
-    if management is None or ":" in management.address:
+    if address_of(node) is None:
         return "no IPv4 management address was found", "set readiness_management_subnet."
     return None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._model import Node
-from .environment import suite_of
+from .environment import address_of, suite_of
 
 AUTO = "auto"
 CONTAINER = "container"
@@ -58,8 +58,7 @@ def _obstacle(node: Node, launcher: str, group: bool) -> str | None:
         reason = None if docker and docker.is_running else "Docker is not running; install and start it"
     else:
         reason = None if launcher == TORCH else _missing_tool(node, launcher, group)
-    management = node.networks.management
-    if not reason and group and (management is None or ":" in management.address):
+    if not reason and group and address_of(node) is None:
         return "no IPv4 management address was found; set readiness_management_subnet"
     return reason
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from ...module_utils._launch.suite import Suite, Wiring
 from ...module_utils._parsers.text import version_key
@@ -21,15 +21,22 @@ def suite_of(node: Node) -> Suite:
     return SUITES[str(node.facts.gpu.vendor)]
 
 
+def address_of(node: Node) -> str | None:
+    """Where a node's partners meet it. perftest and the launchers need IPv4 for that."""
+    management = node.networks.management
+    return management.address if management and ":" not in management.address else None
+
+
 def site_settings(node: Node) -> dict[str, str]:
     """/etc/nccl.conf, and over it `readiness_nccl_env`."""
     return _without_nulls({**node.facts.tools.nccl_conf, **node.variables["readiness_nccl_env"]})
 
 
-def node_environment(node: Node, only_rails: Collection[str] | None = None) -> dict[str, str]:
+def node_environment(node: Node) -> dict[str, str]:
     """What was discovered, and over it the site's settings. A stale GID pin is the one setting that is not kept."""
     suite, management = suite_of(node), node.networks.management
-    wiring = Wiring(management.interface if management else None, _ports(_verbs_rails(node)))
+    ports = [f"{rail.device}:{rail.port}" for rail in _verbs_rails(node)]
+    wiring = Wiring(management.interface if management else None, ports)
     if needs_gid_pin(node):
         wiring.gid_index = common_gid_index(node)
     discovered = {**suite.network_environment(wiring), **suite.tuning}
@@ -38,9 +45,6 @@ def node_environment(node: Node, only_rails: Collection[str] | None = None) -> d
         # Leaving it out would let the pin in /etc/nccl.conf through.
         replacement = discovered.get(GID_VARIABLE, _NO_PIN if GID_VARIABLE in node.facts.tools.nccl_conf else None)
         env = _without_nulls({**env, GID_VARIABLE: replacement})
-    if only_rails is not None:
-        chosen = [rail for rail in _verbs_rails(node) if rail.name in only_rails]
-        env.update(suite.network_environment(Wiring(rails=_ports(chosen))))
     return env
 
 
@@ -90,10 +94,6 @@ def handover(nodes: list[Node]) -> str:
 
 def _verbs_rails(node: Node) -> list[Rail]:
     return [rail for rail in node.networks.rails if rail.is_hca and rail.link_layer in ("InfiniBand", "Ethernet")]
-
-
-def _ports(rails: list[Rail]) -> list[str]:
-    return [f"{rail.device}:{rail.port}" for rail in rails]
 
 
 def _without_nulls(env: Mapping[str, str | None]) -> dict[str, str]:

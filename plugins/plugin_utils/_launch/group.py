@@ -13,7 +13,7 @@ from ...module_utils._process import MISSING
 from .._model import Node, Reply
 from .._records import load
 from . import choice
-from .environment import node_environment, suite_of
+from .environment import address_of, node_environment, suite_of
 from .requests import Request, Result
 
 UNREACHABLE = "unreachable"
@@ -60,7 +60,6 @@ class Group:
         return self.nodes if self.launcher == choice.TORCH else self.nodes[:1]
 
     def arguments(self, node: Node, state: str) -> dict[str, Any]:
-        only_rails = self.request.hcas.get(node.name) if self.request.hcas else None
         arguments = {
             **{name: getattr(self.request, name) for name in _WORKLOAD},
             "state": state,
@@ -70,7 +69,7 @@ class Group:
             "device_count": self._device_count,
             "timeout_s": self.timeout_s,
             "lifetime_s": self.lifetime_s,
-            "env": node_environment(node, only_rails),
+            "env": node_environment(node),
             "port": self.head.variables["readiness_launcher_port"],
             "container": _container(node, self.launcher),
             "torch": self._torch(node) if self.launcher == choice.TORCH else None,
@@ -107,7 +106,6 @@ class Group:
             expected_ranks=self._device_count * len(self.nodes),
             proves_ranks=self.launcher == choice.TORCH or suite_of(self.head).prints_ranks,
             hostnames={node.name: (node.facts.host.hostname or node.name).partition(".")[0] for node in self.nodes},
-            at_fault=list(self.faults),
             faults=dict(self.faults),
             command="; each rank: ".join(filter(None, (led.command, rank_command))),
             output=led.output or "",
@@ -129,11 +127,11 @@ class Group:
         return nccl_log.merge([*(report.network_log for report in reports if report.network_log), *printed])
 
     def _group_arguments(self, node: Node, state: str) -> dict[str, Any]:
-        arguments: dict[str, Any] = {"address": _address(node), "mpi_network": self._mpi_network}
+        arguments: dict[str, Any] = {"address": address_of(node), "mpi_network": self._mpi_network}
         needs_head = self.launcher == choice.TORCH or (state == "prepared" and node is not self.head)
         if needs_head:
             key = self.prepared[self.head.name].public_key if self.uses_ssh else None
-            arguments["head"] = {"address": _address(self.head), "public_key": key}
+            arguments["head"] = {"address": address_of(self.head), "public_key": key}
         elif state in ("started", "measured"):
             arguments["members"] = [self._member(member) for member in self.nodes]
         if self.launcher == choice.SRUN:
@@ -143,7 +141,7 @@ class Group:
 
     def _member(self, node: Node) -> dict[str, str | None]:
         if self.uses_ssh:
-            return {"address": _address(node), "public_key": self.prepared[node.name].public_key}
+            return {"address": address_of(node), "public_key": self.prepared[node.name].public_key}
         slurm = node.facts.activity.slurm
         return {"slurm_name": slurm.node_name if slurm else None}
 
@@ -156,10 +154,6 @@ class Group:
             "node_rank": self.nodes.index(node),
             "node_count": len(self.nodes),
         }
-
-
-def _address(node: Node) -> str | None:
-    return node.networks.management.address if node.networks.management else None
 
 
 def _mpi_network(nodes: list[Node]) -> str:

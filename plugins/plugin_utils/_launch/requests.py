@@ -28,7 +28,6 @@ class Request:
     check_iterations: int = Workload.check_iterations
     algorithm: str | None = None
     duration_s: int = 0  # repeat until this has passed
-    hcas: dict[str, list[str]] | None = None  # the only rails that a node may use
     launcher: str | None = None  # in place of the one that the variables choose
 
     @property
@@ -57,8 +56,8 @@ class Result:
     hostnames: dict[str, str]  # each node's name as the ranks print it
     problem: str | None = None  # missing, busy, unreachable, setup, timed_out or failed
     reason: str = ""
-    at_fault: list[str] = field(default_factory=list)  # the run did not happen, or is void, because of these
-    faults: dict[str, tuple[str, str]] = field(default_factory=dict)  # the problem and reason of each of them
+    # The nodes because of which the run did not happen or is void, each with its problem and reason.
+    faults: dict[str, tuple[str, str]] = field(default_factory=dict)
     command: str = ""
     output: str = ""
     attempts: list[Output] = field(default_factory=list)  # also after a problem: wrong values fail a run

@@ -57,8 +57,6 @@ def test_each_node_uses_its_own_hca_names(site):
     (result,) = run_round(run, Request([A, B]))
     only_run(result)
     assert nics_used(result, B) == ["mlx5_12", "mlx5_13", "mlx5_15", "mlx5_16"]
-    (result,) = run_round(run, Request([A, B], hcas={A: ["mlx5_3"], B: ["mlx5_13"]}))
-    assert (nics_used(result, A), nics_used(result, B)) == (["mlx5_3"], ["mlx5_13"])
 
 
 def test_a_fallback_to_sockets_is_pinned_to_its_node(site):
@@ -70,7 +68,7 @@ def test_a_fallback_to_sockets_is_pinned_to_its_node(site):
 def test_wrong_values_come_back_with_the_failure(site):
     _, run = site(faults=["2:wrong_values"])
     (result,) = run_round(run, Request([A, B], check_iterations=20))
-    assert (result.problem, result.reason, result.at_fault) == ("failed", "the run gave wrong values", [])
+    assert (result.problem, result.reason, list(result.faults)) == ("failed", "the run gave wrong values", [])
     assert result.attempts[0].runs[0].wrong_values > 0
 
 
@@ -83,7 +81,7 @@ def test_a_build_without_mpi_gives_one_run_for_each_rank(site):
 def test_a_node_that_dies_in_the_run_is_at_fault_and_other_groups_finish(site):
     _, run = site(4, faults=["2:dies_mid_round"])
     first, second = run_round(run, Request([A, B]), Request([C, D]))
-    assert (first.problem, first.at_fault) == ("unreachable", [B])
+    assert (first.problem, list(first.faults)) == ("unreachable", [B])
     only_run(second)
 
 
@@ -96,7 +94,7 @@ def test_a_group_does_not_run_without_a_node_and_the_rest_is_released(site, lost
         return Reply(failure="unreachable", reason="gone") if node.name == lost else call_order(node, step, arguments)
 
     (result,) = run_round(run, Request([A, B, C]), call=call)
-    assert (result.problem, result.reason, result.at_fault) == ("unreachable", f"{lost}: gone", [lost])
+    assert (result.problem, result.reason, list(result.faults)) == ("unreachable", f"{lost}: gone", [lost])
 
 
 def test_a_member_that_became_busy_is_not_loaded(site, tmp_path):
@@ -104,7 +102,7 @@ def test_a_member_that_became_busy_is_not_loaded(site, tmp_path):
     busy = build(tmp_path / "busy", 2, "a800", True, ["2:busy"])
     shutil.copy(busy.roots[B] / "var/lib/simulator/machine", cluster.roots[B] / "var/lib/simulator/machine")
     (result,) = run_round(run, Request([A, B]))
-    assert (result.problem, result.at_fault, result.attempts) == ("busy", [B], [])
+    assert (result.problem, list(result.faults), result.attempts) == ("busy", [B], [])
 
 
 def test_a_soak_repeats_and_watches_every_node(site):
@@ -120,7 +118,7 @@ def test_a_hung_run_is_stopped_at_its_deadline(site):
     rounds.groups_of(run)[0].timeout_s = 1
     play_launcher(run)
     (result,) = rounds.take_results(run)
-    assert (result.problem, result.at_fault) == ("timed_out", [])
+    assert (result.problem, list(result.faults)) == ("timed_out", [])
 
 
 def test_a_tool_that_prints_its_usage_and_exits_0_has_failed(site):
@@ -135,7 +133,7 @@ def test_an_sshd_that_cannot_start_says_why(site):
     (cluster.roots[B] / "usr/sbin/sshd").unlink()
     plant_tool(cluster.roots[B], "sshd", "echo 'Bind to port 9001 failed: Address already in use.' >&2; exit 255")
     (result,) = run_round(run, Request([A, B]))
-    assert (result.problem, result.at_fault) == ("setup", [B])
+    assert (result.problem, list(result.faults)) == ("setup", [B])
     assert "Address already in use" in result.reason
 
 
@@ -166,4 +164,4 @@ def test_what_a_node_returns_as_its_key_cannot_add_a_line_on_another(site):
         return reply
 
     (result,) = run_round(run, Request([A, B]), call=call)
-    assert (result.problem, result.at_fault) == ("setup", [B])
+    assert (result.problem, list(result.faults)) == ("setup", [B])

@@ -10,6 +10,7 @@ from ..._benchmarks import pcie
 from ..._benchmarks.marks import Mark, derived_mark
 from ..._benchmarks.vendor import Benchmarks, RailTool, Workload, perftest
 from ..._finding import Remedy
+from ..._launch.environment import site_settings
 from ..._model import Node
 
 # 370 GB/s on H100 and 232 on A100, of the link rates that `nvidia-smi nvlink -s` adds up to.
@@ -75,10 +76,10 @@ def _ring_gbytes_s(node: Node) -> float | None:
 
 
 def _can_reduce_in_switch(node: Node, workload: Workload) -> bool:
-    settings = {**node.facts.tools.nccl_conf, **node.variables["readiness_nccl_env"]}
+    settings = site_settings(node)
     return (
         version_key(workload.library_version or "") >= _FIRST_NCCL_WITH_NVLS
-        and str(settings.get("NCCL_NVLS_ENABLE")) != "0"
+        and settings.get("NCCL_NVLS_ENABLE") != "0"
         and "NCCL_ALGO" not in settings
         and _gpu(node).nvswitch_count > 0
     )
