@@ -248,7 +248,8 @@ class WholePool(CollectiveStep):
         nodes, collective = [run.nodes[name] for name in outcome.nodes], self._template.collective
         pairs = run.data.get(_PAIR_FIGURES, {}).get(self._pool)
         is_like_pairs = pairs and collective == "all_reduce" and outcome.result.expected_ranks <= _RANKS_LIKE_A_PAIR
-        floor = _SHARE_OF_PAIRS * statistics.median(pairs) if is_like_pairs else 0.0
+        # Between CPUs the figure depends on the hosts' load and on a network that all share, not on a node's own rails.
+        floor = _SHARE_OF_PAIRS * statistics.median(pairs) if is_like_pairs and uses_accelerators(nodes[0]) else 0.0
         return Standard(group_mark(nodes, collective, "pool_gbytes_s"), floor)
 
     def _passes(self, run: Run, outcome: Outcome) -> bool:

@@ -215,13 +215,17 @@ def test_torch_finds_the_host_whose_link_is_throttled_and_the_one_that_is_cut_of
         readiness_collective_iterations=2,
         readiness_launcher_timeout_s=25,
         # Twice the throttled rate. Comparing peers would measure how busy this machine is.
-        readiness_pass_marks={"pair_gbytes_s": 0.004, "below_peers_percent": 99},
+        readiness_pass_marks={"pair_gbytes_s": 0.004, "pool_gbytes_s": 0.004, "below_peers_percent": 99},
     )
-    in_pairs = {
-        name: finding
-        for name, node in played.report["nodes"].items()
-        for finding in node["findings"]
-        if finding["check"] == "benchmark.pair_collective"
-    }
+    in_pairs, in_pool = (
+        {
+            name: finding
+            for name, node in played.report["nodes"].items()
+            for finding in node["findings"]
+            if finding["check"] == check
+        }
+        for check in ("benchmark.pair_collective", "benchmark.pool_collective")
+    )
     assert [in_pairs[host.name]["status"] for host in (slow, cut, *good)] == ["fail", "fail", "pass", "pass"]
+    assert {name: finding["status"] for name, finding in in_pool.items()} == {host.name: "pass" for host in good}
     assert "GB/s" in in_pairs[slow.name]["observed"] and "hung" in in_pairs[cut.name]["observed"]
