@@ -9,6 +9,7 @@ from .._finding import Check, Finding, Remedy, Status
 from .._model import Node
 from .._vendors.registry import vendor_of
 from .result import Device, Framework, Operation, Result
+from .team import names_python
 
 NOT_TESTED = "frameworks and the matrix product"
 
@@ -61,8 +62,8 @@ LINEAR_ALGEBRA = Check(
 
 def was_chosen(node: Node) -> bool:
     """Whether the user pointed at this software, as opposed to our finding it."""
-    named = ("readiness_frameworks", "readiness_framework_image", "readiness_framework_setup_script")
-    return node.variables["readiness_framework_python"] != "python3" or any(node.variables[name] for name in named)
+    named = ("readiness_frameworks", "readiness_framework_setup_script")
+    return names_python(node) or any(node.variables[name] for name in named)
 
 
 def device_name(node: Node, device: Device) -> str:

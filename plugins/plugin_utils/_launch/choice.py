@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .._framework.team import names_python
 from .._model import Node
 from .environment import address_of, suite_of
 
@@ -12,8 +13,6 @@ CONTAINER = "container"
 MPIRUN = "mpirun"
 SRUN = "srun"
 TORCH = "torch"
-
-_DEFAULT_PYTHON = "python3"
 
 
 def choose(nodes: Sequence[Node], wanted: str | None = None) -> tuple[str, dict[str, str]]:
@@ -46,8 +45,7 @@ def _candidates(node: Node) -> list[str]:
         return [CONTAINER]
     if variables["readiness_slurm_partition"] or variables["readiness_slurm_reservation"]:
         return [SRUN]
-    names_torch = variables["readiness_framework_python"] != _DEFAULT_PYTHON or image_of(node, TORCH)
-    return [MPIRUN, SRUN, *([TORCH] if names_torch else [])]
+    return [MPIRUN, SRUN, *([TORCH] if names_python(node) else [])]
 
 
 def _obstacle(node: Node, launcher: str, group: bool) -> str | None:

@@ -10,6 +10,7 @@ from ...module_utils._launch.options import PUBLIC_KEY, SETUP
 from ...module_utils._parsers import nccl_log
 from ...module_utils._parsers.nccl_tests import Output
 from ...module_utils._process import MISSING
+from .._framework.team import setup_script_of
 from .._model import Node, Reply
 from .._records import load
 from . import choice
@@ -148,7 +149,7 @@ class Group:
     def _torch(self, node: Node) -> dict[str, Any]:
         return {
             "python": node.variables["readiness_framework_python"],
-            "setup_script": node.variables["readiness_framework_setup_script"],
+            "setup_script": setup_script_of(node),
             "user": node.variables["readiness_job_user"],
             "device_type": node.variables["readiness_torch_device_type"],
             "node_rank": self.nodes.index(node),

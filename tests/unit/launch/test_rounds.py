@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import choice, rounds
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.group import Group
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
 from lab.simulator import build
@@ -57,6 +58,15 @@ def test_each_node_uses_its_own_hca_names(site):
     (result,) = run_round(run, Request([A, B]))
     only_run(result)
     assert nics_used(result, B) == ["mlx5_12", "mlx5_13", "mlx5_15", "mlx5_16"]
+
+
+@pytest.mark.parametrize(
+    ("image", "script"), [(None, "/usr/local/Ascend/ascend-toolkit/set_env.sh"), ("team/train:1", None)]
+)
+def test_torch_on_the_host_starts_after_the_vendors_set_up_script(site, image, script):
+    _, run = site(1, "ascend910b", readiness_launcher="torch", readiness_framework_image=image)
+    group = Group(Request([A]), [run.nodes[A]], "session", 1, 1)
+    assert group.arguments(group.head, "measured")["torch"]["setup_script"] == script
 
 
 def test_a_fallback_to_sockets_is_pinned_to_its_node(site):
