@@ -124,17 +124,18 @@ class Benchmark:
         options, place = self.options, self.place
         launcher: list[str] = []
         env: dict[str, str] = {}
-        mpirun = None
+        libraries: list[str] = []
         if rank.uses_mpirun(options, self.suite):
             mpirun = mpi.usable(rank.find_mpirun(place, options, self.suite), place)
             launcher, env = mpi.mpirun_command(place, mpirun, options)
+            libraries = mpirun.libraries
         elif options.launcher == SRUN and options.is_group:
             launcher = mpi.srun_command(place.require("srun", SLURM_FOLDERS), options)
         script = ["/bin/sh", self.session.path(rank.SCRIPT)]
         if not launcher:
             return place.command(self.session.tethered(script))
         report.command = shell_words([*launcher, "/bin/sh", self.session.path("tether"), *script])
-        preamble = rank.preamble(place, rank.mpi_libraries(mpirun), _OPEN_FILES_PER_NODE * len(options.members))
+        preamble = rank.preamble(place, libraries, _OPEN_FILES_PER_NODE * len(options.members))
         launch = self.session.write("launch", [*preamble, *exports(env), f"exec {report.command}"])
         return place.command(self.session.tethered(["/bin/sh", launch]))
 

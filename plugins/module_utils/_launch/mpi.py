@@ -24,6 +24,7 @@ def transport_settings(options: Options) -> dict[str, str]:
 def rank_environment(mpirun: Mpirun | None, options: Options) -> dict[str, str]:
     """The same for a rank, since srun and a lone process have no mpirun to pass it on, and MPICH has no such flags."""
     env = {f"OMPI_MCA_{name}": value for name, value in transport_settings(options).items()}
+    env.update(mpirun.environment if mpirun else {})
     if not options.is_group:
         env["OMPI_MCA_ess_singleton_isolated"] = "1"
     if mpirun and mpirun.flavour == MPICH:
@@ -49,7 +50,8 @@ def mpirun_command(place: Place, mpirun: Mpirun, options: Options) -> tuple[list
     hostfile, ranks = place.session.write("hostfile", lines), str(slots * len(addresses))
     ssh = (place.require("ssh"), private_ssh.write_client_config(place, options)) if options.members else None
     if mpirun.flavour == OPEN_MPI:
-        return [mpirun.path, "-np", ranks, "--hostfile", hostfile, *_open_mpi_flags(mpirun, options, ssh)], {}
+        flags = _open_mpi_flags(mpirun, options, ssh)
+        return [mpirun.path, "-np", ranks, "--hostfile", hostfile, *flags], mpirun.environment
     argv = [mpirun.path, "-n", ranks, "-f", hostfile]
     if ssh is None:
         return [*argv, "-launcher", "fork"], {}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import json
-import posixpath
 import shlex
 
 from .._guard import OWN_LOAD_VARIABLE
@@ -19,8 +18,8 @@ from .suite import Suite
 SCRIPT = "rank"
 
 _OPEN_FILES = 65536
-# Left in root's profile or in an image, these would split the run or change its exit status.
-_UNSET = ("NCCL_TESTS_SPLIT_MASK", "NCCL_TESTS_SPLIT", "NCCL_TESTS_MIN_BW")
+# Left in root's profile or in an image, these would split the run, put all ranks on one GPU or change the exit status.
+_UNSET = ("NCCL_TESTS_SPLIT_MASK", "NCCL_TESTS_SPLIT", "NCCL_TESTS_DEVICE", "NCCL_TESTS_MIN_BW")
 _LOCAL_RANK = "${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${SLURM_LOCALID:-0}}}"
 
 
@@ -48,11 +47,6 @@ def preamble(place: Place, libraries: list[str], open_files: int = _OPEN_FILES) 
     ]
 
 
-def mpi_libraries(mpirun: Mpirun | None) -> list[str]:
-    prefix = posixpath.dirname(posixpath.dirname(mpirun.path)) if mpirun else "/usr"
-    return [] if prefix in ("/usr", "/") else [f"{prefix}/lib"]
-
-
 def write_script(place: Place, options: Options, suite: Suite) -> str:
     """Return the rank's command with its environment, for people."""
     env = {**options.env, **suite.run_environment(options.workload)}
@@ -64,7 +58,7 @@ def write_script(place: Place, options: Options, suite: Suite) -> str:
         mpirun = find_mpirun(place, options, suite)
         if uses_mpirun(options, suite):
             mpi.usable(mpirun, place)
-        libraries = [*mpi_libraries(mpirun), *place.folders(suite.library_folders)]
+        libraries = [*(mpirun.libraries if mpirun else []), *place.folders(suite.library_folders)]
         is_one_process = not options.is_group and not suite.always_needs_mpirun
         command = [binary, *suite.arguments(options.workload, options.workload.device_count if is_one_process else 1)]
         lines = [*_mpi_lines(place, options, suite, mpirun), f"exec {shell_words(command)}"]

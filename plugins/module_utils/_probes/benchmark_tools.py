@@ -36,6 +36,7 @@ _NCCL_LIBRARIES = (
     "/usr/local/cuda/lib64",
     "/opt/nccl/build/lib",
 )
+_HPC_X = re.compile(r"/hpcx[^/]*/ompi$")
 _MPI_BANNERS = (
     (OPEN_MPI, re.compile(r"\((?:Open MPI|OpenRTE)\) (\d\S*)")),
     (MPICH, re.compile(r"HYDRA build details:\s+Version:\s+(\d\S*)")),
@@ -54,6 +55,20 @@ class Mpirun:
     path: str
     flavour: str | None = None  # OPEN_MPI, MPICH, or None for one that we cannot drive
     version: str | None = None
+
+    @property
+    def _prefix(self) -> str:
+        return posixpath.dirname(posixpath.dirname(self.path))
+
+    @property
+    def libraries(self) -> list[str]:
+        """nccl-tests is linked without a path to them."""
+        return [] if self._prefix in ("/usr", "/") else [f"{self._prefix}/lib", f"{self._prefix}/lib64"]
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """HPC-X is unpacked far from where it was built, and finds its own parts only through this."""
+        return {"OPAL_PREFIX": self._prefix} if _HPC_X.search(self._prefix) else {}
 
 
 @dataclass
@@ -89,7 +104,13 @@ def find_mpirun(host: Host, binary: str | None) -> Mpirun | None:
     named = [f"{folder}/mpirun" for folder in host.tool_paths]
     candidates = [*named, *_beside_linked_mpi(host, binary)]
     path = next(filter(host.which, candidates), None) or host.which("mpirun", MPI_FOLDERS)
-    return identify_mpirun(path, host.run([path, "--version"])) if path else None
+    if path is None:
+        return None
+    found = Mpirun(path)
+    libraries = [host.environment().get("LD_LIBRARY_PATH"), *map(host.path, found.libraries)]
+    env = {name: host.path(folder) for name, folder in found.environment.items()}
+    env["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
+    return identify_mpirun(path, host.run([path, "--version"], env=env))
 
 
 def identify_mpirun(path: str, banner: CommandResult) -> Mpirun:

@@ -12,6 +12,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model impor
 from lab.simulator import build
 from lab.simulator.tools.mpirun import VERSION_FILE
 from support.launch import call_order, only_run, plant_tool, play_launcher, run_round
+from support.runs import inspected
 
 A, B, C, D = (f"node00{number}" for number in range(1, 5))
 RAILS = ["mlx5_2", "mlx5_3", "mlx5_5", "mlx5_6"]
@@ -38,6 +39,23 @@ def test_a_group_runs_as_one_communicator_on_its_rails(site, version):
     assert (measured.ranks, measured.groups, measured.wrong_values) == (24, 1, 0)
     assert (result.log.networks, result.log.hosts_without_gdrdma) == (["IB"], [])
     assert all(nics_used(result, node) == RAILS for node in (A, B, C))
+
+
+def test_hpc_x_is_told_where_it_was_unpacked(site):
+    cluster, _ = site()
+    for root in cluster.roots.values():
+        prefix = root / "opt/hpcx-v2.21/ompi"
+        (prefix / "bin").mkdir(parents=True)
+        needs = f'[ "$OPAL_PREFIX" = {prefix} ] && case $LD_LIBRARY_PATH in *{prefix}/lib64*) ;; *) false; esac'
+        for tool in (root / "usr/bin/mpirun", root / "opt/nccl_tests/build/all_reduce_perf"):
+            hidden = root / "usr/libexec" / tool.name
+            hidden.parent.mkdir(exist_ok=True)
+            hidden.symlink_to(tool.resolve())
+            tool.unlink()
+            plant_tool(root, tool.name, f'{needs} && exec {hidden} "$@"')
+        (root / "usr/bin/mpirun").rename(prefix / "bin/mpirun")
+    for result in run_round(run := inspected(cluster), Request([A, B])) + run_round(run, Request([A])):
+        only_run(result)
 
 
 def test_more_groups_than_forks_run_detached_and_rounds_follow_each_other(site):
