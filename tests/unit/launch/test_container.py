@@ -38,6 +38,7 @@ def test_a_group_runs_in_unprivileged_containers_and_gets_its_image_once(site):
     assert steps.count(rounds.IMAGE) == 2
     words = started[0]
     assert "--privileged" not in words and words[words.index("--entrypoint") + 1] == "/bin/sh"
+    assert words[words.index("--env") + 1] == "NCCL_CUMEM_HOST_ENABLE=0"
     devices = {word.rpartition("/")[2] for word in words if word.startswith("--device=")}
     assert {"uverbs2", "rdma_cm"} <= devices and not {"umad2", "issm2"} & devices
     assert [path for root in cluster.roots.values() for path in root.glob(f"{CONTAINERS[1:]}/*")] == []

@@ -63,7 +63,8 @@ NCCL_TESTS = Suite(
     run_environment=_run_environment,
     network_environment=_network_environment,
     env_file="nccl.env",
-    container_arguments=lambda _host: ["--gpus", "all"],
+    # NCCL 2.24 to 2.26.4 fail where Docker forbids NUMA calls, unless told to share memory through /dev/shm.
+    container_arguments=lambda _host: ["--gpus", "all", "--env", "NCCL_CUMEM_HOST_ENABLE=0"],
     log_file_variable="NCCL_DEBUG_FILE",
     tuning={"CUDA_DEVICE_MAX_CONNECTIONS": "1"},
 )

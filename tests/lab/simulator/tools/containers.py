@@ -58,7 +58,7 @@ def _run(node, args):
         args,
         "--detach|-d --rm --no-healthcheck --privileged",
         "--name --label --network --user --cap-drop --cap-add --security-opt --ulimit --shm-size --gpus --device "
-        "--group-add --mount --volume --tmpfs --entrypoint",
+        "--group-add --mount --volume --tmpfs --entrypoint --env",
     )
     _require_image(node, image, 125)
     if "--gpus" in options and not node.exists("/usr/bin/nvidia-ctk"):
