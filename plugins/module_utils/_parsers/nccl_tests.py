@@ -23,7 +23,6 @@ _OUT_OF_BOUNDS = re.compile(r"# Out of bounds values\s*:\s*(\d{1,20}) (?:OK|FAIL
 _AVERAGE = re.compile(r"# Avg bus bandwidth\s*:(.+)")
 _FAILURE = re.compile(r"([\w.-]{1,255}): Test (?:NCCL|CUDA|HIP) failure \S+ '(.*)'")
 _TIMEOUT = re.compile(r"Test timeout \(\d+s\)")
-_COLUMNS_PER_PLACEMENT = 4
 
 
 @dataclass
@@ -145,15 +144,19 @@ class _Reader:
 
     def _read_row(self, run: Run, line: str) -> None:
         row = _ROW.match(line)
-        if not row or "busbw" not in self._columns:
+        if not row or not {"algbw", "busbw"}.issubset(self._columns):
             return
         cells = row.group(2).split()["root" in self._columns :]
-        cell_count = _COLUMNS_PER_PLACEMENT * self._columns.count("busbw")
-        speeds = [_number(cell) for cell in cells[2:cell_count:_COLUMNS_PER_PLACEMENT]]
-        if len(cells) < cell_count or speeds[0] is None:
+        # From the time on, each cell has its heading. Some releases add columns after either placement.
+        headings = self._columns[self._columns.index("algbw") - 1 :]
+        places = [at for at, heading in enumerate(headings) if heading == "busbw"]
+        if not places or len(cells) <= places[-1] + 1:
+            return
+        speeds = [_number(cells[at]) for at in places]
+        if speeds[0] is None:
             return
         # Before 2.13 this column held the largest deviation, which is no count.
-        wrong_cells = cells[3:cell_count:_COLUMNS_PER_PLACEMENT] if "#wrong" in self._columns else []
+        wrong_cells = [cells[at + 1] for at in places] if "#wrong" in headings else []
         counts = [count for count in map(_number, wrong_cells) if count is not None]
         in_place = speeds[1] if len(speeds) > 1 else None
         run.rows.append(Row(int(row.group(1)), speeds[0], in_place, int(sum(counts)) if counts else None))

@@ -13,6 +13,7 @@ _UNIT = re.compile(r"BW average\[([^\]]{1,12})\]")
 _ROW = re.compile(r"(\d{1,12})\s+(\d{1,18})\s+(\d{1,12}\.\d+)\s+(\d{1,12}\.\d+)\s+\d{1,12}\.\d+(?:\s+[\d.]+)?")
 _ERROR = re.compile(
     r"Couldn't |Unable to |[Ff]ailed |Completion with error|state is (?:Down|Init)|IB device \S+ not found| mismatch"
+    r"|DMA-BUF is not supported"
 )
 _REFUSED = "Couldn't connect to"
 

@@ -30,7 +30,9 @@ from .vendor import benchmarks_of
 
 _CALL_S = 120  # for a module call that does not wait
 _SLOW_CALL_S = 10  # for each call that the controller may make before it gets to the peer
-_LOCAL_ERROR = re.compile(r"Couldn't allocate MR|Port number \d+ state is|IB device \S+ not found")
+_LOCAL_ERROR = re.compile(
+    r"Couldn't (allocate MR|init GPU)|DMA-BUF is not|Port number \d+ state|IB device \S+ not found"
+)
 
 
 @dataclass(frozen=True)
@@ -200,12 +202,18 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 def _tool_options(node: Node) -> dict[str, Any]:
     hooks, settings = benchmarks_of(node), site_settings(node)
     tool = hooks.rail_tool(node)
-    traffic_class, service_level = (str(settings.get(variable, "")).strip() for variable in hooks.class_variables)
+    traffic_class, service_level = (_number(settings.get(variable, "")) for variable in hooks.class_variables)
     return {
         **({"tool": tool.name, "executable": tool.path, "gpu_memory": tool.gpu_memory} if tool else {}),
-        "traffic_class": int(traffic_class) if traffic_class.isdecimal() else None,
-        "service_level": int(service_level) if service_level.isdecimal() else None,
+        "traffic_class": traffic_class,
+        "service_level": service_level,
     }
+
+
+def _number(setting: str) -> int | None:
+    """As NCCL reads it, which includes hexadecimal. A negative one asks for the default."""
+    found = re.fullmatch(r"0[xX]([0-9a-fA-F]+)|([0-9]+)", setting.strip())
+    return found and (int(found[1], 16) if found[1] else int(found[2]))
 
 
 def _figure(transfer: Transfer | None) -> float | None:

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers import perftest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._rdma.pair import PairResult, RailResult, Transfer
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._measurements import attempts_of, of_node
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
@@ -156,10 +157,31 @@ def test_ports_that_flap_under_load_are_named(healthy_run, flapping, advice):
     assert all(advice in finding.remedy.advice for finding in problems.values())
 
 
-def test_roce_gets_the_gid_and_the_sites_classes(healthy_run):
-    arguments = Fabric(healthy_run(2, "l40s", nccl_env={"NCCL_IB_SL": 5})).starts[0][1]
+@pytest.mark.parametrize("more", [{}, {"NCCL_IB_TC": "0x6a"}])
+def test_roce_gets_the_gid_and_the_sites_classes(healthy_run, more):
+    arguments = Fabric(healthy_run(2, "l40s", nccl_env={"NCCL_IB_SL": 5, **more})).starts[0][1]
     assert (arguments["traffic_class"], arguments["service_level"], arguments["gpu_memory"]) == (106, 5, "cuda_dmabuf")
     assert {rail["gid_index"] for rail in arguments["rails"]} == {3}
+
+
+@pytest.mark.parametrize("said", ["Couldn't init GPU context: 1", "DMA-BUF is not supported on this GPU"])
+def test_a_gpu_that_perftest_cannot_use_fails_its_own_node_even_with_one_partner(healthy_run, said):
+    error = perftest.parse(f"{said}\nFailed to init memory\n Couldn't create IB resources").errors[0]
+    broken = PairResult([RailResult("mlx5_2", 1, None, Transfer("ib_write_bw", error=error))])
+    run = healthy_run(2)
+    for node in run.nodes.values():
+        del node.networks.rails[1:]
+
+    def call(node, arguments):
+        if "rails" in arguments:
+            counts[node.name] = len(arguments["rails"])
+            return Reply({"busy": None})
+        echo = [RailResult("mlx5_2", 1, None, Transfer("ib_write_bw", error="Couldn't read remote address"))]
+        return Reply(asdict(PairResult((broken.rails if node.name == "node002" else echo) * counts[node.name])))
+
+    counts = {}
+    play_rdma(run, call)
+    assert {key[::2] for key in benchmark_problems(run)} == {("node001", "unknown"), ("node002", "fail")}
 
 
 @pytest.mark.parametrize(("not_selected", "status"), [([], "not_applicable"), (["node002"], "unknown")])

@@ -127,3 +127,12 @@ def test_the_log_names_each_gpus_nic_and_the_hosts_without_gdrdma():
     assert log.nics == {"a": {"0": ["mlx5_10"]}, "b": {"0": ["mlx5_2"]}}
     assert (log.hosts_without_gdrdma, log.socket_hosts) == (["b"], [])
     assert log.warnings == ["b: Call to ibv_reg_mr failed"]
+
+
+def test_columns_that_a_release_adds_between_the_placements_are_skipped():
+    placement = "time algbw busbw #wrong i_min i_max i_p99 i_cv%"
+    text = (
+        f"# nThread 1 nGpus 1 validation: 1\n# size count type redop root {placement} {placement}\n"
+        "  1024 256 float sum -1 9.1 0.11 0.20 0 8.0 9.9 9.8 3.0 9.2 0.12 0.21 5 8.1 9.7 9.6 2.0\n"
+    )
+    assert nccl_tests.parse(text).runs[0].rows == [nccl_tests.Row(1024, 0.2, 0.21, 5)]

@@ -161,7 +161,7 @@ def _memory_share(node, hca, settings):
     chosen = [gpu for at, gpu in enumerate(visible) if at == index or bus_id.lower().endswith(gpu.address)]
     print("initializing CUDA")
     if not chosen or machine.driver.problem(machine) or chosen[0].problem():
-        raise Refusal("Couldn't initialize CUDA context\nFailed to init memory\n Couldn't create IB resources")
+        raise Refusal("Couldn't init GPU context: 1\nFailed to init memory\n Couldn't create IB resources")
     print(f"[pid = 52000, dev = {chosen[0].index}] device name = [{chosen[0].model}]\ncreating CUDA Ctx")
     route = "dmabuf" if "--use_cuda_dmabuf" in settings else "peermem"
     if route not in machine.driver.direct_rdma(node) or "registration_fails" in machine.quirks:
