@@ -17,14 +17,23 @@ from .._process import FAILED, MISSING, TIMED_OUT, CommandResult
 from .._team_python import python_command
 from .._vendors import registry
 from .._vendors.suites import SUITES
-from . import child
+from . import backends, child, operations, worker
 
-FRAMEWORKS = tuple(child.BACKENDS)
+FRAMEWORKS = tuple(backends.BACKENDS)
 NO_RESULT: dict[str, Any] = {"problem": None, "reason": None, "busy": None, "python_version": None, "frameworks": []}
 
 _SIZES = {"accelerator": (8192, 2048), "cpu": (512, 256)}
 _START_S = 60
 _ENVIRONMENT = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "PYTHONDONTWRITEBYTECODE": "1", OWN_LOAD_VARIABLE: "framework"}
+# The team's Python may see none of our files, so the parts travel on standard input and become modules there.
+_LOADER = """\
+import json, sys, types
+for name, source in {parts!r}:
+    part = sys.modules["framework_probe." + name] = types.ModuleType("framework_probe." + name)
+    part.__package__ = "framework_probe"
+    exec(compile(source, "<" + name + ">", "exec"), vars(part))
+part.main(json.loads(sys.argv[1]))
+"""
 
 
 @dataclass
@@ -70,6 +79,11 @@ def probe(guard: Guard, request: Request) -> dict[str, Any]:
     return {**NO_RESULT, "problem": result.problem or FAILED, "reason": reason}
 
 
+def _program() -> str:
+    parts = (backends, operations, worker, child)  # each after those that it imports
+    return _LOADER.format(parts=[(part.__name__.rpartition(".")[2], inspect.getsource(part)) for part in parts])
+
+
 def _work(request: Request) -> str:
     matrix_size, linear_algebra_size = _SIZES[request.device_type]
     work = {
@@ -86,7 +100,7 @@ def _work(request: Request) -> str:
 
 def _run(guard: Guard, argv: list[str], request: Request, env: dict[str, str]) -> CommandResult:
     try:
-        process = guard.host.start(argv, env, inspect.getsource(child))
+        process = guard.host.start(argv, env, _program())
     except OSError as error:
         return CommandResult(argv, problem=FAILED, reason=f"{argv[0]} cannot start: {error.strerror}")
     limit_s = longest_s(len(request.frameworks), request.timeout_s)
