@@ -169,6 +169,9 @@ options:
         description: The value for C(srun --mpi).
         type: str
         default: pmix
+      gres:
+        description: The generic resource to ask for O(device_count) of, such as V(gpu). A step gets what its job asked for.
+        type: str
       arguments:
         description: Further arguments, such as an account.
         type: list
@@ -342,6 +345,7 @@ def main() -> None:
         "partition": _option(),
         "reservation": _option(),
         "mpi": _option(default="pmix"),
+        "gres": _option(),
         "arguments": _option("list", elements="str"),
     }
     torch = {

@@ -13,6 +13,7 @@ from .options import LaunchError, Options
 from .place import Place
 
 _SLURM_WAIT_S = 60
+_ASKS_FOR_DEVICES = ("--gpus", "-G")  # a --gres of the site's comes later, and so wins anyway
 
 
 def transport_settings(options: Options) -> dict[str, str]:
@@ -99,5 +100,8 @@ def srun_command(srun: str, options: Options) -> list[str]:
     else:
         allocation = ["--exclusive", "--mem=0", f"--immediate={_SLURM_WAIT_S}"]
         values.update(partition=slurm.partition, reservation=slurm.reservation)
+        # An exclusive job holds the node's accelerators, but its step gets only those that were asked for.
+        if slurm.gres and not any(word.startswith(_ASKS_FOR_DEVICES) for word in slurm.arguments or []):
+            values["gres"] = f"{slurm.gres}:{slots}"
     flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
     return [srun, *flags, *allocation, *(slurm.arguments or [])]

@@ -53,6 +53,7 @@ class Slurm:
     partition: str | None = None
     reservation: str | None = None
     mpi: str = "pmix"
+    gres: str | None = None
     arguments: list[str] | None = None
 
 

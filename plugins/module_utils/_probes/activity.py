@@ -27,6 +27,7 @@ class Slurm:
     state: str | None = None  # such as IDLE+DRAIN
     jobs: list[SlurmJob] = field(default_factory=list)
     problem: str | None = None
+    gres: str | None = None  # the generic resource as which Slurm hands out the accelerators
 
     @property
     def takes_jobs(self) -> bool:
@@ -62,4 +63,5 @@ def probe_slurm(host: Host) -> Slurm:
     if state is None:
         return Slurm(name[0], problem=f"`{node.command}` printed no state")
     jobs = [SlurmJob(*match) for match in re.findall(r"^(\d+)\|([^|\n]*)\|(.*)$", queue.stdout, re.MULTILINE)]
-    return Slurm(name[0], state.group(1), jobs)
+    gres = re.search(r"\sGres=(?:\S*,)?(gpu|dcu|npu):", node.stdout)
+    return Slurm(name[0], state.group(1), jobs, gres=gres.group(1) if gres else None)

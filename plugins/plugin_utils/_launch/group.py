@@ -138,6 +138,8 @@ class Group:
         if self.launcher == choice.SRUN:
             names = ("partition", "reservation", "mpi", "arguments")
             arguments["slurm"] = {name: self.head.variables[f"readiness_slurm_{name}"] for name in names}
+            slurm = self.head.facts.activity.slurm
+            arguments["slurm"]["gres"] = slurm.gres if slurm else None
         return arguments
 
     def _member(self, node: Node) -> dict[str, str | None]:

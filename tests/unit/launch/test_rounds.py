@@ -9,7 +9,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch impo
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.group import Group
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from lab.simulator import build
+from lab.simulator import assemble, build
 from lab.simulator.tools.mpirun import VERSION_FILE
 from support.launch import call_order, only_run, plant_tool, play_launcher, run_round
 from support.runs import inspected
@@ -85,6 +85,29 @@ def test_torch_on_the_host_starts_after_the_vendors_set_up_script(site, image, s
     _, run = site(1, "ascend910b", readiness_launcher="torch", readiness_framework_image=image)
     group = Group(Request([A]), [run.nodes[A]], "session", 1, 1)
     assert group.arguments(group.head, "measured")["torch"]["setup_script"] == script
+
+
+@pytest.mark.parametrize(
+    ("configured", "variables", "asked"),
+    [
+        ("gpu:a800:8(S:0-1)", {}, ["--gres=gpu:8"]),
+        ("nic:4,dcu:8", {}, ["--gres=dcu:8"]),
+        ("(null)", {}, []),
+        ("gpu:8", {"readiness_slurm_arguments": ["--gpus-per-node=8"]}, []),
+        ("gpu:8", {"readiness_slurm_job_id": "7"}, []),
+    ],
+)
+def test_srun_asks_for_the_accelerators_where_slurm_hands_them_out(tmp_path, configured, variables, asked):
+    def add_slurm(machine):
+        assemble.add_slurmd(machine)
+        machine.quirks["slurm_gres"] = configured
+
+    cluster = build(tmp_path / "c", 2, "a800", True, customize=add_slurm)
+    for root in cluster.roots.values():
+        plant_tool(root, "srun", "exit 1")
+    (result,) = run_round(inspected(cluster, readiness_launcher="srun", **variables), Request([A, B]))
+    assert "--ntasks=16" in result.command
+    assert [word for word in result.command.split() if word.startswith("--gres")] == asked
 
 
 def test_a_fallback_to_sockets_is_pinned_to_its_node(site):

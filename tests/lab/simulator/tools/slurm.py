@@ -1,4 +1,4 @@
-"""scontrol and squeue, as far as they tell about one node. `quirks` holds `slurm_state` and `slurm_jobs`."""
+"""scontrol and squeue, as far as they tell about one node: the quirks `slurm_state`, `slurm_jobs` and `slurm_gres`."""
 
 from ..standin import Refusal, parse_options
 
@@ -21,7 +21,9 @@ def _scontrol(node, args):
         raise Refusal(f"Node {' '.join(words[2:])} not found", stdout=True)
     else:
         state = node.machine.quirks.get("slurm_state", "IDLE+DRAIN")
-        lines = [f"NodeName={node.name} Arch=x86_64", f"NodeHostName={node.name}", f"State={state} ThreadsPerCore=2"]
+        gres = node.machine.quirks.get("slurm_gres", "(null)")
+        lines = [f"NodeName={node.name} Arch=x86_64", f"Gres={gres}", f"NodeHostName={node.name}"]
+        lines.append(f"State={state} ThreadsPerCore=2")
         print((" " if "-o" in options else "\n   ").join(lines))
 
 
