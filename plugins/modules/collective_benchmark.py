@@ -170,7 +170,7 @@ options:
         type: str
         default: pmix
       gres:
-        description: The generic resource to ask for O(device_count) of, such as V(gpu). A step gets what its job asked for.
+        description: The generic resource to ask for O(device_count) of, such as V(gpu). Not used for a step.
         type: str
       arguments:
         description: Further arguments, such as an account.

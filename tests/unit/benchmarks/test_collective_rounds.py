@@ -72,10 +72,10 @@ def test_the_ladder_climbs_from_nodes_to_ring_pairs_to_the_pool(healthy_run, pla
 @pytest.mark.parametrize(
     ("variables", "over_the_pool"),
     [
-        ({"profile": "quick"}, [("all_reduce", 0)]),
+        ({"benchmark_profile": "quick"}, [("all_reduce", 0)]),
         ({"collectives": ["all_to_all"], "soak_s": 9}, [("all_reduce", 0), ("all_to_all", 0), ("all_reduce", 9)]),
         (
-            {"profile": "burn_in"},
+            {"benchmark_profile": "burn_in"},
             [("all_reduce", 0), ("all_gather", 0), ("reduce_scatter", 0), ("all_to_all", 0), ("all_reduce", 3600)],
         ),
     ],
@@ -83,7 +83,7 @@ def test_the_ladder_climbs_from_nodes_to_ring_pairs_to_the_pool(healthy_run, pla
 def test_profiles_and_variables_choose_the_runs(healthy_run, play, variables, over_the_pool):
     asked = play(healthy_run(4, **variables))
     assert [(each.collective, each.duration_s) for each in asked if len(each.nodes) == 4] == over_the_pool
-    assert any(each.algorithm for each in asked) == (variables.get("profile") != "quick")
+    assert any(each.algorithm for each in asked) == (variables.get("benchmark_profile") != "quick")
 
 
 def test_a_node_that_is_slow_alone_stays_out_of_all_groups(healthy_run, play):

@@ -41,21 +41,21 @@ def test_a_group_runs_as_one_communicator_on_its_rails(site, version):
     assert all(nics_used(result, node) == RAILS for node in (A, B, C))
 
 
-def test_hpc_x_is_told_where_it_was_unpacked(site):
-    cluster, _ = site()
+def test_hpc_x_is_told_where_it_was_unpacked(tmp_path):
+    def hide_mpirun(machine):
+        machine.tools["/usr/libexec/mpirun"] = machine.tools.pop("/usr/bin/mpirun")
+
+    cluster = build(tmp_path / "c", 2, "a800", True, customize=hide_mpirun)
     for root in cluster.roots.values():
         prefix = root / "opt/hpcx-v2.21/ompi"
+        needs = f'[ "$OPAL_PREFIX" = "{prefix}" ] && case $LD_LIBRARY_PATH in *"{prefix}/lib64"*) ;; *) false; esac'
+        for tool in (root / "usr/libexec/mpirun", root / "opt/nccl_tests/build/all_reduce_perf"):
+            plant_tool(root, tool.name, f'{needs} && exec "{tool}" "$@"')
         (prefix / "bin").mkdir(parents=True)
-        needs = f'[ "$OPAL_PREFIX" = {prefix} ] && case $LD_LIBRARY_PATH in *{prefix}/lib64*) ;; *) false; esac'
-        for tool in (root / "usr/bin/mpirun", root / "opt/nccl_tests/build/all_reduce_perf"):
-            hidden = root / "usr/libexec" / tool.name
-            hidden.parent.mkdir(exist_ok=True)
-            hidden.symlink_to(tool.resolve())
-            tool.unlink()
-            plant_tool(root, tool.name, f'{needs} && exec {hidden} "$@"')
         (root / "usr/bin/mpirun").rename(prefix / "bin/mpirun")
-    for result in run_round(run := inspected(cluster), Request([A, B])) + run_round(run, Request([A])):
-        only_run(result)
+    run = inspected(cluster)
+    for nodes in ([A, B], [A]):
+        only_run(run_round(run, Request(nodes))[0])
 
 
 def test_more_groups_than_forks_run_detached_and_rounds_follow_each_other(site):
