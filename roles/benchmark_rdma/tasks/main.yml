@@ -1,4 +1,14 @@
 ---
+- name: Plan pings over the Ethernet rails
+  gpu_cluster.readiness.internal_decide:
+    stage: ping.plan
+  run_once: true
+  register: _readiness_ping
+
+- name: Ping over the Ethernet rails
+  ansible.builtin.include_tasks: ping.yml
+  when: _readiness_ping.asked
+
 - name: Pair the nodes for the RDMA test
   gpu_cluster.readiness.internal_decide:
     stage: rdma.begin

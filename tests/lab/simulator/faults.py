@@ -239,6 +239,18 @@ def wrong_mtu(machine, device):
 
 
 @fault
+def switch_mtu(machine, device):
+    """a RoCE rail's switch port has MTU 1500, which here only ping notices"""
+    machine.quirks.setdefault("switch_mtus", {})[_roce_port(machine, device).netdev] = 1500
+
+
+@fault
+def drops_icmp(machine):
+    """harmless: the node answers no ping"""
+    machine.quirks["drops_icmp"] = True
+
+
+@fault
 def bond_degraded(machine):
     """one member of bond0 is down"""
     bond = machine.interface("bond0")

@@ -32,6 +32,10 @@ class NpuPort:
     problems: list[Problem] = field(default_factory=list)  # subjects are the names above
 
 
+def index_of(name: str) -> int:
+    return int(name[len("NPU") :])
+
+
 def command(host: Host, index: int, *arguments: str) -> list[str]:
     tool = "hccn_tool" if host.which("hccn_tool") else host.which("hccn_tool", [f"{PREFIX}/driver/tools"])
     return [tool or "hccn_tool", "-i", str(index), *arguments]

@@ -11,7 +11,7 @@ _DEFAULT_TRAFFIC_CLASS = 132
 
 
 def _roce_test(host: Host, plan: Plan, rail: Rail, *arguments: object) -> list[str]:
-    tool, *rest = ports.command(host, int(rail.device[len("NPU") :]), "-roce_test", *map(str, arguments))
+    tool, *rest = ports.command(host, ports.index_of(rail.device), "-roce_test", *map(str, arguments))
     return [plan.executable or tool, *rest]
 
 

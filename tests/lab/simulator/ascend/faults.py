@@ -41,6 +41,12 @@ def npu_gateway_unreachable(machine, device):
 
 
 @fault
+def npu_wrong_vlan(machine, device):
+    """an NPU's port is up and reaches its gateway, but no other NPU"""
+    _npu(machine, device).port.is_isolated = True
+
+
+@fault
 def npu_tls_mismatch(machine, device):
     """TLS is on for one NPU, and off for the rest"""
     _npu(machine, device).port.tls = True

@@ -1,5 +1,7 @@
-"""`hccn_tool`: the queries about one NPU's port."""
+"""`hccn_tool`: the queries about one NPU's port, and its ping."""
 
+from .. import addresses
+from ..node import Node
 from ..standin import Refusal, load
 from .npu import NETMASK
 
@@ -18,10 +20,30 @@ def main(node, name, args):
     npu, query = npus[args[1]], " ".join(args[2:-1])
     if args[2] == "-roce_test":
         return load("ascend.roce_test").main(node, npu, args[3:])
+    if args[2:-1] == ["-ping", "-g", "address"]:
+        return _ping(node, npu, args[-1])
     answers = _answers(npu.index, npu.port)
     if query not in answers or args[-1] != "-g":
         raise Refusal(FAILED, 22, stdout=True)
     return None if npu.port.silent else print(answers[query])
+
+
+def reached(node, npu, address):
+    """The node and the NPU that answer this one at `address`, or None."""
+    try:
+        peer = Node(f"{node.cluster}/nodes/{addresses.node_name(addresses.node_number(address))}")
+    except (OSError, ValueError):
+        return None
+    owners = [far for far in peer.machine.accelerators if (far.port.address or "").startswith(f"{address}/")]
+    return next(((peer, far) for far in owners if npu.port.reaches(far.port) and not peer.is_dead), None)
+
+
+def _ping(node, npu, address):
+    received = 3 * bool(reached(node, npu, address))
+    print(f"device {npu.index} PING {address}")
+    for number in range(3):
+        print(f"recv seq={number},time=0.067000ms" if received else f"recv time out seq={number}")
+    print(f"3 packets transmitted, {received} received, {0 if received else 100:.2f}% packet loss")
 
 
 def _answers(index, port):

@@ -15,6 +15,7 @@ class Port(Record):
     gbits_s: int = 200
     up: bool = True
     reaches_gateway: bool = True
+    is_isolated: bool = False
     tls: bool = False
     drops: int = 0  # in the last hour
     silent: bool = False  # hccn_tool prints nothing for it
@@ -25,7 +26,7 @@ class Port(Record):
         return 0.98 * self.gbits_s * self.speed
 
     def reaches(self, other):
-        return all(port.up and port.address and port.reaches_gateway for port in (self, other))
+        return all(it.up and it.address and it.reaches_gateway and not it.is_isolated for it in (self, other))
 
 
 class Npu(Accelerator):

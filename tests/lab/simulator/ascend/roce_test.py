@@ -2,10 +2,9 @@
 
 import marshal
 
-from .. import addresses, physics, rendezvous
-from ..node import Node
+from .. import physics, rendezvous
 from ..standin import Refusal, parse_options
-from .hccn_tool import FAILED
+from .hccn_tool import FAILED, reached
 
 _RULE = "-" * 116
 _DEFAULTS = {"-s": "65536", "-n": "5000", "-p": "18515"}
@@ -56,15 +55,10 @@ def _wait_for_client(node, npu, settings):
 
 
 def _connect(node, npu, address, settings):
-    try:
-        peer = Node(f"{node.cluster}/nodes/{addresses.node_name(addresses.node_number(address))}")
-    except (OSError, ValueError):
-        peer = None
-    for far in peer.machine.accelerators if peer else ():
-        if (far.port.address or "").startswith(f"{address}/") and npu.port.reaches(far.port):
-            connection = rendezvous.connect(peer, f"npu{far.index}:{settings['-p']}")
-            if connection:
-                return connection
+    peer, far = reached(node, npu, address) or (None, None)
+    connection = peer and rendezvous.connect(peer, f"npu{far.index}:{settings['-p']}")
+    if connection:
+        return connection
     # The tool itself succeeds: it only passes on what perftest said.
     reason = "Unable to open file descriptor for socket connection Unable to init the socket connection"
     raise Refusal(f"roce_report:\nCouldn't connect to {address}:{settings['-p']}\n{reason}", 0, stdout=True)

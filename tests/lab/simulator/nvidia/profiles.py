@@ -116,6 +116,7 @@ def l40s(machine):
         rail.lossless_class = 106
     versions = {"version": "595.91.07", "toolkit": "13.0.2", "nccl": "2.28.7", "cudnn": "9.14.0"}
     _add_software(machine, None, needs_fabric_manager=False, is_open=True, peermem_error="Invalid argument", **versions)
+    parts.add_tool(machine, "ping", "tools.ping")
     machine.files["/etc/nccl.conf"] = "NCCL_IB_TC=106\nNCCL_IB_SL=3\n"
 
 
