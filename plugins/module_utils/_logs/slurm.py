@@ -12,6 +12,7 @@ from .stamps import last_dated_stamp
 JOB_ID = re.compile(r"\d+(?:[_+]\d+)?")
 _OUTPUT_NAME = re.compile(r"slurm-(\d+(?:_\d+)?)\D")
 _SETTING = re.compile(r"(?:^|\s)(StartTime|EndTime|NodeList)=(\S+)|^\s*(StdOut|StdErr|WorkDir)=(.+)$", re.MULTILINE)
+_NO_NODES = ("", "(null)", "None assigned")
 _PLAIN_TIMES = {"SLURM_TIME_FORMAT": "standard"}
 
 
@@ -24,25 +25,39 @@ class SlurmJob:
 
 
 def look_up(host: Host, job_id: str) -> SlurmJob | None:
+    """An array or a heterogeneous job has a record for each of its parts."""
+    records = _records(host, job_id)
+    if not records:
+        return None
+    starts, ends = ([last_dated_stamp(record.get(key, "")) for record in records] for key in ("StartTime", "EndTime"))
+    nodes = dict.fromkeys(record.get("NodeList", "") for record in records)
+    paths = dict.fromkeys(path for record in records for path in _paths(record, job_id))
+    return SlurmJob(
+        start=min(filter(None, starts), default=None),
+        end=max(filter(None, ends)) if all(ends) else None,
+        nodes=",".join(name for name in nodes if name not in _NO_NODES),
+        paths=[path for path in paths if path.startswith("/") and path != "/dev/null"],
+    )
+
+
+def _records(host: Host, job_id: str) -> list[dict[str, str]]:
     """Ask the controller, which forgets a job minutes after its end, and then the accounting database."""
     shown = host.run(["scontrol", "show", "job", job_id], env=_PLAIN_TIMES)
-    known = {row[0] or row[2]: row[1] or row[3] for row in _SETTING.findall(shown.stdout)} if shown.ok else {}
-    if not known:
-        listed = host.run(
-            ["sacct", "-X", "-n", "-P", "-j", job_id, "-o", "Start,End,NodeList,WorkDir"], env=_PLAIN_TIMES
-        )
-        rows = listed.stdout.strip().splitlines() if listed.ok else []
-        if not rows:
-            return None
-        known = dict(zip(("StartTime", "EndTime", "NodeList", "WorkDir"), rows[-1].split("|", 3)))
-    paths = [re.sub(r"%\d*[a-zA-Z]", "*", _with_id(known[key], job_id)) for key in ("StdOut", "StdErr") if key in known]
-    if "WorkDir" in known:
-        places = (f"{folder}/{name}" for folder in ("", "/log*") for name in (f"*[-_.]{job_id}.*", f"{job_id}.*"))
-        paths += [known["WorkDir"] + place for place in places]
-    start, end = (last_dated_stamp(known.get(key, "")) for key in ("StartTime", "EndTime"))
-    return SlurmJob(
-        start, end, known.get("NodeList", ""), [path for path in paths if path.startswith("/") and path != "/dev/null"]
-    )
+    blocks = map(_SETTING.findall, re.split(r"^(?=JobId=)", shown.stdout, flags=re.MULTILINE)) if shown.ok else ()
+    records = [{row[0] or row[2]: row[1] or row[3] for row in block} for block in blocks if block]
+    if records:
+        return records
+    listed = host.run(["sacct", "-X", "-n", "-P", "-j", job_id, "-o", "Start,End,NodeList,WorkDir"], env=_PLAIN_TIMES)
+    rows = listed.stdout.strip().splitlines() if listed.ok else []
+    return [dict(zip(("StartTime", "EndTime", "NodeList", "WorkDir"), row.split("|", 3))) for row in rows]
+
+
+def _paths(record: dict[str, str], job_id: str) -> list[str]:
+    paths = [
+        re.sub(r"%\d*[a-zA-Z]", "*", _with_id(record[key], job_id)) for key in ("StdOut", "StdErr") if key in record
+    ]
+    names = (f"*[-_.]{job_id}.*", f"*[-_.]{job_id}_*.*", f"{job_id}.*") if "WorkDir" in record else ()
+    return paths + [f"{record['WorkDir']}{folder}/{name}" for folder in ("", "/log*") for name in names]
 
 
 def _with_id(path: str, job_id: str) -> str:

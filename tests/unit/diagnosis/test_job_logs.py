@@ -222,6 +222,40 @@ def test_a_slurm_job_chooses_its_files_and_lines(tmp_path, tool, answer):
     assert result["slurm_job"]["start"] == NOON
 
 
+@pytest.mark.parametrize(
+    ("tool", "record"),
+    [
+        ("scontrol", "JobId=4{0} ArrayJobId=42\n   StartTime={1} EndTime={2}\n   NodeList={3}\n   WorkDir=/scratch\n"),
+        ("sacct", "{1}|{2}|{3}|/scratch"),
+    ],
+)
+def test_a_job_array_spans_all_its_tasks(tmp_path, tool, record):
+    tasks = [
+        (3, "2025-06-19T12:00:00", "2025-06-19T14:00:00", "a[1-2]"),
+        (2, "2025-06-19T13:00:00", "2025-06-19T13:30:00", "b"),
+    ]
+    add_tool(tmp_path, tool, "\n".join(f"echo '{record.format(*task)}'" for task in tasks))
+    result = scan(tmp_path, {"/scratch/slurm-42_1.out": OOM}, paths=[], slurm_job_id="42")
+    assert found(result, "file", "line") == [("/scratch/slurm-42_1.out", 1)]
+    assert [result["slurm_job"][key] for key in ("start", "end", "nodes")] == [NOON, NOON + 7200, "a[1-2],b"]
+
+
+@pytest.mark.parametrize(
+    ("line", "signature", "fields"),
+    [
+        ("mlx5_core 0000:3b:00.0 ens1np0: Link down", "kernel.link_down", {"port": "ens1np0"}),
+        ("mlx5_core 0000:3b:00.0 mlx5_0: Port: 1 Link DOWN", "kernel.link_down", {"port": "mlx5_0"}),
+        ("hns3 0000:bd:00.0 enp189s0f0: link down", "kernel.link_down", {"port": "enp189s0f0"}),
+        ("bnxt_en 0000:06:00.0 ens2np0: NIC Link is Down", "kernel.link_down", {"port": "ens2np0"}),
+        ("Out of memory: Kill process 81 (python) score 9 or sacrifice child", "kernel.out_of_memory", {"pid": "81"}),
+    ],
+)
+def test_each_drivers_and_kernels_own_wording(tmp_path, line, signature, fields):
+    add_tool(tmp_path, "dmesg", f"echo '[5.1] {line}'")
+    (event,) = scan(tmp_path)["events"]
+    assert (event["signature"], fields.items() <= event["fields"].items()) == (signature, True)
+
+
 def test_the_kernel_log_falls_back_to_dmesg(tmp_path):
     add_tool(tmp_path, "journalctl", "exit 0")
     add_tool(tmp_path, "dmesg", "echo '[5.1] NVRM: Xid (PCI:0000:9b:00): 79, pid=7, GPU has fallen off the bus.'")

@@ -21,18 +21,18 @@ SIGNATURES = [
     Signature(
         "kernel.link_down",
         HARDWARE,
-        ["Link down"],
-        r"(?:mlx\d_\w+|hns3|bnxt_en) \S+ (?P<port>\S+): Link down",
+        ["ink down", ": NIC Link is Down", "Port: 1 Link DOWN"],
+        r"(?:mlx\d_\w+|hns3|bnxt_en) \S+ (?P<port>\S+): (?:[Ll]ink down|NIC Link is Down|Port: 1 Link DOWN)",
         title="A network link went down",
         meaning="The adapter lost its link while the job was running.",
         remedy="Reseat or replace the cable and optics of that port, and check the switch's side.",
-        source="Linux source, drivers/net/ethernet/mellanox/mlx5/core/en_main.c",
+        source="Linux source: mlx5's en_main.c, hns3_enet.c, bnxt.c and drivers/infiniband/core/cache.c",
     ),
     Signature(
         "kernel.out_of_memory",
         HARDWARE,
-        ["memory: Killed process"],
-        r"Killed process (?P<pid>\d+) \((?P<command>[^)]*)\)",
+        ["memory: Killed process", "memory: Kill process"],  # the second before Linux 5
+        r"Kill(?:ed)? process (?P<pid>\d+) \((?P<command>[^)]*)\)",
         title="Host out of memory: the kernel killed the process",
         meaning="The node, or the job's cgroup, ran out of host memory. This is not device memory.",
         remedy="Give the job more host memory, or use less: fewer data loader workers, or no full checkpoint in every "
