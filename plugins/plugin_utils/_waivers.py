@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any
 
 from ._finding import CATALOGUE, Finding, Waiver
@@ -21,8 +22,15 @@ def waivers_for(node: str | None, declared: Iterable[Mapping[str, Any]]) -> list
 
 
 def names_node(waiver: Waiver, node: str) -> bool:
-    patterns = (pattern for entry in waiver.nodes for pattern in expand(entry))
-    return not waiver.nodes or any(fnmatchcase(node.lower(), pattern.lower()) for pattern in patterns)
+    names, globs = _names_and_globs(waiver.nodes)
+    return not waiver.nodes or node.lower() in names or any(fnmatchcase(node.lower(), glob) for glob in globs)
+
+
+@cache
+def _names_and_globs(entries: tuple[str, ...]) -> tuple[frozenset[str], list[str]]:
+    """A range can hold thousands of names, and every node asks."""
+    names = frozenset(name.lower() for entry in entries for name in expand(entry))
+    return names, [name for name in names if not set(name).isdisjoint("*?[")]
 
 
 def is_expired(waiver: Waiver) -> bool:

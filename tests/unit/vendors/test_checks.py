@@ -8,7 +8,7 @@ from lab.simulator import build
 from support.runs import facts_of, judged, problems
 
 DCU_FILES = ["/dev/kfd", "/dev/mkfd", *(f"/dev/dri/renderD{128 + card}" for card in range(8))]
-UNREAD = ("link", "address", "flaps", "health", "tls")
+UNREAD = ("state", "address", "flaps", "health", "tls")
 # Faults that are planted together on the third node of three, and all that each must give there.
 ASCEND = [
     {
@@ -97,6 +97,21 @@ def test_a_duplicate_address_fails_the_port_that_took_it(facts_with):
     port = facts["node003"]["gpu"]["ports"][5]
     port["boot_address"] = port["address"].partition("/")[0]
     assert own_problems(judged(facts)) == {taken, ("node002", *taken[1:])}
+
+
+def test_an_address_that_another_pool_has_warns_in_both(facts_with):
+    facts = facts_with("ascend910b")
+    facts["node002"]["host"]["is_virtual_machine"] = True
+    facts["node002"]["gpu"]["ports"][5] = facts["node001"]["gpu"]["ports"][5]
+    run = judged(facts)
+    assert len(run.pools) == 2
+    assert own_problems(run) == {(node, "npu.port_address", "warn", "NPU5") for node in facts}
+
+
+def test_factory_addresses_on_every_server_fail_and_name_only_a_few(facts_with):
+    run = judged(dict.fromkeys("abcdef", facts_with("ascend910b")["node001"]))
+    assert {status for _node, _check, status, _port in own_problems(run)} == {"fail"}
+    assert findings(run, "b", "npu.port_address")[0].observed.endswith("also on a NPU0, c NPU0, d NPU0")
 
 
 @pytest.mark.parametrize(("profile", "fault"), [("ascend910b", "npu_driver_unloaded"), ("dcu", "dcu_driver_unloaded")])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -9,25 +10,45 @@ from ....module_utils._problem import problem_with
 from ....module_utils._vendors.ascend.ports import NpuPort
 from ....module_utils._vendors.ascend.probe import AscendFacts
 from ..._finding import Check, Finding, Remedy
-from ..._judging import pool_check, usual_value
-from ..._model import Node
+from ..._judging import run_rule, usual_value
+from ..._model import Node, Run
 
 _PortRule = Callable[[Check, NpuPort, "_Pool"], Finding | None]
+_RULES: list[tuple[Check, str, _PortRule]] = []
 _MOST_DROPS = 5
 _RESEAT = Remedy("reseat", "reseat or replace the port's cable and optics, and check the switch's port.")
 
 
+class _Holders:
+    """The ports that have each address."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self._ports: dict[str, list[tuple[Node, NpuPort]]] = {}
+        self._at_boot: Counter[str] = Counter()
+        for node, port in _ports(nodes):
+            self._ports.setdefault(_bare(port), []).append((node, port))
+            self._at_boot[_bare(port)] += port.boot_address == _bare(port)
+
+    def clash(self, port: NpuPort) -> str | None:
+        """Names only a few, since every server can come with the same factory addresses."""
+        others = [f"{node.name} {other.name}" for node, other in self._ports[_bare(port)][:4] if other is not port]
+        return f"{_bare(port)}, also on {', '.join(others[:3])}" if others else None
+
+    def is_rightful(self, port: NpuPort) -> bool:
+        return port.boot_address == _bare(port) and self._at_boot[_bare(port)] == 1
+
+
 class _Pool:
-    def __init__(self, nodes: list[Node]) -> None:
-        self.ports = [
-            (node, port) for node in nodes if isinstance(node.facts.gpu, AscendFacts) for port in node.facts.gpu.ports
-        ]
+    def __init__(self, nodes: list[Node], in_cluster: _Holders) -> None:
+        self.ports = _ports(nodes)
         self.is_unwired = len(nodes) == 1 and not any(port.address for _node, port in self.ports)
         self.usual_tls = usual_value(port.tls_enabled for _node, port in self.ports if port.tls_enabled is not None)
         self.usual_family = usual_value(_family(port) for _node, port in self.ports if port.address)
-        self.holders: dict[str, list[tuple[str, NpuPort]]] = {}
-        for node, port in self.ports:
-            self.holders.setdefault(_bare(port), []).append((node.name, port))
+        self.holders, self.holders_in_cluster = _Holders(nodes), in_cluster
+
+
+def _ports(nodes: Iterable[Node]) -> list[tuple[Node, NpuPort]]:
+    return [(node, port) for node in nodes if isinstance(node.facts.gpu, AscendFacts) for port in node.facts.gpu.ports]
 
 
 def _bare(port: NpuPort) -> str:
@@ -42,13 +63,19 @@ def _port_check(check_id: str, fact: str, **about: Any) -> Callable[[_PortRule],
     """Declare `rule(check, port, pool)`, asked of each port whose `fact` could be read."""
 
     def register(rule: _PortRule) -> _PortRule:
-        @pool_check(check_id, **about)
-        def for_pool(check: Check, nodes: list[Node]) -> Iterable[tuple[Node, Finding]]:
-            return _judge_ports(check, _Pool(nodes), fact, rule)
-
+        _RULES.append((Check(check_id, **about), fact, rule))
         return rule
 
     return register
+
+
+@run_rule
+def _judge_pools(run: Run) -> Iterator[tuple[Node, Finding]]:
+    in_cluster = _Holders(run.accelerator_nodes)
+    for nodes in run.pools.values():
+        pool = _Pool(nodes, in_cluster)
+        for check, fact, rule in _RULES:
+            yield from _judge_ports(check, pool, fact, rule)
 
 
 def _judge_ports(check: Check, pool: _Pool, fact: str, rule: _PortRule) -> Iterator[tuple[Node, Finding]]:
@@ -91,8 +118,8 @@ def flaps(check: Check, port: NpuPort, _pool: _Pool) -> Finding:
     "net_health",
     title="Every NPU port reaches its probe address",
     reads="hccn_tool -net_health -g",
-    rule="Fails on any state but Success. Init and `Detect ip set` say that no probe has run, and do not apply; the "
-    "bandwidth test then shows whether the port reaches its peers.",
+    rule="Fails on any state but Success. Init and `Detect ip set` say that no probe has run, and do not apply; "
+    "`benchmark.rail_ping` then shows whether the port reaches its peers.",
 )
 def net_health(check: Check, port: NpuPort, _pool: _Pool) -> Finding | None:
     if port.link == "DOWN" or port.address == "":
@@ -110,21 +137,22 @@ def net_health(check: Check, port: NpuPort, _pool: _Pool) -> Finding | None:
     reads="hccn_tool -ip -g",
     rule="Fails if a port has none, shares it with another in the pool, or is IPv6 among IPv4 or the reverse (HCCL's "
     "fault guide). Of the ports that share an address, one that has it from /etc/hccn.conf only warns if the others "
-    "do not. Warns if /etc/hccn.conf would set another at boot.",
+    "do not. Warns if a port of another pool has it, or if /etc/hccn.conf would set another at boot.",
 )
 def address(check: Check, port: NpuPort, pool: _Pool) -> Finding:
     remedy = Remedy("configure", f"set it with `hccn_tool -i {port.index} -ip -s address ADDRESS netmask MASK`.")
     if not port.address:
         return check.failed("no address", "an address", remedy)
-    others = [(name, other) for name, other in pool.holders[_bare(port)] if other is not port]
-    if others:
-        is_rightful = port.boot_address == _bare(port) and all(it.boot_address != _bare(port) for _name, it in others)
-        observed = f"{_bare(port)}, also on {', '.join(f'{name} {other.name}' for name, other in others[:3])}"
-        if is_rightful:
-            return check.warned(observed, "unique", Remedy("configure", "change the address of the other port."))
-        return check.failed(observed, "unique", remedy)
+    clash = pool.holders.clash(port)
+    if clash and pool.holders.is_rightful(port):
+        return check.warned(clash, "unique", Remedy("configure", "change the address of the other port."))
+    if clash:
+        return check.failed(clash, "unique", remedy)
     if _family(port) != pool.usual_family:
         return check.failed(port.address, f"{pool.usual_family or 'one address family'} on every port", remedy)
+    if clash := pool.holders_in_cluster.clash(port):
+        remedy = Remedy("configure", "change one of them, or waive this if the two pools' networks are not joined.")
+        return check.warned(f"{clash}, of another pool", "unique", remedy)
     lasts = port.boot_address in (None, _bare(port)) or _family(port) == "IPv6"
     remedy = Remedy("configure", "make /etc/hccn.conf agree, or the address changes at the next boot.")
     return check.advised(lasts, _bare(port), None if lasts else port.boot_address, remedy)
