@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -33,13 +34,18 @@ def driver(check: Check, node: Node) -> Iterator[Finding]:
         yield check.passed(gpu.driver_version, source=tool)
     elif problem.kind in (TIMED_OUT, FAILED):
         lost = ",".join(address for address in gpu.pci_addresses if address in problem.reason.lower()) or None
-        remedy = _POWER_CYCLE if lost else _driver_remedy(problem)
+        remedy = _documented_remedy(node, problem) or (_POWER_CYCLE if lost else _driver_remedy(problem))
         yield check.failed(problem.reason, "a list of the devices", remedy, component=lost, source=problem.source)
     elif problem.kind == MISSING:
         remedy = Remedy("configure", f"install the driver with {tool}, or add its folder to readiness_tool_paths.")
         yield check.unknown(problem.reason, remedy, source=problem.source)
     else:
         yield check.unreadable(problem)
+
+
+def _documented_remedy(node: Node, problem: Problem) -> Remedy | None:
+    code = re.search(r"exited with (\d+)", problem.reason)
+    return vendor_of(node.facts).exit_remedies.get(int(code.group(1))) if code else None
 
 
 def _driver_remedy(problem: Problem) -> Remedy:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._facts import NodeFacts
 from .._discovery.networks import Rail
-from .._finding import Finding
+from .._finding import Finding, Remedy
 from .._loading import import_relative
 
 
@@ -25,6 +25,8 @@ class Vendor:
     setup_script: Callable[[NodeFacts], str | None] = lambda _facts: None
     # Judges the versions of a framework's packages against the host's toolkit.
     judge_packages: Callable[[NodeFacts, Mapping[str, str]], Iterable[Finding]] = lambda _facts, _packages: ()
+    # What to do when `tool` exits with one of these.
+    exit_remedies: Mapping[int, Remedy] = field(default_factory=dict)
     # The best published BF16 matrix product, by PCI device id.
     best_matmul_tflops: Mapping[str, float] = field(default_factory=dict)
 

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.nvidia import smi_xml
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._judging import judge
 from lab.simulator import build
 from support.fleets import among_healthy, facts, finding, fleet, interface, pci_device, port
@@ -89,6 +90,34 @@ def test_hung_nvidia_smi_fails_the_node_and_is_called_once(tmp_path):
     assert finding(run, "node1", "gpu.xid").status == "fail"
     assert calls.read_text() == "called\n"
     assert not run.nodes["node1"].is_usable
+
+
+@pytest.mark.parametrize(
+    ("code", "status"), [(46, "fail"), (156, "fail"), (172, "fail"), (39, "warn"), (999, "warn"), (25, "pass")]
+)
+def test_xids_by_the_first_action_in_the_catalogue(code, status):
+    odd = facts()
+    odd["gpu"]["driver_errors"] = [{"kind": "Xid", "code": code, "pci_address": None, "message": "", "lines": 1}]
+
+    assert verdict(fleet(odd), "gpu.xid", "node1") == (status, None)
+
+
+@pytest.mark.parametrize(
+    ("health", "status"),
+    [
+        ("<summary>Healthy</summary><bandwidth>Full</bandwidth>", "pass"),
+        ("<summary>Limited Capacity</summary><bandwidth>Degraded</bandwidth>", "warn"),
+        ("<bandwidth>Degraded</bandwidth><route_unhealthy>False</route_unhealthy>", "warn"),
+        ("<bandwidth>Full</bandwidth><route_unhealthy>True</route_unhealthy>", "fail"),
+    ],
+)
+def test_fabric_health_with_and_without_a_summary(health, status):
+    gpu = f"<gpu><product_name>GB200</product_name><fabric><health>{health}</health></fabric></gpu>"
+    report = smi_xml.parse(f"<nvidia_smi_log><driver_version>570.1</driver_version>{gpu}</nvidia_smi_log>")
+    odd = facts()
+    odd["gpu"]["devices"][3]["fabric_health"] = report.devices[0].fabric_health
+
+    assert finding(fleet(odd), "node1", "gpu.fabric_state").status == status
 
 
 def test_unreadable_kernel_log_is_unknown():

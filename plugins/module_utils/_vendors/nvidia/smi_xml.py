@@ -67,6 +67,7 @@ class NvidiaGpu(Accelerator):
     default_power_limit_w: float | None = None
     fabric_state: str | None = None
     fabric_status: str | None = None
+    fabric_health: str | None = None  # Healthy, Unhealthy or Limited Capacity
     is_switch_connected: bool = False
     memory_health: MemoryHealth = field(default_factory=MemoryHealth)
 
@@ -164,6 +165,7 @@ def _gpu(index: int, gpu: Element) -> NvidiaGpu:
         default_power_limit_w=_watts(gpu, "default_power_limit"),
         fabric_state=_text(gpu, "fabric/state"),
         fabric_status=_text(gpu, "fabric/status"),
+        fabric_health=_fabric_health(gpu),
         is_switch_connected=_text(gpu, "platformInfo/peer_type") == "Switch Connected",
         memory_health=_memory_health(gpu),
     )
@@ -216,6 +218,14 @@ def _recovery_action(gpu: Element) -> str | None:
         return "Drain and Reset"
     no_reset_needed = _flag(gpu, "gpu_reset_status/reset_required") is False
     return _text(gpu, "gpu_recovery_action") or ("None" if no_reset_needed else None)
+
+
+def _fabric_health(gpu: Element) -> str | None:
+    """Drivers before 580 give the details, but no summary."""
+    summary = _text(gpu, "fabric/health/summary")
+    if summary is None and _text(gpu, "fabric/health/route_unhealthy") == "True":
+        return "Unhealthy"
+    return summary or ("Limited Capacity" if _text(gpu, "fabric/health/bandwidth") == "Degraded" else None)
 
 
 def _temperature_margin(gpu: Element) -> float | None:

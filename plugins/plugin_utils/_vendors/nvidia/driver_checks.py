@@ -9,7 +9,7 @@ from ....module_utils._vendors.nvidia.probe import NvidiaFacts
 from ..._finding import Check, Finding, Remedy
 from ..._judging import vendor_check
 from ..._model import Node
-from .xids import meaning_of
+from .xids import codes_that, meaning_of
 
 _KERNEL_LOG = "dmesg and journalctl -k -b"
 
@@ -19,8 +19,8 @@ _KERNEL_LOG = "dmesg and journalctl -k -b"
     "gpu.xid",
     title="No GPU has logged an error since boot",
     reads=_KERNEL_LOG,
-    rule="By NVIDIA's Xid catalogue. Fails on 48, 54, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143 to 150, "
-    "154 and 158. An application's own faults (13, 31, 32, 43, 45) pass. Other codes warn.",
+    rule=f"By NVIDIA's Xid catalogue. Fails on {codes_that('fail')}; an NVLink error marked non-fatal only warns. An "
+    f"application's own faults and test messages ({codes_that('pass')}) pass. Other codes warn.",
 )
 def xid(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
     problem = problem_with("driver_errors", gpu.problems)

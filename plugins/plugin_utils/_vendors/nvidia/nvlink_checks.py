@@ -119,7 +119,8 @@ def fabric_manager(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Findi
     "gpu.fabric_state",
     title="Each GPU has joined the NVLink fabric",
     reads=SMI_XML,
-    rule="Fails unless the state is Completed with Success. GPUs before Hopper and PCIe cards report none.",
+    rule="Fails unless the state is Completed with Success, and if the fabric's health is Unhealthy. Warns on any "
+    "other health but Healthy, such as degraded bandwidth. GPUs before Hopper and PCIe cards report none.",
 )
 def fabric_state(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
     remedy = Remedy("reset", "read Fabric Manager's log, then drain and reboot the node.")
@@ -127,6 +128,9 @@ def fabric_state(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Findin
         state = ", ".join(filter(None, (device.fabric_state, device.fabric_status)))
         if device.fabric_state is None:
             yield check.not_applicable("the GPU reports no fabric", component=device.name)
+        elif state == "Completed, Success" and device.fabric_health not in (None, "Healthy"):
+            judge = check.failed if device.fabric_health == "Unhealthy" else check.warned
+            yield judge(device.fabric_health, "Healthy", remedy, component=device.name)
         else:
             yield check.required(
                 state == "Completed, Success", state, "Completed, Success", remedy, component=device.name

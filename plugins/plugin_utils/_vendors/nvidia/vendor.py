@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from ....module_utils._facts import NodeFacts
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
+from ..._finding import Remedy
 from ..registry import Vendor
 
 # The best shape on each SXM part, from stas00/ml-engineering, compute/accelerator/README.md.
@@ -15,6 +16,12 @@ _BEST_MATMUL_TFLOPS = {
     "2335": 794.5,  # H200
     "2901": 1745.0,  # B200
     "2941": 1822.0,  # GB200
+}
+# From the nvidia-smi manual.
+_EXIT_REMEDIES = {
+    8: Remedy("reseat", "attach the GPU's external power cables."),
+    14: Remedy("return", "a GPU's infoROM is corrupt, and only the vendor can rewrite it; `nvidia-smi` names it."),
+    15: Remedy("reseat", "a GPU fell off the bus: power-cycle the node and reseat it; if it stays away, return it."),
 }
 
 
@@ -30,4 +37,4 @@ def _compared_values(facts: NodeFacts) -> dict[str, Any]:
     }
 
 
-VENDOR = Vendor("nvidia-smi", _compared_values, best_matmul_tflops=_BEST_MATMUL_TFLOPS)
+VENDOR = Vendor("nvidia-smi", _compared_values, exit_remedies=_EXIT_REMEDIES, best_matmul_tflops=_BEST_MATMUL_TFLOPS)

@@ -16,43 +16,67 @@ class Meaning:
 
 
 _APPLICATION = Remedy("rerun", "restart the application; the fault is usually its own.")
+_RESTART = Remedy("rerun", "restart the application; if the error returns, report it to the vendor.")
+_REPORT = Remedy("return", "the GPU still works, but report this to the vendor.")
 _WATCH = Remedy("reset", "reset the GPU when it is free, and see what gpu.row_remap and gpu.memory_errors say.")
 _RESET = Remedy("reset", "drain and reboot the node; if the error returns, have the GPU replaced.")
 _POWER_CYCLE = Remedy("reseat", "power-cycle the node, and check the GPU's seat and power cables.")
 _SWITCH = Remedy("reset", "drain and reboot the node; if the error returns, have the GPU board replaced.")
 _WATCH_LINKS = Remedy("reset", "reboot when the node is free, and see whether it returns under load.")
 
+_COPY_ENGINES = (39, 40, 41, 70, 71, 72, 75, 76, 77, 85, *range(126, 136))
+_MEDIA_ENGINES = (60, 68, 82, 83, 84, 86, 88, 89, *range(96, 106), 139)
 _XIDS = {
+    8: Meaning("the GPU stopped processing", "warn", _RESTART),
     13: Meaning("graphics engine exception", "pass", _APPLICATION),
     31: Meaning("memory page fault", "pass", _APPLICATION),
-    32: Meaning("invalid command stream", "pass", _APPLICATION),
     43: Meaning("a channel was stopped", "pass", _APPLICATION),
     45: Meaning("clean-up after another error", "pass", _APPLICATION),
+    46: Meaning("the GPU stopped processing", "fail", _RESET),
     48: Meaning("double-bit memory error", "fail", _RESET),
     54: Meaning("auxiliary power is missing", "fail", _POWER_CYCLE),
     62: Meaning("an internal controller halted", "fail", _RESET),
     63: Meaning("a memory row was marked for remapping", "warn", _WATCH),
     64: Meaning("remapping a memory row failed", "fail", _RESET),
+    69: Meaning("graphics engine class error", "warn", _RESTART),
     74: Meaning("NVLink error", "fail", _RESET),
     79: Meaning("the GPU fell off the bus", "fail", _POWER_CYCLE),
+    80: Meaning("corrupt data was sent to the GPU", "warn", _RESTART),
     92: Meaning("many single-bit memory errors", "warn", _WATCH),
+    93: Meaning("the infoROM is past its wear limit", "warn", _REPORT),
     94: Meaning("contained memory error", "warn", _WATCH),
     95: Meaning("uncontained memory error", "fail", _RESET),
     109: Meaning("context switch timeout", "fail", _RESET),
     110: Meaning("security fault", "fail", _RESET),
     119: Meaning("the GPU's system processor timed out", "fail", _RESET),
     120: Meaning("error in the GPU's system processor", "fail", _RESET),
+    121: Meaning("error on the link to the CPU", "warn", _REPORT),
     136: Meaning("link training failed", "fail", _RESET),
     140: Meaning("unrecovered memory error", "fail", _RESET),
     143: Meaning("the GPU failed to initialise", "fail", _RESET),
     154: Meaning("the driver asks for a recovery action", "fail", _RESET),
+    155: Meaning("NVLink error raised by software", "fail", _RESET),
+    156: Meaning("a part of the GPU waits for a reset to be retired", "fail", _RESET),
+    157: Meaning("retiring a part of the GPU failed", "warn", _REPORT),
     158: Meaning("fatal timeout", "fail", _RESET),
+    160: Meaning("a memory channel was marked for retirement", "warn", _WATCH),
+    161: Meaning("retiring a memory channel failed", "warn", _REPORT),
+    171: Meaning("uncorrectable DRAM error", "fail", _RESET),
+    172: Meaning("uncorrectable SRAM error", "fail", _RESET),
+    **dict.fromkeys((11, 25, 32), Meaning("invalid command stream", "pass", _APPLICATION)),
+    **dict.fromkeys((106, 107), Meaning("test message", "pass", _APPLICATION)),
+    **dict.fromkeys(_COPY_ENGINES, Meaning("copy engine error", "warn", _RESTART)),
+    **dict.fromkeys(_MEDIA_ENGINES, Meaning("video or image engine error", "warn", _RESTART)),
     **dict.fromkeys(range(144, 151), Meaning("NVLink error", "fail", _RESET)),
 }
 _UNLISTED = Meaning("see NVIDIA's Xid catalogue", "warn", Remedy("reset", "do what the catalogue says for this code."))
 _NON_FATAL_SWITCH = Meaning("non-fatal NVSwitch error", "warn", _WATCH_LINKS)
 _ALWAYS_FATAL_SXIDS = {12020, 22003, 22011, *range(23001, 23018)}
 _RECOVERY_ACTION = 154
+
+
+def codes_that(status: Status) -> str:
+    return ", ".join(str(code) for code in sorted(_XIDS) if _XIDS[code].status == status)
 
 
 def meaning_of(error: DriverError) -> Meaning:

@@ -237,6 +237,18 @@ def p2p_off(machine, device):
 
 
 @fault
+def fabric_unhealthy(machine, device):
+    """a GPU has joined the NVLink fabric, but calls it Unhealthy"""
+    _linked_gpu(machine, device).fabric_health = "Unhealthy"
+
+
+@fault
+def inforom_corrupt(machine, device):
+    """a GPU's infoROM is corrupt, so nvidia-smi warns and exits 14"""
+    _gpu(machine, device).has_corrupt_inforom = True
+
+
+@fault
 def fabric_manager_stopped(machine):
     """Fabric Manager is not running"""
     _linked_gpu(machine, None)

@@ -38,6 +38,8 @@ class Gpu(Accelerator):
     remap_pending: bool = False
     remap_failed: bool = False
     recovery_action: str = "None"
+    fabric_health: str = "Healthy"
+    has_corrupt_inforom: bool = False
     mig: bool = False
     compute_mode: str = "Default"
     peer_access: bool = True

@@ -36,6 +36,9 @@ def main(node, name, args):
         gpu.show_load()
     text = load("nvidia.smi_links").answer(machine, args) if args[:1] in (["topo"], ["nvlink"]) else _answer(node, args)
     sys.stdout.write(text[: len(text) * 3 // 5] if quirk == "truncated" else text)
+    corrupt = [gpu.address.upper() for gpu in machine.accelerators if gpu.has_corrupt_inforom]
+    if corrupt:
+        raise Refusal(f"WARNING: infoROM is corrupted at gpu {corrupt[0]}", 14, stdout=True)
     return 15 if any(gpu.lost for gpu in machine.accelerators) and not {"-i", "--id"} & set(args) else 0
 
 

@@ -211,5 +211,6 @@ def _fabric(machine, gpu):
     if gpu.architecture not in ("Hopper", "Blackwell") or not machine.driver.fabric_manager:
         return {"state": NA, "status": NA}
     if machine.driver.fabric_is_up(machine):
-        return {"state": "Completed", "status": "Success"}
+        summary = {"summary": gpu.fabric_health} if machine.driver.branch >= 580 else {}
+        return {"state": "Completed", "status": "Success", "health": {**summary, "bandwidth": NA}}
     return {"state": "In Progress", "status": NA}
