@@ -8,6 +8,7 @@
 - name: Ping over the Ethernet rails
   ansible.builtin.include_tasks: ping.yml
   when: _readiness_ping.asked
+  run_once: "{{ not _readiness_ping.asked }}"
 
 - name: Pair the nodes for the RDMA test
   gpu_cluster.readiness.internal_decide:
