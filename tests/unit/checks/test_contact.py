@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _inspection, _remote
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._checks import contact
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Run
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
 from support.fleets import finding
 
@@ -50,6 +50,17 @@ def test_node_that_never_answers_is_given_up_and_its_ssh_ended(monkeypatch):
 
     assert finding(run, "gpu1", "node.facts").observed == "no answer within 0.1 s"
     assert connection.wait(60) < 0
+
+
+@pytest.mark.parametrize(
+    ("failure", "check", "status"), [("unreachable", "node.reachable", "fail"), ("no_root", "node.root", "unknown")]
+)
+def test_no_connection_fails_and_no_root_is_unknown(failure, check, status):
+    run = Run({"gpu1": Node("gpu1", validate({}))})
+    run.nodes["gpu1"].replies["node_facts"] = Reply(failure=failure, reason="refused")
+    _inspection.absorb_facts(run)
+
+    assert [(it.check, it.status, it.observed) for it in run.nodes["gpu1"].findings] == [(check, status, "refused")]
 
 
 def test_answer_that_is_not_facts():

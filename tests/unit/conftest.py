@@ -1,0 +1,62 @@
+"""A run of all unit tests fails if some check never found a fault: a check that cannot fail proves nothing."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _finding
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._loading import import_everything
+
+_ONLY_EVER_UNKNOWN = {"node.facts", "node.python", "node.root"}
+_PRODUCT = _finding.__name__.rpartition(".")[0]
+_tripped, _files_run = set(), set()
+
+
+def pytest_configure():
+    plain = _finding.Check.finding
+
+    def watched(check, status, *args, **kwargs):
+        is_trip = status in ("warn", "fail") or (status == "unknown" and check.id in _ONLY_EVER_UNKNOWN)
+        if is_trip and check.id not in _tripped and _caller().startswith(_PRODUCT):
+            _tripped.add(check.id)
+        return plain(check, status, *args, **kwargs)
+
+    _finding.Check.finding = watched
+
+
+def _caller():
+    """A finding that a test made up does not count."""
+    frame = sys._getframe(1)
+    while frame.f_globals["__name__"] in (__name__, _finding.__name__):
+        frame = frame.f_back
+    return frame.f_globals["__name__"]
+
+
+def pytest_runtest_logreport(report):
+    _files_run.add(report.fspath)
+
+
+def pytest_collectreport(report):
+    if report.skipped:
+        _files_run.add(report.fspath)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    _tripped.update(getattr(node, "workeroutput", {}).get("tripped", ()))
+
+
+def pytest_sessionfinish(session):
+    config = session.config
+    if hasattr(config, "workeroutput"):
+        config.workeroutput["tripped"] = sorted(_tripped)
+        return
+    files_run = {config.rootpath / name for name in _files_run}
+    is_narrowed = config.option.keyword or config.option.markexpr or config.option.deselect
+    if session.exitstatus or is_narrowed or not files_run >= set(Path(__file__).parent.rglob("test_*.py")):
+        return
+    import_everything()
+    never = sorted(_finding.CATALOGUE.keys() - _tripped)
+    if never:
+        config.get_terminal_writer().line(f"\nNo unit test plants a fault that trips: {', '.join(never)}", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
