@@ -105,8 +105,10 @@ def reports(folder):
 
 
 def faults(folder):
-    """A full run on 256 nodes as delivered, five of them broken"""
-    cluster = build(folder / "cluster", 256, faults=[f"{node}:{fault[0]}" for node, fault in FAULTS.items()])
+    """A full run on 256 tuned nodes, five of them broken"""
+    cluster = build(
+        folder / "cluster", 256, tuned=True, faults=[f"{node}:{fault[0]}" for node, fault in FAULTS.items()]
+    )
     usage, by_node = counted_run("full run", folder, cluster, returncode=2)
     nodes = json.loads((folder / "reports/latest/report.json").read_text())["nodes"]
     named = {
