@@ -42,7 +42,8 @@ def run(label, folder, *command, returncode=0):
     env = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
     usage = measure(command, log, cwd=folder, env={**env, "ANSIBLE_CONFIG": str(PROJECT / "ansible.cfg")})
     if usage.returncode != returncode:
-        sys.exit(f"{log.read_text()[-5000:]}\n{label}: exit status {usage.returncode}, not {returncode}")
+        before_recap = log.read_text().partition("PLAY RECAP")[0]
+        sys.exit(f"{before_recap[-5000:]}\n{label}: exit status {usage.returncode}, not {returncode}")
     show(label, f"{usage.cpu_s:.1f} s of CPU in {usage.wall_s:.1f} s")
     return usage
 
