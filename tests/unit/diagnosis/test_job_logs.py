@@ -256,6 +256,13 @@ def test_each_drivers_and_kernels_own_wording(tmp_path, line, signature, fields)
     assert (event["signature"], fields.items() <= event["fields"].items()) == (signature, True)
 
 
+@pytest.mark.parametrize("words", ["async event :", "async error event:", "non-fatal async event:"])
+def test_a_port_error_as_each_release_of_nccl_words_it(tmp_path, words):
+    lines = [f"a:1:2 [0] NCCL WARN NET/IB : mlx5_3:1 Got {words} {event}\n" for event in ("port error", "port active")]
+    (event,) = scan(tmp_path, {"/logs/a.log": "".join(lines)})["events"]
+    assert (event["signature"], event["fields"]["port"], event["count"]) == ("nccl.port_error", "mlx5_3", 1)
+
+
 def test_the_kernel_log_falls_back_to_dmesg(tmp_path):
     add_tool(tmp_path, "journalctl", "exit 0")
     add_tool(tmp_path, "dmesg", "echo '[5.1] NVRM: Xid (PCI:0000:9b:00): 79, pid=7, GPU has fallen off the bus.'")

@@ -97,12 +97,12 @@ SIGNATURES = [
     Signature(
         "nccl.port_error",
         HARDWARE,
-        ["Got async event", "Got async error event"],
-        r"(?:(?P<port>\w+):\d+ )?Got async (?:error )?event ?: port error",
+        ["Got async event", "Got async error event", "Got non-fatal async event"],
+        r"(?:(?P<port>\w+):\d+ )?Got (?:non-fatal )?async (?:error )?event ?: port error",
         title="An RDMA port went down",
         meaning="The link dropped while the job was using it.",
         remedy="Reseat or replace the cable and optics of that port, and check the switch's side.",
-        source="github.com/NVIDIA/nccl issue 905",
+        source="github.com/NVIDIA/nccl issue 905; NCCL source, transport/net_ib",
     ),
     Signature(
         "nccl.memory_registration",
