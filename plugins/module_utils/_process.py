@@ -16,6 +16,7 @@ from typing import IO, Mapping, Sequence
 MAX_OUTPUT_BYTES = 32 * 1024 * 1024
 _GRACE_S = 2.0
 _POLL_S = 0.1
+_LARGEST_PIPE_BYTES = 1 << 20
 
 MISSING = "missing"
 TIMED_OUT = "timed_out"
@@ -55,7 +56,10 @@ class Process:
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-        self._output = (bytearray(), bytearray())
+        self._output = {pipe: bytearray() for pipe in (self._child.stdout, self._child.stderr) if pipe}
+        for pipe in self._output:
+            os.set_blocking(pipe.fileno(), False)
+        self._reading = threading.Lock()
         self._too_large = False
         self._drained = threading.Event()
         threading.Thread(target=self._drain, daemon=True).start()
@@ -80,7 +84,10 @@ class Process:
         if timed_out:
             self.stop()
         self._drained.wait(_GRACE_S)
-        stdout, stderr = (bytes(stream).decode("utf-8", "replace") for stream in self._output)
+        # On an overloaded node, the draining thread may not have had its turn yet.
+        for pipe in self._output:
+            self._read(pipe)
+        stdout, stderr = (bytes(stream).decode("utf-8", "replace") for stream in self._output.values())
         result = CommandResult(self.argv, self._child.returncode, stdout, stderr)
         name = os.path.basename(self.argv[0])
         if self._too_large:
@@ -109,20 +116,26 @@ class Process:
         return True
 
     def _drain(self) -> None:
-        pipes = [pipe for pipe in (self._child.stdout, self._child.stderr) if pipe]
         with selectors.DefaultSelector() as selector:
-            for pipe, buffer in zip(pipes, self._output):
-                selector.register(pipe, selectors.EVENT_READ, buffer)
+            for pipe in self._output:
+                selector.register(pipe, selectors.EVENT_READ, pipe)
             while selector.get_map() and not self._too_large:
                 for key, _events in selector.select():
-                    chunk = os.read(key.fd, 1 << 16)
-                    key.data.extend(chunk)
-                    if not chunk:
+                    if not self._read(key.data):
                         selector.unregister(key.fileobj)
-                self._too_large = sum(map(len, self._output)) > MAX_OUTPUT_BYTES
-        for pipe in pipes:
-            pipe.close()
+                self._too_large = sum(map(len, self._output.values())) > MAX_OUTPUT_BYTES
+        with self._reading:
+            for pipe in self._output:
+                pipe.close()
         self._drained.set()
+
+    def _read(self, pipe: IO[bytes]) -> bool:
+        """Take all that is in the pipe. False at its end."""
+        with self._reading, contextlib.suppress(BlockingIOError):
+            chunk = b"" if pipe.closed else os.read(pipe.fileno(), _LARGEST_PIPE_BYTES)
+            self._output[pipe].extend(chunk)
+            return bool(chunk)
+        return True
 
 
 def _feed(pipe: IO[bytes], text: str) -> None:

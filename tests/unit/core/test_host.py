@@ -79,3 +79,13 @@ def test_failed_write_leaves_the_old_file_and_no_draft(host, monkeypatch):
         host.write_file("/secret", "new")
 
     assert (host.read("/secret"), host.list_dir("/")) == ("inside", ["secret", "usr"])
+
+
+def test_output_is_whole_although_its_reader_never_got_a_turn(host, monkeypatch):
+    monkeypatch.setattr(_process.Process, "_drain", lambda _process: None)
+    monkeypatch.setattr(_process, "_GRACE_S", 0)
+    install(host, "echo out; echo err >&2")
+
+    result = host.run(["tool"])
+
+    assert (result.stdout, result.stderr) == ("out\n", "err\n")
