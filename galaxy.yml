@@ -31,6 +31,7 @@ build_ignore:
   - inventory.y*ml
   - make
   - Makefile
+  - merge_reports.yml
   - pyproject.toml
   - reports
   - requirements-dev.txt

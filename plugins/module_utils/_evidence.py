@@ -9,7 +9,7 @@ import posixpath
 import re
 import zlib
 from dataclasses import asdict, dataclass
-from typing import Mapping, Sequence
+from typing import Any
 
 from ._host import Host
 from ._logs.secrets import mask
@@ -45,14 +45,8 @@ class _RecordingHost(Host):
         super().__init__(host.root, host.timeout_s, host.tool_paths, host.library_paths)
         self.results: list[CommandResult] = []
 
-    def run(
-        self,
-        argv: Sequence[str],
-        timeout_s: float | None = None,
-        env: Mapping[str, str] | None = None,
-        stdin: str | None = None,
-    ) -> CommandResult:
-        result = super().run(argv, timeout_s, env, stdin)
+    def run(self, *args: Any, **kwargs: Any) -> CommandResult:
+        result = super().run(*args, **kwargs)
         self.results.append(result)
         return result
 

@@ -23,7 +23,7 @@ class Job:
     output: str
 
 
-def launch(name, cluster, tmp_path, limit=None, **answers):
+def launch(name, cluster, tmp_path, limit=None, hosts="simulated", **answers):
     """Every answer is a string, and a question without one gets an empty string."""
     template = JOB_TEMPLATES[name]
     survey = {**dict.fromkeys(questions_of(template), ""), "readiness_node_count": str(len(cluster.roots))}
@@ -40,7 +40,7 @@ def launch(name, cluster, tmp_path, limit=None, **answers):
         extravars={
             **survey,
             **answers,
-            "readiness_hosts": "simulated",
+            "readiness_hosts": hosts,
             "readiness_report_dir": str(folder / "reports"),
         },
         envvars={"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "ANSIBLE_NOCOLOR": "1"},
@@ -113,6 +113,25 @@ def test_an_audit_changes_nothing_and_fails_if_its_report_is_lost(tmp_path):
 
     assert (job.status, job.artifacts["verdict"]) == ("failed", "audited"), job.output
     assert job.output.index("The report was not copied to gone") < job.output.index("Pending changes")
+    assert cluster.snapshot() == before
+
+
+def test_slices_keep_partial_reports_that_a_merge_fetches_and_compares(tmp_path):
+    kept = tmp_path / "kept"
+    cluster = build(tmp_path / "cluster", 2, "a800", True, ["2:old_kernel"])
+    source = {"readiness_merge_host": "keeper", "readiness_merge_paths": f"{kept}\n"}
+
+    first = launch("audit", cluster, tmp_path, hosts="node001", **kept_in(kept))
+    incomplete = launch("merge", cluster, tmp_path, limit="node002", **source)
+    launch("audit", cluster, tmp_path, hosts="node002", **kept_in(kept))
+    before = cluster.snapshot()
+    merged = launch("merge", cluster, tmp_path, **source, **kept_in(kept))
+
+    assert first.artifacts["headline"] == "AUDITED (partial): 1 audited, 1 in other parts of 2", first.output
+    assert (incomplete.status, incomplete.artifacts["nodes"]["unproven"]) == ("failed", "node002"), incomplete.output
+    assert (merged.status, merged.artifacts["headline"]) == ("successful", "AUDITED (partial): 2 audited of 2")
+    assert "WARN compare.versions on 2 nodes" in merged.output
+    jsonschema.validate(read_report(kept / merged.artifacts["report"]), SCHEMA)
     assert cluster.snapshot() == before
 
 

@@ -60,14 +60,21 @@ _NOT_A_FAULT = "port_xmit_discards"
 def suspects(run: Run) -> list[dict[str, Any]]:
     """For the report: the parts that have failed on evidence which a reboot wipes, in this run or an earlier one."""
     baseline = baseline_of(run)
-    found = {(it["identity"], it["check"]): it for it in (baseline.report["suspects"] if baseline else ())}
-    for node in run.accelerator_nodes:
-        for finding in node.findings:
-            if finding.check in VOLATILE_CHECKS and finding.counts_as("fail"):
-                suspect = _suspect(run, node, finding)
-                if suspect["identity"]:
-                    found.setdefault((suspect["identity"], finding.check), suspect)
-    return list(found.values())
+    found = [
+        _suspect(run, node, finding)
+        for node in run.accelerator_nodes
+        for finding in node.findings
+        if finding.check in VOLATILE_CHECKS and finding.counts_as("fail")
+    ]
+    return distinct([*(baseline.report["suspects"] if baseline else ()), *found])
+
+
+def distinct(listed: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each suspect as it was first listed."""
+    first: dict[tuple[str, str], dict[str, Any]] = {}
+    for suspect in listed:
+        first.setdefault((suspect["identity"], suspect["check"]), suspect)
+    return list(first.values())
 
 
 def _suspect(run: Run, node: Node, finding: Finding) -> dict[str, Any]:

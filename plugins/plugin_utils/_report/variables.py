@@ -13,6 +13,7 @@ from .._variables.validation import validate
 KEPT = (
     "readiness_expect",
     "readiness_firewall",
+    "readiness_firewall_extra_peers",
     "readiness_nccl_env",
     "readiness_pass_marks",
     "readiness_pool",

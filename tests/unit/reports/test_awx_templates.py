@@ -41,7 +41,8 @@ def test_every_template_asks_for_the_size_of_the_cluster(template):
     assert questions_of(template)["readiness_node_count"]["required"]
 
 
-def test_job_templates_are_unsliced_and_their_playbooks_exist():
+def test_only_what_can_be_merged_offers_slicing_and_the_playbooks_exist():
     for template in JOB_TEMPLATES.values():
-        assert (template["job_slice_count"], template["ask_job_slice_count_on_launch"]) == (1, False)
+        assert template["job_slice_count"] == 1
+        assert template["ask_job_slice_count_on_launch"] == (template["playbook"] == "cluster_ready.yml")
         assert (PROJECT / template["playbook"]).is_file()

@@ -1,0 +1,224 @@
+"""What can be wrong between parts that are each fine alone."""
+
+from __future__ import annotations
+
+import functools
+import ipaddress
+from collections.abc import Hashable, Iterable, Iterator
+
+from ...module_utils._firewall.addresses import Addresses, summary
+from .. import _measurements
+from .._benchmarks.marks import amount, far_below
+from .._finding import CATALOGUE, Check, Finding, Remedy
+from .._firewall.peers import addresses_of, describe_cluster, difference
+from .._firewall.setting import PEERS
+from .._model import Node, Run
+from .._node_ranges import compress
+from .._recheck import history
+from .cluster import Cluster
+from .parts import Part
+
+_READS = "the reports in readiness_merge_paths"
+ADDRESSES = Check(
+    "merge.addresses",
+    title="No two nodes have the same address",
+    reads=_READS,
+    rule="Fails for a management or rail address that another node of the pool has too, and warns if that node is in "
+    "another pool.",
+)
+AGE = Check(
+    "merge.age",
+    title="The results are from about the same time",
+    reads=_READS,
+    rule="Unknown for a result that is more than `readiness_merge_max_age_hours` older than the newest, so that an "
+    "earlier round cannot stand in for a part that is missing.",
+)
+FIREWALL = Check(
+    "merge.firewall",
+    title="The firewall admits the nodes of the other parts",
+    reads=_READS,
+    rule="Fails if a layer of the firewall turns away a node of the same pool. Warns with `readiness_firewall: leave`, "
+    "and after an audit if a full run of the node's part would leave it so.",
+)
+PARTNER = Check(
+    "merge.partner",
+    title="Each node was tested with another of its pool",
+    reads=_READS,
+    rule="Unknown for a node that passed as the only one of its pool in its part, if other parts have more.",
+)
+SPEED = Check(
+    "merge.speed",
+    title="Each part is as fast as the others",
+    reads=_READS,
+    rule="Warns if a rail, or a collective within the node, is an outlier among all the pool's results at the same "
+    "pass mark or message size, by `readiness_pass_marks.below_peers_percent`.",
+)
+SUPERSEDED = Check(
+    "merge.superseded",
+    title="No newer result hides a failure",
+    reads=_READS,
+    rule="Warns if the node failed a check in an older part and no longer does. Unknown if it failed under load and "
+    "was only audited since.",
+)
+
+Verdicts = Iterator[tuple[Node, Finding]]
+
+
+def across_parts(cluster: Cluster) -> Verdicts:
+    yield from _ages(cluster)
+    yield from _addresses(cluster.run)
+    yield from _hidden_failures(cluster)
+    yield from _cleared_errors(cluster)
+    for nodes in cluster.run.pools.values():
+        yield from _firewalls(cluster, nodes)
+        yield from _partners(cluster, nodes)
+        yield from _speeds(nodes)
+
+
+def _by_part(cluster: Cluster, nodes: list[Node]) -> dict[Part, list[Node]]:
+    groups: dict[Part, list[Node]] = {}
+    for node in nodes:
+        groups.setdefault(cluster.results[node.name].part, []).append(node)
+    return groups
+
+
+def _ages(cluster: Cluster) -> Verdicts:
+    newest = max(result.checked_at for result in cluster.results.values())
+    remedy = Remedy("rerun", "run this part again, or raise readiness_merge_max_age_hours.")
+    for name, result in cluster.results.items():
+        node, hours = cluster.run.nodes[name], (newest - result.checked_at).total_seconds() / 3600
+        limit = node.variables["readiness_merge_max_age_hours"]
+        if hours > limit:
+            reason = f"its result of {result.record['checked_at']} is {hours:.0f} hours older than the newest"
+            yield node, AGE.finding("unknown", reason, f"at most {limit:g} hours", remedy)
+        else:
+            yield node, AGE.passed(f"within {limit:g} hours of the newest")
+
+
+def _addresses(run: Run) -> Verdicts:
+    own = {node: [it for it in dict.fromkeys(addresses_of(node)) if _is_routed(it)] for node in run.accelerator_nodes}
+    holders: dict[str, dict[str | None, list[str]]] = {}
+    for node, addresses in own.items():
+        for address in addresses:
+            holders.setdefault(address, {}).setdefault(node.pool, []).append(node.name)
+    remedy = Remedy("configure", "give each node its own address, or name the machine in only one inventory.")
+    for node, addresses in own.items():
+        findings = []
+        for address in addresses:
+            pools = holders[address]
+            is_in_pool = len(pools[node.pool]) > 1
+            if is_in_pool or len(pools) > 1:
+                names = pools[node.pool] if is_in_pool else next(it for at, it in pools.items() if at != node.pool)
+                others = compress(name for name in names[:4] if name != node.name)
+                judge = ADDRESSES.failed if is_in_pool else ADDRESSES.warned
+                findings.append(judge(f"also on {others}", "an address of its own", remedy, component=address))
+        yield from ((node, finding) for finding in findings or [ADDRESSES.passed("its own")])
+
+
+def _is_routed(address: str) -> bool:
+    parsed = ipaddress.ip_address(address)
+    return not (parsed.is_loopback or parsed.is_link_local)
+
+
+def _hidden_failures(cluster: Cluster) -> Verdicts:
+    for name, result in cluster.results.items():
+        node = cluster.run.nodes[name]
+        still_failing = {finding.check for finding in node.findings if finding.status == "fail"}
+        failed_at = {check: it.checked_at for it in result.older for check in it.failed_checks}
+        for check in sorted(failed_at.keys() - still_failing):
+            observed = f"it failed {check} at {failed_at[check]}"
+            if result.record["status"] == "audited" and check in CATALOGUE and CATALOGUE[check].needs_load:
+                remedy = Remedy("rerun", "benchmark it again, since an audit cannot show that it was repaired.")
+                yield node, SUPERSEDED.unknown(f"{observed}, and was only audited since", remedy, component=check)
+            elif not check.startswith("merge."):
+                remedy = Remedy("configure", "make sure that it was repaired, then leave the older report out.")
+                yield node, SUPERSEDED.warned(observed, "a repair", remedy, component=check)
+
+
+def _cleared_errors(cluster: Cluster) -> Verdicts:
+    """A part that ran without a baseline does not know what failed before a reboot."""
+    for part, nodes in _by_part(cluster, cluster.run.accelerator_nodes).items():
+        known, day = part.report["suspects"], part.report["run"]["started_at"][:10]
+        others = [it for other in cluster.parts for it in other.report["suspects"] if it["seen_on"] <= day]
+        unknown = history.distinct([*known, *others])[len(history.distinct(known)) :]
+        yield from ((node, it) for node, it in history.still_installed(unknown, nodes) if it.is_problem)
+
+
+def _firewalls(cluster: Cluster, nodes: list[Node]) -> Verdicts:
+    peers = _networks(nodes)
+    subnets = summary(Addresses.of({subnet for node in nodes for subnet in _subnets(node)}))
+    remedy = Remedy("configure", f"add {subnets} to readiness_firewall_extra_peers, and run the parts again.")
+    shown = functools.cache(functools.partial(summary, most=3))
+    for members in _by_part(cluster, nodes).values():
+        own_part = _networks(members)
+        for node in members:
+            is_audited = cluster.results[node.name].record["status"] == "audited"
+            only_warns = is_audited or node.variables["readiness_firewall"] == "leave"
+            judge = FIREWALL.warned if only_warns else FIREWALL.failed
+            findings = [
+                judge(f"turns away {shown(missing)}", "admits the pool", remedy, component=layer)
+                for layer, missing in _shut_out(node, peers, own_part)
+            ]
+            yield from ((node, finding) for finding in findings or [FIREWALL.passed("admits the other parts")])
+
+
+def _shut_out(node: Node, peers: str, own_part: str) -> Iterator[tuple[str, Addresses]]:
+    """By layer. Of a node that is still to be configured, those whom a full run of its part would not admit either."""
+    admitted_later: list[str] = []
+    if any(finding.check == PEERS.id and finding.is_problem for finding in node.findings):
+        is_to_be_off = node.variables["readiness_firewall"] == "disable"
+        admitted_later = [peers] if is_to_be_off else [own_part, *node.variables["readiness_firewall_extra_peers"]]
+    own = Addresses.of(addresses_of(node))
+    for layer in node.facts.firewall.filters:
+        missing = difference(peers, layer.peers, layer.others, *admitted_later)
+        if len(missing.spans) > len(own.spans) or missing - own:
+            yield layer.name, missing
+
+
+def _networks(nodes: list[Node]) -> str:
+    return describe_cluster(Run({node.name: node for node in nodes})).networks
+
+
+def _subnets(node: Node) -> Iterator[str]:
+    if node.networks.management:
+        yield node.networks.management.subnet
+    yield from (rail.address for rail in node.networks.rails if rail.address)
+
+
+def _partners(cluster: Cluster, nodes: list[Node]) -> Verdicts:
+    remedy = Remedy("rerun", "run it again together with another node of its pool.")
+    for node in nodes if len(nodes) > 1 else ():
+        result = cluster.results[node.name]
+        pool_then = result.part.report["pools"].get(result.record["pool"], {"nodes": ()})
+        if result.record["status"] == "ready" and len(pool_then["nodes"]) == 1:
+            yield node, PARTNER.unknown("it was alone in its pool, so no test across nodes has run on it", remedy)
+
+
+def _speeds(nodes: list[Node]) -> Verdicts:
+    figures = {node: list(_figures(node)) for node in nodes}
+    alike: dict[Hashable, list[float]] = {}
+    for kind, _component, figure, _unit in (entry for entries in figures.values() for entry in entries):
+        alike.setdefault(kind, []).append(figure)
+    percent = nodes[0].variables["readiness_pass_marks"]["below_peers_percent"]
+    floors = {kind: far_below(values, percent) for kind, values in alike.items()}
+    remedy = Remedy("configure", "compare this part's switches, cooling and settings with those of the others.")
+    for node, entries in figures.items():
+        findings = [
+            SPEED.warned(f"{amount(figure)} {unit}", f"at least {amount(floors[kind])} {unit}", remedy, component=name)
+            for kind, name, figure, unit in entries
+            if figure < floors[kind]
+        ]
+        # A node that failed is slow for a reason that has its own finding.
+        if entries and not node.has_failed:
+            yield from ((node, finding) for finding in findings or [SPEED.passed("as the pool")])
+
+
+def _figures(node: Node) -> Iterable[tuple[Hashable, str, float, str]]:
+    """What it can be compared with, what was measured, the figure and its unit."""
+    measured = _measurements.of_node(node)
+    for name, rail in measured.rails.items():
+        if rail.gbits_s:
+            yield rail.pass_mark_gbits_s, name, rail.gbits_s, "Gb/s"
+    for result in measured.collectives:
+        if result.busbw_gbytes_s and result.curve:
+            yield (result.operation, result.curve[-1][0]), result.operation, result.busbw_gbytes_s, "GB/s"

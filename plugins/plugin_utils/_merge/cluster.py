@@ -1,0 +1,124 @@
+"""The cluster that the parts make up: which nodes it should have, and each of them as its part saw it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...module_utils._parsers.text import natural_key
+from .. import _waivers
+from .._discovery.pools import assign_pools
+from .._errors import UserError
+from .._finding import Finding
+from .._model import REQUIRED_BENCHMARKS, Node, Run
+from .._report import stored, variables, vendor_archive
+from .._variables.validation import validate
+from .parts import Part, Result, blaming
+
+
+@dataclass
+class Cluster:
+    run: Run  # its nodes have a result, and those that it has not selected are missing
+    names: list[str]  # both kinds, in the report's order
+    parts: list[Part]
+    results: dict[str, Result]
+    node_count: int | None
+    is_size_known: bool
+    not_in_inventory: list[str]
+
+
+def join(given: Run, parts: list[Part], results: dict[str, Result]) -> Cluster:
+    """`given` has the inventory's nodes, or only localhost, with the variables that the merge was started with."""
+    listed = dict.fromkeys(name for part in parts for name in part.inventory)
+    inventory = {name: node for name, node in given.nodes.items() if name != "localhost" or name in listed}
+    declared = given.variables["readiness_node_count"]
+    is_whole = bool(inventory) and len(inventory) >= (declared or 0)
+    _require_same_cluster(parts, inventory, is_whole)
+    names = list(inventory) if is_whole else sorted({*inventory, *listed}, key=natural_key)
+    count = _node_count(declared, parts, len(names), is_whole)
+    kept = {name: results[name] for name in names if name in results}
+    if not kept:
+        raise UserError("Nothing was merged: no part has a result for a node of the inventory.")
+    nodes = _restored(kept, {name: given.nodes.get(name, next(iter(given.nodes.values()))) for name in kept}, count)
+    run = replace(given, nodes=nodes, not_selected=[name for name in names if name not in kept])
+    run.check_mode = all(result.part.report["run"]["check_mode"] for result in kept.values())
+    run.benchmarks_asked = set(REQUIRED_BENCHMARKS if all(map(_was_benchmarked, kept.values())) else ())
+    assign_pools(run.accelerator_nodes)
+    # Under --limit, a part lists the rest of its inventory.
+    has_listing = any(len(part.addresses) < len(part.inventory) == len(names) for part in parts)
+    strangers = [name for name in results if name not in kept]
+    return Cluster(run, names, parts, kept, count, bool(is_whole or count or has_listing), strangers)
+
+
+def _require_same_cluster(parts: list[Part], inventory: dict[str, Node], is_whole: bool) -> None:
+    for part in parts:
+        # For a merge, an inventory may be a list of names without addresses.
+        known = [inventory[name] for name in part.addresses if name in inventory]
+        with blaming(part.name):
+            if is_whole:
+                stored.require_known_names(part.inventory, inventory)
+            stored.require_same_addresses(part.addresses, (it for it in known if it.connection_address != it.name))
+
+
+def _node_count(declared: int | None, parts: list[Part], named: int, has_inventory: bool) -> int | None:
+    if declared:
+        if declared < named:
+            raise UserError(f"Nothing was merged: readiness_node_count is {declared}, but there are {named} nodes.")
+        return declared
+    claims: dict[int, str] = {part.report["node_count"]: part.name for part in parts if part.report.get("node_count")}
+    if not claims:
+        return None
+    if has_inventory:
+        return max(named, *claims)
+    if len(claims) > 1 or max(claims) < named:
+        said = ", ".join(f"{count} in {name}" for count, name in claims.items())
+        raise UserError(
+            f"Nothing was merged: the parts name {named} nodes, and the cluster's size is {said}. "
+            "If they are of one cluster, give its inventory or readiness_node_count."
+        )
+    return max(claims)
+
+
+def _was_benchmarked(result: Result) -> bool:
+    return not result.part.report["run"]["check_mode"] and result.record["status"] != "audited"
+
+
+def _restored(results: dict[str, Result], as_given: dict[str, Node], node_count: int | None) -> dict[str, Node]:
+    nodes = {}
+    shared: dict[tuple[Part, int | None, int], dict[str, Any]] = {}
+    for name, result in results.items():
+        record, now = result.record, as_given[name].variables
+        key = result.part, record.get("variables"), id(now)
+        with blaming(result.part.name):
+            if key not in shared:
+                shared[key] = {**_variables(result, now), "readiness_node_count": node_count}
+            node = nodes[name] = Node(name, shared[key], record["address"])
+            stored.restore(node, record, result.part.models)
+        node.stage_findings = [_with_todays_waiver(node, stored.finding(it)) for it in record.pop("findings")]
+        node.data[vendor_archive.EARLIER_ARCHIVE] = result.archive
+    return nodes
+
+
+def _variables(result: Result, now: dict[str, Any]) -> dict[str, Any]:
+    """A node is judged by the variables of its own run. The merge can only add waivers, and name its pool."""
+    if "variables" not in result.record:
+        return now
+    try:
+        kept = result.part.report["variables"][result.record["variables"]]
+        then = validate({name: kept.get(name) for name in variables.KEPT})
+    except LookupError:
+        raise stored.Unusable("is damaged: a node's variables are not in it") from None
+    except UserError as error:
+        raise stored.Unusable(f"has variables that this release does not take: {str(error).rstrip('.')}") from None
+    added = [waiver for waiver in now["readiness_waivers"] if waiver not in then["readiness_waivers"]]
+    return {
+        **now,
+        **{name: then[name] for name in variables.KEPT},
+        "readiness_waivers": [*then["readiness_waivers"], *added],
+        "readiness_pool": now["readiness_pool"] or then["readiness_pool"],
+    }
+
+
+def _with_todays_waiver(node: Node, finding: Finding) -> Finding:
+    still_holds = finding.waiver and not _waivers.is_expired(finding.waiver)
+    return _waivers.apply(node.waivers, finding) if finding.is_problem and not still_holds else finding
