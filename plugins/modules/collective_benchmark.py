@@ -172,6 +172,9 @@ options:
       gres:
         description: The generic resource to ask for O(device_count) of, such as V(gpu). Not used for a step.
         type: str
+      cpus_per_task:
+        description: The CPUs for each rank, where Slurm would give one. Not used for a step.
+        type: int
       arguments:
         description: Further arguments, such as an account.
         type: list
@@ -346,6 +349,7 @@ def main() -> None:
         "reservation": _option(),
         "mpi": _option(default="pmix"),
         "gres": _option(),
+        "cpus_per_task": _option("int"),
         "arguments": _option("list", elements="str"),
     }
     torch = {

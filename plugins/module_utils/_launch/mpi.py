@@ -26,6 +26,10 @@ def rank_environment(mpirun: Mpirun | None, options: Options) -> dict[str, str]:
     """The same for a rank, since srun and a lone process have no mpirun to pass it on, and MPICH has no such flags."""
     env = {f"OMPI_MCA_{name}": value for name, value in transport_settings(options).items()}
     env.update(mpirun.environment if mpirun else {})
+    if options.mpi_network:
+        # A btl_tcp_if_exclude in Open MPI's own file would clash with our interface, and nothing can unset it.
+        # Of that file's usual lines, only the one that keeps UCX out matters to a benchmark.
+        env.update(OMPI_MCA_mca_base_param_files="/dev/null", OMPI_MCA_osc="^ucx")
     if not options.is_group:
         env["OMPI_MCA_ess_singleton_isolated"] = "1"
     if mpirun and mpirun.flavour == MPICH:
@@ -83,7 +87,7 @@ def _open_mpi_flags(mpirun: Mpirun, options: Options, ssh: tuple[str, str] | Non
 
 def srun_command(srun: str, options: Options) -> list[str]:
     slurm, nodes, slots = options.slurm, len(options.members), options.workload.device_count
-    values = {
+    values: dict[str, object] = {
         "job-name": f"{SLURM_JOB_PREFIX}-{options.session}",
         "nodelist": ",".join(str(member.slurm_name) for member in options.members),
         "nodes": nodes,
@@ -100,7 +104,8 @@ def srun_command(srun: str, options: Options) -> list[str]:
     else:
         allocation = ["--exclusive", "--mem=0", f"--immediate={_SLURM_WAIT_S}"]
         values.update(partition=slurm.partition, reservation=slurm.reservation)
-        # An exclusive job holds the node's accelerators, but its step gets only those that were asked for.
+        # An exclusive job holds the whole node, but its step gets only the CPUs and accelerators that were asked for.
+        values["cpus-per-task"] = slurm.cpus_per_task
         if slurm.gres and not any(word.startswith(_ASKS_FOR_DEVICES) for word in slurm.arguments or []):
             values["gres"] = f"{slurm.gres}:{slots}"
     flags = [f"--{name}={value}" for name, value in values.items() if value is not None]

@@ -54,6 +54,7 @@ class Slurm:
     reservation: str | None = None
     mpi: str = "pmix"
     gres: str | None = None
+    cpus_per_task: int | None = None
     arguments: list[str] | None = None
 
 

@@ -28,6 +28,7 @@ class Slurm:
     jobs: list[SlurmJob] = field(default_factory=list)
     problem: str | None = None
     gres: str | None = None  # the generic resource as which Slurm hands out the accelerators
+    cpu_count: int | None = None  # those that a job can have
 
     @property
     def takes_jobs(self) -> bool:
@@ -64,4 +65,5 @@ def probe_slurm(host: Host) -> Slurm:
         return Slurm(name[0], problem=f"`{node.command}` printed no state")
     jobs = [SlurmJob(*match) for match in re.findall(r"^(\d+)\|([^|\n]*)\|(.*)$", queue.stdout, re.MULTILINE)]
     gres = re.search(r"\sGres=(?:\S*,)?(gpu|dcu|npu):", node.stdout)
-    return Slurm(name[0], state.group(1), jobs, gres=gres.group(1) if gres else None)
+    cpus = re.search(r"\sCPU(?:Efctv|Tot)=(\d+)", node.stdout)  # the first, from 22.05 on, leaves out reserved cores
+    return Slurm(name[0], state[1], jobs, gres=gres[1] if gres else None, cpu_count=int(cpus[1]) if cpus else None)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ...module_utils._launch.benchmark import Report
 from ...module_utils._launch.options import PUBLIC_KEY, SETUP
 from ...module_utils._parsers import nccl_log
 from ...module_utils._parsers.nccl_tests import Output
+from ...module_utils._probes.activity import Slurm
 from ...module_utils._process import MISSING
 from .._framework.team import setup_script_of
 from .._model import Node, Reply
@@ -136,11 +138,18 @@ class Group:
         elif state in ("started", "measured"):
             arguments["members"] = [self._member(member) for member in self.nodes]
         if self.launcher == choice.SRUN:
-            names = ("partition", "reservation", "mpi", "arguments")
-            arguments["slurm"] = {name: self.head.variables[f"readiness_slurm_{name}"] for name in names}
-            slurm = self.head.facts.activity.slurm
-            arguments["slurm"]["gres"] = slurm.gres if slurm else None
+            arguments["slurm"] = self._slurm
         return arguments
+
+    @cached_property
+    def _slurm(self) -> dict[str, Any]:
+        names = ("partition", "reservation", "mpi", "arguments")
+        known = [node.facts.activity.slurm or Slurm() for node in self.nodes]
+        return {
+            **{name: self.head.variables[f"readiness_slurm_{name}"] for name in names},
+            "gres": known[0].gres,
+            "cpus_per_task": min(slurm.cpu_count or 0 for slurm in known) // self._device_count or None,
+        }
 
     def _member(self, node: Node) -> dict[str, str | None]:
         if self.uses_ssh:

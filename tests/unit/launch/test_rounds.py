@@ -101,12 +101,14 @@ def test_srun_asks_for_the_accelerators_where_slurm_hands_them_out(tmp_path, con
     def add_slurm(machine):
         assemble.add_slurmd(machine)
         machine.quirks["slurm_gres"] = configured
+        machine.cpus = 32 if machine.name == A else 16
 
     cluster = build(tmp_path / "c", 2, "a800", True, customize=add_slurm)
     for root in cluster.roots.values():
         plant_tool(root, "srun", "exit 1")
     (result,) = run_round(inspected(cluster, readiness_launcher="srun", **variables), Request([A, B]))
     assert "--ntasks=16" in result.command
+    assert ("--cpus-per-task=2" in result.command.split()) == ("--jobid" not in result.command)
     assert [word for word in result.command.split() if word.startswith("--gres")] == asked
 
 

@@ -31,6 +31,7 @@ echo 'PermitRootLogin no' > /etc/ssh/sshd_config.d/no-root.conf && systemctl rel
 for home in /root /home; do mount --rbind $home $home && mount -o remount,bind,ro $home; done
 mount --rbind /tmp /tmp && mount -o remount,bind,noexec /tmp
 mount -o remount,noexec /run
+echo 'btl_tcp_if_exclude = lo,docker0' >> /etc/openmpi/openmpi-mca-params.conf
 {REAL_CPUS}
 ip link add docker0 type bridge && ip address add 172.17.0.1/16 dev docker0 && ip link set docker0 up
 """
@@ -124,11 +125,29 @@ def test_other_mpi(lab, hosts, name, flavour, major):
     assert_one_communicator(result, hosts)
 
 
-def test_srun_uses_the_partition_the_reservation_and_slurms_node_names(lab, hosts):
+def hand_out_gpus(hosts):
+    """Two devices stand for GPUs, and each task notes what its step was given."""
+    for host in hosts:
+        host.write("/etc/slurm/gres.conf", "Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n")
+        host.write(
+            "/etc/slurm/note",
+            '#!/bin/sh\necho "GPUs $SLURM_STEP_GPUS, $SLURM_CPUS_ON_NODE CPUs" >> /var/tmp/granted\n',
+            0o755,
+        )
+        config = host.file("/etc/slurm/slurm.conf").content_string.replace("CPUs=4", "CPUs=4 Gres=gpu:2")
+        more = "SelectType=select/cons_tres\nGresTypes=gpu\nTaskProlog=/etc/slurm/note\n"
+        host.write("/etc/slurm/slurm.conf", config + more)
+        daemons = "slurmctld slurmd" if host is hosts[0] else "slurmd"
+        host.check_output(f"systemctl stop {daemons} && rm -rf /var/lib/slurm/slurmctld/* && systemctl start {daemons}")
+    wait_until(lambda: hosts[0].run("sinfo -h -p acceptance -o '%G %t'").stdout.strip() == "gpu:2 idle", "the GPUs")
+
+
+def test_srun_gets_the_partition_the_reservation_the_gpus_and_slurms_node_names(lab, hosts):
     try:
         for host in hosts:  # Debian's Slurm opens the name that only libpmix-dev provides.
             host.check_output("cd /usr/lib/*/pmix2/lib && ln -sf libpmix.so.2 libpmix.so")
         start_slurm(hosts)
+        hand_out_gpus(hosts)
         hosts[0].check_output("scontrol create reservation=burn-in starttime=now duration=60 users=root nodes=ALL")
         # Slurm marks the nodes a moment after the reservation begins.
         wait_until(
@@ -140,6 +159,7 @@ def test_srun_uses_the_partition_the_reservation_and_slurms_node_names(lab, host
         assert_one_communicator(result, hosts)
         job = hosts[0].check_output("scontrol show job")
         assert "Partition=acceptance" in job and "Reservation=burn-in" in job
+        assert [host.check_output("sort -u /var/tmp/granted") for host in hosts] == ["GPUs 0,1, 4 CPUs"] * len(hosts)
     finally:
         for host in hosts:
             host.run("systemctl stop slurmd slurmctld munge")

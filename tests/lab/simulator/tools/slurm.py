@@ -22,8 +22,9 @@ def _scontrol(node, args):
     else:
         state = node.machine.quirks.get("slurm_state", "IDLE+DRAIN")
         gres = node.machine.quirks.get("slurm_gres", "(null)")
-        lines = [f"NodeName={node.name} Arch=x86_64", f"Gres={gres}", f"NodeHostName={node.name}"]
-        lines.append(f"State={state} ThreadsPerCore=2")
+        cpus = node.machine.cpus
+        lines = [f"NodeName={node.name} Arch=x86_64", f"CPUAlloc=0 CPUEfctv={cpus} CPUTot={cpus}", f"Gres={gres}"]
+        lines += [f"NodeHostName={node.name}", f"State={state} ThreadsPerCore=2"]
         print((" " if "-o" in options else "\n   ").join(lines))
 
 
