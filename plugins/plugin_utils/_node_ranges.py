@@ -1,4 +1,4 @@
-"""Lists of node names in Slurm's notation: `gpu[01-12,15]`."""
+"""Lists of node names as ranges: `gpu[01-12,15]`."""
 
 from __future__ import annotations
 
@@ -24,6 +24,13 @@ def compress(names: Iterable[str]) -> str:
         else:
             families[name, "\0"] = []
     return ",".join(_family(prefix, numbers, suffix) for (prefix, suffix), numbers in families.items())
+
+
+def for_slurm(names: Iterable[str]) -> str:
+    """Slurm takes a range only at the end of a name, so `gpu[01-02]-ib` must be spelled out."""
+    distinct = set(names)
+    ranged = {name for name in distinct if name[-1].isdigit() and "." not in name}
+    return ",".join(filter(None, (compress(ranged), *sorted(distinct - ranged, key=natural_key))))
 
 
 def _family(prefix: str, numbers: list[str], suffix: str) -> str:

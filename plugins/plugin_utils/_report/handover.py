@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from .._launch.environment import handover, suite_of
 from .._model import Node
-from .._node_ranges import compress
+from .._node_ranges import for_slurm
 from .document import GOOD, Document
 from .names import file_name, is_plain
 
@@ -30,7 +30,7 @@ def files(document: Document, nodes: Mapping[str, Node]) -> Iterator[tuple[str, 
         yield "hostfile", ""
     unfit = [name for name, record in records.items() if record["status"] not in (*GOOD, "not_selected")]
     slurm_names = {name: _slurm_name(name, nodes.get(name)) for name in unfit}
-    yield "slurm_exclude", compress(filter(is_plain, slurm_names.values())) + "\n" * bool(unfit)
+    yield "slurm_exclude", for_slurm(filter(is_plain, slurm_names.values())) + "\n" * bool(unfit)
     bad = {name: slurm_names[name] for name in unfit if records[name]["status"] in _BAD}
     if bad:
         yield "drain_commands.txt", _drain_commands(document, bad)
@@ -73,7 +73,7 @@ def _drain_commands(document: Document, slurm_names: dict[str, str]) -> str:
         *(f"# Take care of {name!a} yourself: no scheduler takes that name." for name in odd),
         "\n# Slurm",
         *(
-            shlex.join(["scontrol", "update", f"NodeName={compress(names)}", "State=DRAIN", f"Reason={reason}"])
+            shlex.join(["scontrol", "update", f"NodeName={for_slurm(names)}", "State=DRAIN", f"Reason={reason}"])
             for reason, names in by_reason.items()
             if names
         ),

@@ -92,7 +92,7 @@ def grid(document: Document) -> Table:
                 Cell(f"{SYMBOLS['pass']}{passes[area]}", "pass") if passes[area] else Cell("", "absent")
                 for area in areas
             ),
-            *([Cell(checked_at or "", "note")] if document["baseline"] else []),
+            *([Cell(checked_at or "", "note")] if document["baseline"] or document["merge"] else []),
         ]
         rows.append(Row(nodes, cells, is_fine(document["nodes"][nodes[0]])))
     columns = [

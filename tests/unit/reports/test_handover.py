@@ -30,6 +30,18 @@ def test_good_nodes_are_handed_over_and_the_others_kept_out(fleet, tmp_path):
     ]
 
 
+def test_slurm_gets_a_range_only_at_the_end_of_a_name(sample, tmp_path):
+    """slurm.conf(5) of 22.05 calls unit[0-31]rack invalid."""
+    facts = dict(fleet_facts(4, sample("rail_down")))
+    for name in ("gpu03", "gpu04"):
+        facts[name]["activity"]["slurm"]["node_name"] = f"{name}-ib"
+
+    folder = write_report(judged(facts), tmp_path)
+
+    assert (folder / "slurm_exclude").read_text() == "gpu[01-02],gpu03-ib,gpu04-ib\n"
+    assert "NodeName=gpu[01-02],gpu03-ib,gpu04-ib" in (folder / "drain_commands.txt").read_text()
+
+
 def test_settings_that_no_benchmark_used_say_so(fleet, tmp_path):
     folder = write_report(fleet(1), tmp_path)
 
