@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: cluster_firewall
 short_description: Let a cluster's nodes through each other's firewalls
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Admits the peers wherever ufw, firewalld, nftables or iptables turns them away, at run time and after a reboot.
     A node that admits them already is not changed.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: cpu_governor
 short_description: Run every CPU with the performance governor
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Sets the governor of every frequency policy through sysfs, so C(cpupower) is not needed.
   - Where C(ondemand.service) is enabled, a drop-in keeps it from undoing the setting at boot.

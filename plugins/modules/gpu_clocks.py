@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: gpu_clocks
 short_description: Run NVIDIA GPUs at their highest supported clocks
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Takes the highest memory clock that each GPU supports, and the highest graphics clock that goes with it.
   - A GPU or driver without the chosen kind of clocks is left alone, and that is no failure.

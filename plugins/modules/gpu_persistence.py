@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: gpu_persistence
 short_description: Keep the NVIDIA driver attached to idle GPUs
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Turns on persistence mode for every GPU that has one.
   - Without it, a GPU loses its clocks and its power limit whenever its last client exits.

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: gpudirect
 short_description: Let RDMA adapters reach the memory of NVIDIA GPUs
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Loads the kernel module C(nvidia_peermem), unless DMA-BUF or C(nv_peer_mem) already serves.
   - Leaves the modules alone where the GPU Operator manages the driver.

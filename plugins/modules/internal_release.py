@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: internal_release
 short_description: Give up a run's hold on a node (private)
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Used by the collection's own roles. It may change in any release.
 options:

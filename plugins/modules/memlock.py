@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: memlock
 short_description: Lift the limit on locked memory
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - RDMA locks the memory that it uses. This adds a file to C(/etc/security/limits.d), in force from the next login.
   - Where C(slurmd) runs with a limit, a drop-in lifts that too, from the next boot. The daemon is not restarted.

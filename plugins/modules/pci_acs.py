@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: pci_acs
 short_description: Stop PCIe switches from redirecting traffic between GPUs and rails
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Clears SrcValid, ReqRedir, CmpltRedir, UpstreamFwd and EgressCtrl on those of the chosen bridges that redirect peer
     traffic. No other device is written to.

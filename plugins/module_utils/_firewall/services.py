@@ -9,11 +9,13 @@ from dataclasses import asdict, dataclass
 from typing import Iterator
 
 from .._host import Host
+from .._probes.units import is_enabled
 from . import boot_files, firewalld, iptables
 from .layer import Change, run
 from .verdicts import CONTAINER_CHAIN
 
 UFW, FIREWALLD = "ufw", "firewalld"
+_FIREWALLD_UNIT = "firewalld.service"
 _UFW_CONFIG = "/etc/ufw/ufw.conf"
 _UFW_ENABLED = re.compile(r"""^ENABLED=["']?yes""", re.MULTILINE | re.IGNORECASE)
 _CONTAINER_RULE = re.compile(rf"{CONTAINER_CHAIN.pattern}|\bdocker0\b|\bbr-[0-9a-f]{{12}}\b")
@@ -38,9 +40,7 @@ def read_states(host: Host, ufw_is_loaded: bool) -> dict[str, State]:
     if host.which("ufw"):
         states[UFW] = State(ufw_is_loaded, bool(_UFW_ENABLED.search(host.read(_UFW_CONFIG) or "")))
     if host.which("firewall-cmd"):
-        is_masked = host.read_link("/etc/systemd/system/firewalld.service") == "/dev/null"
-        is_wanted = bool(host.glob("/etc/systemd/system/*.wants/firewalld.service"))
-        states[FIREWALLD] = State(firewalld.is_running(host), is_wanted and not is_masked)
+        states[FIREWALLD] = State(firewalld.is_running(host), is_enabled(host, _FIREWALLD_UNIT))
     return states
 
 
@@ -61,8 +61,8 @@ def _set(host: Host, service: str, state: State) -> None:
                 config = re.sub(r"(?m)^ENABLED=.*", setting, boot_files.read(host, _UFW_CONFIG))
                 boot_files.write(host, _UFW_CONFIG, config)
         else:
-            run(host, ["systemctl", "enable" if state.enabled else "disable", "--no-reload", "firewalld.service"])
-            run(host, ["systemctl", "start" if state.running else "stop", "firewalld.service"])
+            run(host, ["systemctl", "enable" if state.enabled else "disable", "--no-reload", _FIREWALLD_UNIT])
+            run(host, ["systemctl", "start" if state.running else "stop", _FIREWALLD_UNIT])
             if state.running:  # systemd calls it started before it has loaded its rules; it answers only after.
                 run(host, ["firewall-cmd", "--state"])
 

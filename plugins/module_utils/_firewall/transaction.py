@@ -123,7 +123,7 @@ class _Transaction:
 
     def finish(self) -> None:
         if self.wish.is_restore:
-            recorded = _recorded(self.host)
+            recorded = record.originals(self.host, SETTING)
             if firewalld.has_entries(recorded) and self.host.which("firewall-cmd"):
                 firewalld.permanent_configuration(self.host, recorded).remove_needless_files()
             record.forget(self.host, SETTING)
@@ -186,12 +186,8 @@ def _collect(host: Host) -> _jobs.Outcome:
     return outcome
 
 
-def _recorded(host: Host) -> dict[str, Any]:
-    return record.load(host).settings.get(SETTING, record.Entry()).original
-
-
 def _survey(host: Host) -> Survey:
-    found = survey(host, _recorded(host))
+    found = survey(host, record.originals(host, SETTING))
     if found.problems:
         raise SettingError(f"the firewall cannot be read: {found.problems[0].reason}")
     return found

@@ -11,17 +11,6 @@ _CPUS = "/sys/devices/system/cpu"
 
 
 @dataclass
-class FrequencyPolicy:
-    path: str
-    driver: str | None
-    governor: str | None
-    available_governors: list[str]
-    energy_preference: str | None
-    limit_mhz: int | None
-    max_mhz: int | None
-
-
-@dataclass
 class PolicyGroup:
     """Policies with the same values. A large server has hundreds, and they seldom differ."""
 
@@ -53,26 +42,36 @@ def probe(host: Host) -> CpuFacts:
             folder.rpartition("node")[2]: host.read(f"{folder}/cpulist") or ""
             for folder in host.glob("/sys/devices/system/node/node[0-9]*")
         },
-        policies=_grouped(read_policies(host)),
+        policies=read_policies(host),
     )
 
 
-def read_policies(host: Host) -> list[FrequencyPolicy]:
+def read_policies(host: Host) -> list[PolicyGroup]:
     # Old kernels have no policy folders.
     folders = host.glob(f"{_CPUS}/cpufreq/policy[0-9]*") or host.glob(f"{_CPUS}/cpu[0-9]*/cpufreq")
-    return [
-        FrequencyPolicy(
-            path=folder,
-            driver=host.read(f"{folder}/scaling_driver"),
-            governor=host.read(f"{folder}/scaling_governor"),
-            available_governors=(host.read(f"{folder}/scaling_available_governors") or "").split(),
-            energy_preference=host.read(f"{folder}/energy_performance_preference"),
-            limit_mhz=_mhz(host.read_int(f"{folder}/scaling_max_freq")),
-            max_mhz=_mhz(host.read_int(f"{folder}/cpuinfo_max_freq")),
-        )
-        for folder in folders
-        if _has_online_cpu(host, folder)
-    ]
+    groups: dict[str, PolicyGroup] = {}
+    for folder in folders:
+        if _has_online_cpu(host, folder):
+            values = _read_policy(host, folder)
+            name = next(part for part in reversed(folder.split("/")) if part != "cpufreq")
+            groups.setdefault(repr(values), values).names.append(name)
+    return list(groups.values())
+
+
+def policy_folder(name: str) -> str:
+    return f"{_CPUS}/cpufreq/{name}" if name.startswith("policy") else f"{_CPUS}/{name}/cpufreq"
+
+
+def _read_policy(host: Host, folder: str) -> PolicyGroup:
+    return PolicyGroup(
+        names=[],
+        driver=host.read(f"{folder}/scaling_driver"),
+        governor=host.read(f"{folder}/scaling_governor"),
+        available_governors=(host.read(f"{folder}/scaling_available_governors") or "").split(),
+        energy_preference=host.read(f"{folder}/energy_performance_preference"),
+        limit_mhz=_mhz(host.read_int(f"{folder}/scaling_max_freq")),
+        max_mhz=_mhz(host.read_int(f"{folder}/cpuinfo_max_freq")),
+    )
 
 
 def _has_online_cpu(host: Host, folder: str) -> bool:
@@ -82,15 +81,6 @@ def _has_online_cpu(host: Host, folder: str) -> bool:
 
 def _mhz(khz: int | None) -> int | None:
     return None if khz is None else khz // 1000
-
-
-def _grouped(policies: list[FrequencyPolicy]) -> list[PolicyGroup]:
-    groups: dict[str, PolicyGroup] = {}
-    for policy in policies:
-        values = {key: value for key, value in vars(policy).items() if key != "path"}
-        name = next(part for part in reversed(policy.path.split("/")) if part != "cpufreq")
-        groups.setdefault(repr(values), PolicyGroup(names=[], **values)).names.append(name)
-    return list(groups.values())
 
 
 def expand_cpu_list(text: str) -> list[int]:

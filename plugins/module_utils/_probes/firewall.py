@@ -38,7 +38,7 @@ def probe(host: Host) -> FirewallFacts:
     if not host.is_privileged:
         return _unreadable("reading the firewall needs root")
     try:
-        found = survey(host, record.load(host).settings.get(SETTING, record.Entry()).original)
+        found = survey(host, record.originals(host, SETTING))
         unsaved = [change.subject for change in plans.trust(found, NOBODY)]
     except SettingError as error:
         return _unreadable(str(error))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from .._host import Host
 from .._settings import paths
+from .units import is_enabled
 
 ONDEMAND = "ondemand.service"
 # These start after the boot is complete, or keep on adjusting, so our unit cannot have the last word.
@@ -31,12 +32,6 @@ def probe(host: Host) -> list[Rival]:
         if governor and governor != "performance":
             rivals.append(Rival("tuned.service", f"sets {governor}, from its profile {profiles}"))
     return rivals
-
-
-def is_enabled(host: Host, unit: str) -> bool:
-    is_masked = host.read_link(f"{paths.UNIT_DIR}/{unit}") == "/dev/null"
-    # systemd goes by the link's name, wherever it points.
-    return not is_masked and any(unit in host.list_dir(wants) for wants in host.glob(f"{paths.UNIT_DIR}/*.wants"))
 
 
 def _tuned_governor(host: Host, profiles: str, includes_left: int) -> str | None:

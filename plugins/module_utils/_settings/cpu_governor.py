@@ -7,7 +7,8 @@ from typing import Mapping, Sequence
 
 from .._host import Host
 from .._probes import cpu
-from .._probes.governor_rivals import ONDEMAND, is_enabled
+from .._probes.governor_rivals import ONDEMAND
+from .._probes.units import is_enabled
 from . import boot, paths
 from .actions import Action, WriteAttribute
 from .errors import SettingError
@@ -15,7 +16,6 @@ from .plan import Plan
 from .setting import Setting
 
 PERFORMANCE = "performance"
-_CPUS = "/sys/devices/system/cpu"
 _VALUE = re.compile(r"(\w+)(?: \((\w+)\))?")
 
 
@@ -36,12 +36,12 @@ class CpuGovernor(Setting):
     boot_order = 20
 
     def survey(self, host: Host) -> Plan:
-        return plan(cpu.probe(host).policies)
+        return plan(cpu.read_policies(host))
 
     def actions(self, host: Host, values: Mapping[str, str]) -> list[Action]:
         actions: list[Action] = []
         for policy, value in values.items():
-            folder = f"{_CPUS}/cpufreq/{policy}" if policy.startswith("policy") else f"{_CPUS}/{policy}/cpufreq"
+            folder = cpu.policy_folder(policy)
             match = _VALUE.fullmatch(value)
             if match is None:
                 raise SettingError(f"{value!r} is not a governor")

@@ -70,7 +70,7 @@ class PciAcs(Setting):
         facts = pci.probe(host)
         named = [*(_named_bridge(facts, name) for name in self.bridges), *self._bridges_of_rails(host, facts)]
         # Bridges that an earlier call cleared stay in the boot script.
-        earlier = record.load(host).settings.get(self.name, record.Entry()).original
+        earlier = record.originals(host, self.name)
         for device in facts.devices:
             if device.acs_unreadable and device.address in (*named, *earlier):
                 raise SettingError(f"cannot read ACS of {device.address}: {device.acs_unreadable}")
@@ -103,9 +103,13 @@ class PciAcs(Setting):
         ]
 
 
+def bridge_address(name: str) -> str | None:
+    """lspci leaves out the domain 0000, and so may the user."""
+    return pci.normal_address(name) or pci.normal_address(f"0000:{name}")
+
+
 def _named_bridge(facts: pci.PciFacts, name: str) -> str:
-    address = pci.normal_address(name) or pci.normal_address(f"0000:{name}")
-    device = facts.by_address().get(address or "")
+    device = facts.by_address().get(bridge_address(name) or "")
     if device is None or not (device.acs or device.acs_unreadable):
         raise SettingError(f"{name} is not a PCI bridge with ACS")
     return device.address

@@ -47,6 +47,10 @@ def load(host: Host) -> Record:
     return _decode(stored)
 
 
+def originals(host: Host, name: str) -> dict[str, Any]:
+    return load(host).settings.get(name, Entry()).original
+
+
 def remember(host: Host, name: str, original: Mapping[str, Any], files: Mapping[str, str] | None = None) -> None:
     """Store what a setting is about to replace, and the files (by path) that it is about to add.
 

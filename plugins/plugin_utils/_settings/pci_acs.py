@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ...module_utils._probes.pci import normal_address
-from ...module_utils._settings.pci_acs import PciAcs, bridges_on_paths, plan, reason_to_keep_acs
+from ...module_utils._settings.pci_acs import PciAcs, bridge_address, bridges_on_paths, plan, reason_to_keep_acs
 from ...module_utils._settings.plan import Plan
 from .._errors import UserError
 from .._finding import Check, Finding, Remedy
@@ -28,7 +27,7 @@ _CLEAR = Remedy("configure", "turn ACS off in the firmware, or run again with re
 
 @refines("readiness_acs_bridges")
 def _addresses(values: list[str], name: str) -> list[str]:
-    addresses = {value: normal_address(value) or normal_address(f"0000:{value}") for value in values}
+    addresses = {value: bridge_address(value) for value in values}
     for value, address in addresses.items():
         if address is None:
             raise UserError(f'{name} has {value!r}; write a PCI address in quotes, as in "0000:16:00.0".')
