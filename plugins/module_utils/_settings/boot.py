@@ -67,6 +67,12 @@ def is_enabled(host: Host) -> bool:
     return host.read_link(UNIT_LINK) == UNIT
 
 
+def masked(host: Host, paths: Iterable[str]) -> str | None:
+    """Why these files must not be written. Through the link of `systemctl mask`, that would replace /dev/null."""
+    link = next((path for path in paths if host.read_link(path)), None)
+    return link and f"{link} is a link to {host.read_link(link)}; remove it, or unmask the unit"
+
+
 def install(host: Host, files: Mapping[str, str]) -> None:
     for path, content in files.items():
         if host.read(path) != content.strip():

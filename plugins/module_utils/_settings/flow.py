@@ -52,7 +52,7 @@ def apply(setting: Setting, guard: Guard, check_mode: bool, always_persist: bool
         outcome.files[RECORD] = "written"
     if not outcome.changed:
         return outcome
-    refusal = setting.refusal(host) if plan.wanted else None
+    refusal = (boot.masked(host, files) or setting.refusal(host)) if plan.wanted else None
     if refusal:
         raise SettingError(refusal)
     if check_mode:

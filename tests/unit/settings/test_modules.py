@@ -164,6 +164,13 @@ def test_ondemand_stands_aside_while_the_governor_is_ours(tmp_path):
     assert cluster.snapshot() == original
 
 
+def test_nothing_is_written_through_the_link_of_a_masked_unit(cluster, root):
+    (root / "etc/systemd/system/gpu-cluster-readiness.service").symlink_to("/dev/null")
+    before = cluster.snapshot()
+    assert "is a link to /dev/null" in call("cpu_governor", root)["msg"]
+    assert cluster.snapshot() == before
+
+
 def test_memlock_fails_if_a_later_file_overrides_it(tmp_path):
     cluster = small_cluster(tmp_path, files={"/etc/security/limits.d/zzz.conf": "* hard memlock 64\n"})
     assert "sorts after" in call("memlock", cluster.roots["node001"])["msg"]
