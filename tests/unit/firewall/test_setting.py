@@ -81,8 +81,10 @@ def test_leave_only_warns(cluster):
 
 
 def test_a_site_that_admits_its_nodes_already_is_not_changed(cluster):
-    for root in cluster.roots.values():
-        subprocess.run([root / "usr/bin/ufw", "allow", "from", "198.18.0.0/16"], check=True)
+    for node in map(cluster.node, cluster.roots):
+        allowed = "-A ufw-user-input -s 198.18.0.0/16 -j ACCEPT\nCOMMIT"
+        node.write(firewall.RULES, node.read(firewall.RULES).replace("COMMIT", allowed))
+        firewall.reload(node)
     run = configure(cluster)
     assert firewall_problems(run) == set()
     assert "calls" not in run.data
