@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import posixpath
 import re
 import stat
 from typing import Sequence
 
 from .._host import Host
 from .._settings.errors import SettingError
+from .._settings.record import remove_drafts
 from .addresses import Addresses
 from .layer import MARK, Change, run, trusting
 
@@ -24,6 +24,7 @@ IPTABLES = {
 }
 NFTABLES = ("/etc/sysconfig/nftables.conf", "/etc/nftables.conf", "/etc/nftables/rules/main.nft")
 ALL = (*UFW[4], *UFW[6], *IPTABLES[4], *IPTABLES[6], *NFTABLES)
+UFW_CONFIG = "/etc/ufw/ufw.conf"
 
 _HEADING = f"# {MARK}: lines with this name belong to gpu_cluster.readiness; cluster_restore.yml removes them."
 _SOURCES = re.compile(r"(?: -s | saddr )(\{[^}]*\}|\S+)")
@@ -72,9 +73,7 @@ def changes(host: Host, path: str, our_lines: Sequence[str]) -> list[Change]:
 
 def write(host: Host, path: str, text: str) -> None:
     """Replace a file's text, keeping its owner and mode."""
-    folder, name = posixpath.split(host.resolve(path))
-    for draft in host.glob(f"{folder}/.{name}.*.draft"):
-        host.remove(draft)
+    remove_drafts(host, path)
     if read(host, path) != text:
         status = os.stat(host.path(path))
         host.write_file(path, text.encode("utf-8", "surrogateescape"), stat.S_IMODE(status.st_mode))

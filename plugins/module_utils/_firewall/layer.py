@@ -22,6 +22,7 @@ class Change:
     make: Callable[[], None]
     undo: Callable[[], None]  # works from any point of `make`
     original: dict[str, Any] = field(default_factory=dict)  # for the record
+    refusal: str | None = None  # why it must not be made
 
 
 class Layer:
@@ -51,8 +52,9 @@ def trusting(peers: Addresses) -> str:
     return f"trusts {summary(peers)}"
 
 
-def run(host: Host, argv: Sequence[str], stdin: str | None = None, timeout_s: float | None = None) -> str:
-    result = host.run(argv, timeout_s, stdin=stdin)
+def run(host: Host, argv: Sequence[str], **options: Any) -> str:
+    """The output of a command that must work. The options are those of `Host.run`."""
+    result = host.run(argv, **options)
     if not result.ok:
         raise SettingError(result.reason)
     return result.stdout

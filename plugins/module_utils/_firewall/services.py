@@ -16,7 +16,6 @@ from .verdicts import CONTAINER_CHAIN
 
 UFW, FIREWALLD = "ufw", "firewalld"
 _FIREWALLD_UNIT = "firewalld.service"
-_UFW_CONFIG = "/etc/ufw/ufw.conf"
 _UFW_ENABLED = re.compile(r"""^ENABLED=["']?yes""", re.MULTILINE | re.IGNORECASE)
 _CONTAINER_RULE = re.compile(rf"{CONTAINER_CHAIN.pattern}|\bdocker0\b|\bbr-[0-9a-f]{{12}}\b")
 _BUILT_IN = ("PREROUTING", "INPUT", "FORWARD", "OUTPUT", "POSTROUTING")
@@ -38,7 +37,7 @@ def read_states(host: Host, ufw_is_loaded: bool) -> dict[str, State]:
     """Of the services that are installed."""
     states = {}
     if host.which("ufw"):
-        states[UFW] = State(ufw_is_loaded, bool(_UFW_ENABLED.search(host.read(_UFW_CONFIG) or "")))
+        states[UFW] = State(ufw_is_loaded, bool(_UFW_ENABLED.search(host.read(boot_files.UFW_CONFIG) or "")))
     if host.which("firewall-cmd"):
         states[FIREWALLD] = State(firewalld.is_running(host), is_enabled(host, _FIREWALLD_UNIT))
     return states
@@ -58,10 +57,12 @@ def _set(host: Host, service: str, state: State) -> None:
             run(host, ["ufw", "--force", "enable"] if state.running else ["ufw", "disable"])
             if state.enabled != state.running:
                 setting = f"ENABLED={'yes' if state.enabled else 'no'}"
-                config = re.sub(r"(?m)^ENABLED=.*", setting, boot_files.read(host, _UFW_CONFIG))
-                boot_files.write(host, _UFW_CONFIG, config)
+                config = re.sub(r"(?m)^ENABLED=.*", setting, boot_files.read(host, boot_files.UFW_CONFIG))
+                boot_files.write(host, boot_files.UFW_CONFIG, config)
         else:
-            run(host, ["systemctl", "enable" if state.enabled else "disable", "--no-reload", _FIREWALLD_UNIT])
+            verb = "enable" if state.enabled else "disable"
+            # Where a package also has an init script, systemctl hands it to update-rc.d, which reloads systemd anyway.
+            run(host, ["systemctl", verb, "--no-reload", _FIREWALLD_UNIT], env={"SYSTEMCTL_SKIP_SYSV": "1"})
             run(host, ["systemctl", "start" if state.running else "stop", _FIREWALLD_UNIT])
             if state.running:  # systemd calls it started before it has loaded its rules; it answers only after.
                 run(host, ["firewall-cmd", "--state"])

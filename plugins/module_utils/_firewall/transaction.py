@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 import time
 from dataclasses import dataclass, field
-from typing import Any, Callable, Sequence
+from typing import Any, Sequence
 
 from .. import _jobs
 from .._guard import Guard
@@ -14,7 +15,7 @@ from .._host import Host
 from .._settings import record
 from .._settings.errors import SettingError
 from .._settings.paths import RECORD, RUN_DIR
-from . import firewalld, plans
+from . import boot_files, firewalld, plans
 from .addresses import EVERYBODY, NOBODY, Addresses, summary
 from .layer import SETTING, Change
 from .survey import Survey, survey
@@ -22,7 +23,7 @@ from .survey import Survey, survey
 _JOB = "firewall"
 _CONFIRMED = f"{_jobs.JOBS_FOLDER}/{_JOB}/scratch/confirmed"
 _POLL_S = 0.1
-# Every command has its own deadline. This one only has to outlast firewalld adding ten thousand networks.
+# Every command has its own deadline. This one only has to outlast firewalld adding thousands of rules.
 _LONGEST_CHANGE_S = 3 * 3600
 
 
@@ -68,7 +69,11 @@ def carry_out(guard: Guard, wish: Wish, check_mode: bool, confirm_within_s: int)
     if wish.is_restore and SETTING not in record.load(host).settings:
         return Outcome()
     found = _survey(host)
-    planned = _described([change for step in wish.steps for change in step(found)])
+    changes = [change for step in wish.steps for change in step(found)]
+    for change in changes:
+        if change.refusal:
+            raise SettingError(change.refusal)
+    planned = _described(changes)
     forgetting = [(RECORD, f"has {SETTING}", f"has no {SETTING}")] if wish.is_restore else []
     if check_mode or not (planned or forgetting):
         return Outcome(planned + forgetting)
@@ -86,10 +91,9 @@ def confirm(host: Host) -> None:
     with contextlib.suppress(FileNotFoundError):  # The job has ended, and says how.
         host.write_file(_CONFIRMED, "", 0o600)
     outcome = _collect(host)
-    if outcome.state != _jobs.FINISHED or not outcome.result:
-        raise SettingError(f"the change could not be confirmed: {outcome.reason or 'it has not ended'}")
-    if "error" in outcome.result:
-        raise SettingError(outcome.result["error"])
+    result, why = outcome.result or {}, outcome.reason or "it has not ended"
+    if "confirmed" not in result:
+        raise SettingError(result.get("error") or f"the change could not be confirmed: {why}")
 
 
 @dataclass
@@ -106,7 +110,7 @@ class _Transaction:
                     self._make_all(changes)
                     found = _survey(self.host)
             self._read_back(found)
-        except (SettingError, OSError) as error:
+        except Exception as error:  # Whatever it is, half a change must not stay.
             raise SettingError(f"{error}; {self.undo()}") from error
 
     def undo(self) -> str:
@@ -126,6 +130,8 @@ class _Transaction:
             recorded = record.originals(self.host, SETTING)
             if firewalld.has_entries(recorded) and self.host.which("firewall-cmd"):
                 firewalld.permanent_configuration(self.host, recorded).remove_needless_files()
+            for path in (*boot_files.ALL, boot_files.UFW_CONFIG):
+                record.remove_drafts(self.host, path)
             record.forget(self.host, SETTING)
 
     def _make_all(self, changes: list[Change]) -> None:
@@ -159,24 +165,35 @@ def _detach(transaction: _Transaction, found: Survey, confirm_within_s: int) -> 
 def _make_and_await_confirmation(
     transaction: _Transaction, found: Survey, confirm_within_s: int, job: _jobs.Job
 ) -> dict[str, Any]:
+    # logind may end the job with its SSH session, which is just what a bad rule cuts. The undo has to finish first.
+    settled = threading.Event()
+    job.on_exit(lambda _host: settled.wait())
     try:
         transaction.make(found)
-        job.announce({"changes": _described(transaction.made)})
-        if _happens_within(lambda: job.host.exists(_CONFIRMED), confirm_within_s):
-            transaction.finish()
-            return {"confirmed": True}
+        doubt = _await_confirmation(job, _described(transaction.made), confirm_within_s)
+        if doubt:
+            return {"error": f"{doubt}; {transaction.undo()}"}
+        transaction.finish()
+        return {"confirmed": True}
     except SettingError as error:
         return {"error": str(error)}
-    return {"error": f"the controller could not log in again within {confirm_within_s} s; {transaction.undo()}"}
+    finally:
+        settled.set()
 
 
-def _happens_within(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
+def _await_confirmation(job: _jobs.Job, changes: list[tuple[str, str, str]], within_s: int) -> str | None:
+    """Why the change cannot be kept, or None."""
+    try:
+        job.announce({"changes": changes})
+    except OSError as error:
+        return f"cannot write to {_jobs.JOBS_FOLDER}: {error.strerror}"
+    deadline = time.monotonic() + within_s
+    while not job.host.exists(_CONFIRMED):
         if time.monotonic() > deadline:
-            return False
-        time.sleep(_POLL_S)
-    return True
+            return f"the controller could not log in again within {within_s} s"
+        if not job.sleep(_POLL_S):
+            return "the process that awaited the controller was stopped, as by logind's KillUserProcesses"
+    return None
 
 
 def _collect(host: Host) -> _jobs.Outcome:

@@ -90,11 +90,16 @@ def forget(host: Host, name: str) -> None:
     host.remove_empty_dir(STATE_DIR)
 
 
+def remove_drafts(host: Host, path: str) -> None:
+    """Remove what a process left that was killed while writing a file."""
+    folder, name = posixpath.split(host.resolve(path))
+    for draft in host.glob(f"{folder}/.{name}.*.draft"):
+        host.remove(draft)
+
+
 def remove_with_drafts(host: Host, path: str) -> None:
-    """Remove a file, and what a process left that was killed while writing it."""
-    folder, name = posixpath.split(path)
-    for leftover in [*host.glob(f"{folder}/.{name}.*.draft"), path]:
-        host.remove(leftover)
+    remove_drafts(host, path)
+    host.remove(path)
 
 
 def _missing_folders(host: Host, path: str) -> list[str]:

@@ -3,6 +3,7 @@
 import itertools
 
 import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _jobs
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._firewall import boot_files
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.paths import RECORD
@@ -41,6 +42,22 @@ def test_the_next_call_waits_for_an_unconfirmed_change_to_be_undone(cluster):
     assert not call(cluster, peers=[])["changed"]
     assert firewall_state(cluster) == before
     assert "could not be confirmed" in call(cluster, state="confirmed")["msg"]
+
+
+def test_a_change_is_undone_at_once_if_its_watchdog_is_told_to_end(cluster):
+    before = firewall_state(cluster)
+    assert call(cluster, peers=[PEER], confirm_within_s=600)["changed"]
+    assert admits(cluster)
+    _jobs.stop(Host(str(cluster.roots["node001"])), "firewall")
+    assert firewall_state(cluster) == before
+
+
+def test_an_unforeseen_error_halfway_undoes_the_change(cluster, monkeypatch):
+    before = firewall_state(cluster)
+    write = boot_files.write
+    monkeypatch.setattr(boot_files, "write", lambda *args: {}["oops"] if PEER in args[2] else write(*args))
+    assert call(cluster, peers=[PEER])["msg"].endswith("the node undid the change")
+    assert firewall_state(cluster) == before
 
 
 def test_an_unconfirmed_restore_is_undone_and_keeps_the_record(cluster):

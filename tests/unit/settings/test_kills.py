@@ -17,7 +17,12 @@ from support.settings import configure, restore, setting_problems, small_cluster
 
 SEED = 3
 SAMPLE = {"configure": 14, "restore": 6}
-VARIABLES = {"readiness_acs": "disable", "readiness_gpu_clocks": "lock"}
+# The one node has no peers, so without the extra one its firewall would need no change.
+VARIABLES = {
+    "readiness_acs": "disable",
+    "readiness_gpu_clocks": "lock",
+    "readiness_firewall_extra_peers": ["192.0.2.7"],
+}
 RUNS = {"configure": lambda cluster: configure(cluster, **VARIABLES), "restore": restore}
 _CHANGING_EVENTS = {"os.rename", "os.remove", "os.symlink", "os.mkdir", "os.rmdir", "os.chmod", "subprocess.Popen"}
 
@@ -74,6 +79,7 @@ class Scene:
             run(self.cluster)
         self.points = {"configure": run_until(None, "configure", self.cluster)}
         self.configured = self.lasting_state()
+        assert "192.0.2.7" in (self._root / "etc/ufw/before.rules").read_text()
         self.save("restore")
         self.points["restore"] = run_until(None, "restore", self.cluster)
 
