@@ -61,6 +61,7 @@ attributes:
     support: full
 notes:
   - Needs root, also in check mode.
+  - firewalld gets at most 2500 rules. For more peers than that, name their networks.
   - Fails without a change, and returns RV(busy), if the node is in use.
 author: gpu_cluster.readiness maintainers
 """

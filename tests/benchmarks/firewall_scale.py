@@ -63,7 +63,9 @@ def apply_on_hosts(nodes, tools):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--nodes", type=int, default=1024)
-    parser.add_argument("--tools", nargs="*", default=["ufw", "nftables", "iptables"], help="add firewalld for minutes")
+    parser.add_argument(
+        "--tools", nargs="*", default=["ufw", "nftables", "iptables"], help="firewalld needs --nodes 256"
+    )
     options = parser.parse_args()
     plan_on_the_controller(options.nodes)
     if reason := why_unavailable():

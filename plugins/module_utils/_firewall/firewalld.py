@@ -1,6 +1,9 @@
 """firewalld. The running and the permanent configuration are changed separately, since a reload flushes rules.
 
-Its entries can carry no mark, so the node's record lists those that are ours.
+Peers get a rich rule in each zone that they may come through. An ipset would need a reload. As sources of the zone
+`trusted` they could also be routed through the node, and firewalld 2 makes rules for every pair of sources.
+
+A rich rule can carry no mark, so the node's record lists those that are ours.
 """
 
 from __future__ import annotations
@@ -8,7 +11,7 @@ from __future__ import annotations
 import functools
 import re
 from dataclasses import dataclass
-from typing import Any, Mapping, NamedTuple
+from typing import Any, Collection, Mapping, NamedTuple
 
 from .._host import Host
 from .._probes.processes import find_processes
@@ -20,21 +23,18 @@ from .firewalld_zones import Zone, accept_rule, addresses_among
 from .layer import Change, Layer, run, trusting
 
 RUNTIME, PERMANENT = "runtime", "permanent"
-_TRUSTED = "trusted"
 _ZONE_FOLDER = "/etc/firewalld/zones"
+_PERMANENT_COMMAND = ["firewall-cmd", "--permanent"]
+_BUS_NAME, _BUS_CONFIG = "org.fedoraproject.FirewallD1", "/org/fedoraproject/FirewallD1/config"
 _NOT_RUNNING = 252
 _BATCH = 200
+MOST_RULES = 2500  # Running rules go in one by one, each slower than the last.
 SECONDS_PER_ENTRY = 0.25  # several times what one takes
 
 
 class Entry(NamedTuple):
     zone: str
-    kind: str  # as in `--add-source` and `--add-rich-rule`
     network: str
-
-    @property
-    def value(self) -> str:
-        return self.network if self.kind == "source" else accept_rule(self.network)
 
 
 @dataclass
@@ -56,8 +56,8 @@ class Configuration:
     def peers(self) -> Addresses:
         return Addresses.of(entry.network for entry in self.ours)
 
-    def changes(self, peers: Addresses) -> list[Change]:
-        wanted = self._entries_for(peers)
+    def changes(self, peers: Addresses, interface_zones: Collection[str] = ()) -> list[Change]:
+        wanted = self._entries_for(peers, interface_zones)
         added, removed = wanted - self._present(wanted), self.ours - wanted
         if not added and not removed:
             return []
@@ -65,7 +65,10 @@ class Configuration:
         if self.name == PERMANENT:
             original.update({_zone_key(entry.zone): self._zone_as_found(entry.zone) for entry in added})
         make, undo = functools.partial(self._edit, added, removed), functools.partial(self._edit, removed, added)
-        return [Change(f"firewalld ({self.name})", trusting(self.peers), trusting(peers), make, undo, original)]
+        refusal = _too_many(len(wanted)) if added else None
+        return [
+            Change(f"firewalld ({self.name})", trusting(self.peers), trusting(peers), make, undo, original, refusal)
+        ]
 
     def remove_needless_files(self) -> None:
         """firewalld keeps a zone that was ever edited in a file of its own, with a backup."""
@@ -76,25 +79,37 @@ class Configuration:
                     self.host.remove(path)
 
     def _present(self, entries: set[Entry]) -> set[Entry]:
-        values = {name: {*zone.listed("sources"), *zone.rich_rules} for name, zone in self.zones.items()}
-        return {entry for entry in entries if entry.value in values.get(entry.zone, ())}
+        rules = {name: set(zone.rich_rules) for name, zone in self.zones.items()}
+        return {entry for entry in entries if accept_rule(entry.network) in rules.get(entry.zone, ())}
 
-    def _entries_for(self, peers: Addresses) -> set[Entry]:
-        """A peer that the site has bound to a zone stays in it, and is accepted there."""
-        entries = set()
-        for zone in self.zones.values():
-            if zone.name != _TRUSTED and zone.senders:
-                entries |= {Entry(zone.name, "rich-rule", network) for network in (peers & zone.senders).networks()}
-                peers -= zone.senders
-        return entries | {Entry(_TRUSTED, "source", network) for network in peers.networks()}
+    def _entries_for(self, peers: Addresses, interface_zones: Collection[str]) -> set[Entry]:
+        senders = firewalld_zones.senders_by_zone(self.zones, interface_zones)
+        closed = (name for name, zone in self.zones.items() if not zone.is_open)
+        return {Entry(name, network) for name in closed for network in (peers & senders[name]).networks()}
 
     def _edit(self, add: set[Entry], remove: set[Entry]) -> None:
-        for verb, entries in (("add", add), ("remove", remove)):
-            for zone in sorted({entry.zone for entry in entries}):
-                options = [f"--{verb}-{entry.kind}={entry.value}" for entry in sorted(entries) if entry.zone == zone]
-                for start in range(0, len(options), _BATCH):
-                    command = [*self.command, f"--zone={zone}", *options[start : start + _BATCH]]
-                    run(self.host, command, timeout_s=self.host.timeout_s + _BATCH * SECONDS_PER_ENTRY)
+        at_once = self.command == _PERMANENT_COMMAND and self.host.which("busctl")
+        for zone in sorted({entry.zone for entry in add | remove}):
+            rules = ([accept_rule(one.network) for one in sorted(some) if one.zone == zone] for some in (add, remove))
+            (self._edit_at_once if at_once else self._edit_one_by_one)(zone, *rules)
+
+    def _edit_one_by_one(self, zone: str, add: list[str], remove: list[str]) -> None:
+        """firewall-cmd exits with 0 if any one option worked, so only reading back shows that all did."""
+        for verb, rules in (("add", add), ("remove", remove)):
+            for start in range(0, len(rules), _BATCH):
+                options = [f"--{verb}-rich-rule={rule}" for rule in rules[start : start + _BATCH]]
+                timeout_s = self.host.timeout_s + len(options) * SECONDS_PER_ENTRY
+                run(self.host, [*self.command, f"--zone={zone}", *options], timeout_s=timeout_s)
+
+    def _edit_at_once(self, zone: str, add: list[str], remove: list[str]) -> None:
+        """`firewall-cmd --permanent` checks and rewrites the whole zone for each rule. Its D-Bus service need not."""
+        found = run(self.host, [*self.command, f"--zone={zone}", "--list-rich-rules"]).splitlines()
+        gone = {"", *remove}
+        rules = [rule for rule in dict.fromkeys([*found, *add]) if rule not in gone]
+        call = ["busctl", f"--timeout={self.host.timeout_s:.0f}", "call", _BUS_NAME]
+        answer = run(self.host, [*call, _BUS_CONFIG, f"{_BUS_NAME}.config", "getZoneByName", "s", zone])
+        path = answer.split('"')[1]
+        run(self.host, [*call, path, f"{_BUS_NAME}.config.zone", "setRichRules", "as", str(len(rules)), *rules])
 
     def _files(self, zone: str) -> list[str]:
         return self.host.glob(f"{_ZONE_FOLDER}/{zone}.xml") + self.host.glob(f"{_ZONE_FOLDER}/{zone}.xml.old")
@@ -111,7 +126,8 @@ class FirewalldLayer(Layer):
         self._runtime = runtime
         self._permanent: Configuration | None = None
         default = re.search(r"^DefaultZone=(\S+)", host.read("/etc/firewalld/firewalld.conf") or "", re.MULTILINE)
-        self.blocked = firewalld_zones.blocked(runtime.zones, default.group(1) if default else "public")
+        self._default_zone = default.group(1) if default else "public"
+        self.blocked = firewalld_zones.blocked(runtime.zones, self._default_zone)
         self.peers = runtime.peers
         if has_entries(runtime.recorded):
             self._permanent = permanent_configuration(host, runtime.recorded)
@@ -121,7 +137,11 @@ class FirewalldLayer(Layer):
         if not peers and self._permanent is None:
             return []
         permanent = self._permanent or permanent_configuration(self._runtime.host, self._runtime.recorded)
-        return [*self._runtime.changes(peers), *permanent.changes(peers)]
+        # NetworkManager puts interfaces in zones at run time only, so the running zones count for the next boot too.
+        now, at_boot = (
+            firewalld_zones.of_interfaces(one.zones, self._default_zone) for one in (self._runtime, permanent)
+        )
+        return [*self._runtime.changes(peers, now), *permanent.changes(peers, now | at_boot)]
 
 
 def is_running(host: Host) -> bool:
@@ -143,7 +163,7 @@ def read_layer(host: Host, recorded: Mapping[str, Any], problems: list[Problem])
 
 
 def permanent_configuration(host: Host, recorded: Mapping[str, Any]) -> Configuration:
-    command = ["firewall-cmd", "--permanent"] if is_running(host) else ["firewall-offline-cmd"]
+    command = _PERMANENT_COMMAND if is_running(host) else ["firewall-offline-cmd"]
     problems: list[Problem] = []
     zones = parse_result(host.run([*command, "--list-all-zones"]), firewalld_zones.parse, "firewall", problems)
     if zones is None:
@@ -167,6 +187,15 @@ def _configuration(
                 entries = run(host, [*command, f"--ipset={source[len('ipset:') :]}", "--get-entries"])
                 zone.senders |= addresses_among(entries.split())
     return Configuration(host, name, command, zones, recorded)
+
+
+def _too_many(rules: int) -> str | None:
+    if rules <= MOST_RULES:
+        return None
+    return (
+        f"firewalld would need {rules} rules, and is too slow with more than {MOST_RULES}. "
+        "Name the networks that hold the peers, in readiness_firewall_extra_peers or the module's option peers"
+    )
 
 
 def _zone_key(zone: str) -> str:

@@ -5,13 +5,18 @@ from __future__ import annotations
 import contextlib
 import re
 from dataclasses import dataclass, field
-from typing import Iterable
+from typing import Collection, Iterable
 
 from .._parsers.text import ParseError, clean
 from . import verdicts
-from .addresses import EVERYBODY, NOBODY, Addresses
+from .addresses import EVERYBODY, IPV4, IPV6, NOBODY, Addresses
 
 _ACCEPT_RULE = re.compile(r'rule family="ipv[46]" source address="([^"]+)" accept')
+# Without a positive priority, a rule that refuses comes before every rule that accepts.
+_REFUSING_RULE = re.compile(
+    r'rule(?: priority="-\d+")? family="(ipv[46])" source( NOT)? address="([^"]+)"(?: (?:log|audit)\b.*)? '
+    r'(?:drop|reject(?: type="[^"]*")?)'
+)
 
 
 @dataclass
@@ -25,12 +30,21 @@ class Zone:
         return self.settings.get(setting, [])
 
     @property
-    def admitted(self) -> Addresses:
+    def is_open(self) -> bool:
         tcp = [port[: -len("/tcp")].split("-") for port in self.listed("ports") if re.fullmatch(r"[\d-]+/tcp", port)]
         has_open_ports = verdicts.for_ports([(int(ends[0]), int(ends[-1])) for ends in tcp]) == verdicts.ALWAYS
-        if self.listed("target") == ["ACCEPT"] or "tcp" in self.listed("protocols") or has_open_ports:
-            return EVERYBODY
-        return addresses_among(found.group(1) for found in map(_ACCEPT_RULE.fullmatch, self.rich_rules) if found)
+        return self.listed("target") == ["ACCEPT"] or "tcp" in self.listed("protocols") or has_open_ports
+
+    @property
+    def admitted(self) -> Addresses:
+        accepted = (found.group(1) for found in map(_ACCEPT_RULE.fullmatch, self.rich_rules) if found)
+        refused = (_refused(*found.groups()) for found in map(_REFUSING_RULE.fullmatch, self.rich_rules) if found)
+        return (EVERYBODY if self.is_open else addresses_among(accepted)) - Addresses.union(refused)
+
+
+def _refused(family: str, negation: str | None, source: str) -> Addresses:
+    named = addresses_among([source])
+    return (IPV4 if family == "ipv4" else IPV6) - named if negation else named
 
 
 def accept_rule(network: str) -> str:
@@ -64,13 +78,26 @@ def parse(text: str) -> dict[str, Zone]:
     return zones
 
 
+def of_interfaces(zones: dict[str, Zone], default_zone: str) -> set[str]:
+    """The zones through which other machines may come in."""
+    facing = (zone for zone in zones.values() if verdicts.for_interfaces(zone.listed("interfaces")) != verdicts.NEVER)
+    return {default_zone, *(zone.name for zone in facing)}
+
+
+def senders_by_zone(zones: dict[str, Zone], interface_zones: Collection[str]) -> dict[str, Addresses]:
+    """A sender's zone is the first that has it as a source; failing that, the zone of whichever interface it uses."""
+    senders, unbound = {}, EVERYBODY
+    for zone in sorted(zones.values(), key=_precedence):
+        senders[zone.name] = unbound & zone.senders
+        unbound -= zone.senders
+    return {name: bound | unbound if name in interface_zones else bound for name, bound in senders.items()}
+
+
 def blocked(zones: dict[str, Zone], default_zone: str) -> Addresses:
-    """A sender's zone is the first, by name, that has it as a source; failing that, the zone of the interface."""
-    turned_away, unbound = NOBODY, EVERYBODY
-    for name in sorted(zones):
-        turned_away |= (unbound & zones[name].senders) - zones[name].admitted
-        unbound -= zones[name].senders
-    for zone in zones.values():
-        if zone.name == default_zone or verdicts.for_interfaces(zone.listed("interfaces")) != verdicts.NEVER:
-            turned_away |= unbound - zone.admitted
-    return turned_away
+    senders = senders_by_zone(zones, of_interfaces(zones, default_zone))
+    return Addresses.union(some - zones[name].admitted for name, some in senders.items())
+
+
+def _precedence(zone: Zone) -> tuple[int, str]:
+    priority = "".join(zone.listed("ingress-priority"))  # from firewalld 2.0
+    return int(priority) if re.fullmatch(r"-?\d+", priority) else 0, zone.name

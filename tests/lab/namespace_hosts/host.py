@@ -79,6 +79,11 @@ class LabHost(testinfra.host.Host):
         command = f"mkdir -p {folder} && cat > {target} && chmod {mode:o} {target}"
         subprocess.run(self.argv(command), input=content, text=True, check=True)
 
+    def watch_for_a_reload(self, name):
+        """Returns a function that tells. It renames a running unit on disk, which systemd sees only when it reloads."""
+        self.write("/etc/systemd/system/dbus.service.d/watch.conf", f"[Unit]\nDescription={name}\n")
+        return lambda: self.check_output("systemctl show dbus --property=Description --value") == name
+
     def reboot(self):
         """Cut the power and start again. Files stay; processes, /run and firewall rules do not."""
         self.stop()

@@ -137,11 +137,28 @@ def test_nftables(policy, rule, is_blocked):
             "public",
             False,
         ),
+        ("work\n  target: default\n  ingress-priority: -1\n  sources: 192.0.2.0/24", "public", True),
     ],
 )
 def test_firewalld_puts_a_sender_in_the_first_zone_that_names_it(more_zones, default, is_blocked):
     text = f"public (active)\n  target: default\ntrusted\n  target: ACCEPT\n  sources: 192.0.2.7\n{more_zones}"
     assert firewalld_zones.blocked(firewalld_zones.parse(text), default) & PEER == (PEER if is_blocked else NOBODY)
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_blocked"),
+    [
+        ('family="ipv4" source address="192.0.2.0/24" drop', True),
+        ('family="ipv4" source NOT address="198.51.100.0/24" reject type="icmp-host-prohibited"', True),
+        ('priority="-5" family="ipv4" source address="192.0.2.7" log prefix="x" level="info" reject', True),
+        ('priority="5" family="ipv4" source address="192.0.2.7" drop', False),
+        ('family="ipv6" source NOT address="2001:db8::/32" drop', False),
+        ('family="ipv4" source address="192.0.2.7" service name="ssh" reject', False),
+    ],
+)
+def test_a_rich_rule_that_refuses_comes_before_ours(rule, is_blocked):
+    text = f"public\n  target: default\n  rich rules:\n\t{firewalld_zones.accept_rule('192.0.2.7/32')}\n\trule {rule}"
+    assert firewalld_zones.blocked(firewalld_zones.parse(text), "public") & PEER == (PEER if is_blocked else NOBODY)
 
 
 @pytest.mark.parametrize(("interface", "expected"), [("docker0", NOBODY), ("bond0", EVERYBODY)])

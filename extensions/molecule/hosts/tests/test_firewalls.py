@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 
 import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._firewall.firewalld import MOST_RULES
 from lab.namespace_hosts import firewalls
 from lab.namespace_hosts.firewalls import each, listen, reached_by
 from lab.namespace_hosts.lab import CONTROLLER_ADDRESS
@@ -152,11 +153,42 @@ def test_a_change_that_locks_the_controller_out_undoes_itself(lab, site):
         subprocess.run([*lab.ssh(node), "true"], check=True)
     assert reached_by(peer, nodes) == set()
     after = each(rules, nodes)
-    backup = "trusted.xml.old"  # firewalld's own
+    backup = "public.xml.old"  # firewalld's own
     for name in before:
         assert [line for line in after[name] if backup not in line] == [
             line for line in before[name] if backup not in line
         ]
+
+
+INIT_SCRIPT = """#!/bin/sh
+### BEGIN INIT INFO
+# Provides: firewalld
+# Default-Start: 2 3 4 5
+# Default-Stop: 0 1 6
+### END INIT INFO
+"""
+
+
+def test_firewalld_with_a_zone_set_at_run_time_and_an_init_script(lab):
+    """NetworkManager puts an interface in its zone that way, and Ubuntu 18.04's package has such a script."""
+    node, peer = lab.start_hosts(2)
+    listen(node)
+    firewalls.set_up_firewalld(node)
+    node.check_output("firewall-cmd --zone=work --add-interface=bond0")
+    node.write("/etc/init.d/firewalld", INIT_SCRIPT, 0o755)
+    lab.write_inventory([node])
+    was_reloaded = node.watch_for_a_reload("firewalld")
+
+    call(lab, peers=[peer.address])
+    assert reached_by(peer, [node])
+    assert peer.address in node.check_output("firewall-cmd --permanent --zone=work --list-rich-rules")
+
+    scattered = [f"198.19.{number // 128}.{number % 128 * 2}" for number in range(MOST_RULES)]
+    assert "Name the networks" in lab.module("cluster_firewall", {"peers": scattered})[node.name]["msg"]
+
+    call(lab, mode="disable")
+    assert node.run("systemctl is-enabled firewalld").stdout == "disabled\n"
+    assert not was_reloaded()
 
 
 @pytest.fixture

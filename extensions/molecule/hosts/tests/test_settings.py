@@ -18,12 +18,6 @@ def state_of(node):
     }
 
 
-def watch_for_a_reload(node, name):
-    """Renames a running unit on disk, which systemd notices only when it reloads."""
-    node.write("/etc/systemd/system/dbus.service.d/watch.conf", f"[Unit]\nDescription={name}\n")
-    return lambda: node.check_output("systemctl show dbus --property=Description --value") == name
-
-
 def add_ondemand(machine):
     """Like Ubuntu's: it sets the governor a little after it has started."""
     script = f"sleep 1; for file in {GOVERNORS}; do echo powersave > $$file; done"
@@ -55,7 +49,7 @@ def test_a_full_disk_gives_a_clear_error_before_any_change(lab, node, folder):
 
 
 def test_configure_boot_and_restore_without_ever_reloading_systemd(lab, node):
-    original, was_reloaded = state_of(node), watch_for_a_reload(node, "configure")
+    original, was_reloaded = state_of(node), node.watch_for_a_reload("configure")
     # The bridges are simulated, but the host sees the real processor, which may be a guest's.
     played = lab.play("--tags", "configure", readiness_acs="disable", readiness_acs_force=True)
     configured = {
@@ -75,7 +69,7 @@ def test_configure_boot_and_restore_without_ever_reloading_systemd(lab, node):
     assert node.check_output("systemctl show ondemand --property=ConditionResult") == "ConditionResult=no"
     assert state_of(node) == configured
 
-    was_reloaded = watch_for_a_reload(node, "restore")
+    was_reloaded = node.watch_for_a_reload("restore")
     played = lab.play(playbook=PROJECT / "cluster_restore.yml")
     assert played.returncode == 0, played.output
     assert state_of(node) == original
