@@ -1,6 +1,7 @@
 """A run is killed just before one of its writes or commands. A new run and a restore must each end correctly.
 
-The killed process is controller and module at once. KILL_POINTS=all tries every point instead of a seeded sample.
+The killed process is controller and module at once. KILL_POINTS=all tries every point instead of a seeded sample,
+and KILL_POINTS=cluster_firewall every point of one module.
 """
 
 import itertools
@@ -28,16 +29,16 @@ _CHANGING_EVENTS = {"os.rename", "os.remove", "os.symlink", "os.mkdir", "os.rmdi
 
 
 def run_until(point, phase, cluster):
-    """Run in a child that kills itself at `point`. Returns how many points it passed."""
+    """Run in a child that kills itself at `point`. Returns the module of each point that it passed."""
     reader, writer = os.pipe()
     child = os.fork()
     if child:
         os.close(writer)
-        with open(reader, "rb") as passed:
-            count = len(passed.read())
+        with open(reader) as passed:
+            modules = passed.read().split()
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        assert status == (0 if point is None else -signal.SIGKILL), f"{phase} ended after {count} points"
-        return count
+        assert status == (0 if point is None else -signal.SIGKILL), f"{phase} ended after {len(modules)} points"
+        return modules
     try:
         os.getppid = os.getpid  # The lease then names this process as the controller.
         _count_points_in_modules(point, writer)
@@ -59,7 +60,7 @@ def _count_points_in_modules(point, writer):
         if running and (event in _CHANGING_EVENTS or (writes and args[0] != os.devnull)):
             if next(counter) == point:
                 os.kill(os.getpid(), signal.SIGKILL)
-            os.write(writer, b".")
+            os.write(writer, f"{running[0]} ".encode())
 
     settings.call = watched_call
     sys.addaudithook(on_event)
@@ -107,6 +108,15 @@ def _copy(source, target):
     shutil.copytree(source, target, symlinks=True)
 
 
+def chosen_points(modules, count):
+    """The sample has one point in the firewall's module, which has a flow of its own, whatever else it draws."""
+    wanted, chance = os.environ.get("KILL_POINTS"), random.Random(SEED)
+    if wanted:
+        return [point for point, module in enumerate(modules) if wanted in ("all", module)]
+    in_firewall = chance.choice([point for point, module in enumerate(modules) if module == "cluster_firewall"])
+    return [in_firewall, *chance.sample([point for point in range(len(modules)) if point != in_firewall], count - 1)]
+
+
 @pytest.fixture(scope="module")
 def scene(tmp_path_factory):
     return Scene(tmp_path_factory.mktemp("kills"))
@@ -114,10 +124,9 @@ def scene(tmp_path_factory):
 
 @pytest.mark.parametrize("phase", SAMPLE)
 def test_a_new_run_and_a_restore_both_end_correctly_after_a_kill(scene, phase):
-    points = range(scene.points[phase])
-    if os.environ.get("KILL_POINTS") != "all":
-        points = sorted(random.Random(SEED).sample(points, SAMPLE[phase]))
-    print(f"killing {phase} at {len(points)} of {scene.points[phase]} points")
+    points = chosen_points(scene.points[phase], SAMPLE[phase])
+    assert points
+    print(f"killing {phase} at {len(points)} of {len(scene.points[phase])} points")
     for point in points:
         scene.load(phase)
         run_until(point, phase, scene.cluster)
