@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: job_logs
 short_description: Scan a node's job logs and return the lines that matter
-version_added: 0.1.0
+version_added: 1.0.0
 description:
   - Searches Ascend plog, torchrun and Slurm output, framework logs, gdb backtraces and the kernel log for known
     messages, and returns those as events. Whole logs never leave the node.

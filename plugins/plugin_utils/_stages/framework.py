@@ -6,9 +6,9 @@ from ...module_utils._framework.runner import FRAMEWORKS, longest_s
 from .. import _busy
 from .._framework import speed, verdicts
 from .._framework.result import Framework, Result
+from .._framework.team import setup_script_of
 from .._model import Decision, Node, Run
 from .._records import load
-from .._vendors.registry import vendor_of
 
 STEP = "framework_probe"
 _SPARE_S = 120
@@ -29,11 +29,10 @@ def _order(run: Run, node: Node) -> None:
     variables = node.variables
     image, timeout_s = variables["readiness_framework_image"], variables["readiness_framework_timeout_s"]
     frameworks = variables["readiness_frameworks"] or list(FRAMEWORKS)
-    vendors_script = None if image else vendor_of(node.facts).setup_script(node.facts)
     args = {
         "python": variables["readiness_framework_python"],
         "image": image,
-        "setup_script": variables["readiness_framework_setup_script"] or vendors_script,
+        "setup_script": setup_script_of(node),
         "user": None if image else variables["readiness_job_user"],  # an image does not know the host's users
         "frameworks": frameworks,
         "device_count": len(node.facts.gpu.devices),
