@@ -90,6 +90,8 @@ def test_a_locally_built_image_runs_unprivileged_on_both_guests(lab, call):
 def test_an_abandoned_container_and_its_key_go_at_the_deadline(lab, call):
     guest = lab.guests[0]
     stranger = {"address": lab.guests[1].address, "public_key": "ecdsa-sha2-nistp256 AAAA"}
-    call(guest, "prepared", head=stranger, lifetime_s=300)
+    call(guest, "prepared", head=stranger, lifetime_s=7777)
     assert len(leftovers(guest).splitlines()) == 3
+    # No lifetime is both short and sure to outlast preparing in a guest, so the test makes the timer run out.
+    guest.check_output("kill $(pgrep -xf 'sleep 7777')")
     wait_until(lambda: not leftovers(guest), "the deadline to clear everything", 1200)
