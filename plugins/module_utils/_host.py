@@ -148,6 +148,8 @@ class Host:
     def write_file(self, path: str, content: str | bytes, mode: int = 0o644) -> None:
         """Replace a file atomically and durably. Its folder must exist."""
         target = self.path(self.resolve(path))
+        if os.path.exists(target) and not os.path.isfile(target):
+            raise OSError(errno.EEXIST, "it is not a regular file", path)  # such as a link to /dev/null
         folder, name = os.path.split(target)
         descriptor, draft = tempfile.mkstemp(prefix=f".{name}.", suffix=".draft", dir=folder)
         try:

@@ -89,3 +89,13 @@ def test_output_is_whole_although_its_reader_never_got_a_turn(host, monkeypatch)
     result = host.run(["tool"])
 
     assert (result.stdout, result.stderr) == ("out\n", "err\n")
+
+
+def test_a_write_never_replaces_a_special_file(host):
+    os.mkfifo(host.path("/null"))
+    host.make_link("/masked", "/null")
+
+    with pytest.raises(OSError, match="not a regular file"):
+        host.write_file("/masked", "text")
+
+    assert not os.path.isfile(host.path("/null"))
