@@ -66,7 +66,7 @@
       ansible.builtin.command: usr/bin/modinfo nvidia_peermem
       changed_when: false
     - name: Ask for Fabric Manager
-      ansible.builtin.command: usr/bin/systemctl is-active nvidia-fabricmanager
+      ansible.builtin.command: usr/bin/systemctl is-active nvidia-fabricmanager # noqa: command-instead-of-module
       changed_when: false
     - name: Read Fabric Manager's version
       ansible.builtin.command: usr/bin/nv-fabricmanager --version
