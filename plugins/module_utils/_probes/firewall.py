@@ -12,6 +12,7 @@ from .._host import Host
 from .._problem import UNREADABLE, Problem
 from .._settings import record
 from .._settings.errors import SettingError
+from .units import is_enabled
 
 
 @dataclass
@@ -46,7 +47,8 @@ def probe(host: Host) -> FirewallFacts:
         filters=[_filter(layer) for layer in found.layers if layer.blocked or layer.peers],
         outgoing_filters=[layer.name for layer in found.layers if layer.filters_output],
         running=[name for name, state in found.services.items() if state.running],
-        enabled=[name for name, state in found.services.items() if state.enabled],
+        # `systemctl disable ufw` leaves ENABLED=yes in ufw's own file.
+        enabled=[name for name, it in found.services.items() if it.enabled and is_enabled(host, f"{name}.service")],
         unsaved=unsaved,
         problems=found.problems,
     )

@@ -136,6 +136,14 @@ def test_pruning_is_refused_on_a_partial_run(roce_facts, gap):
     assert orders(run)["node001"]["prune"] is False
 
 
+def test_a_stopped_ufw_warns_only_while_its_unit_starts_at_boot(cluster):
+    for root in cluster.roots.values():
+        subprocess.run([root / "usr/bin/ufw", "disable"], check=True)
+        (root / firewall.CONFIG.lstrip("/")).write_text("ENABLED=yes\n")
+    (cluster.roots["node002"] / "etc/systemd/system/multi-user.target.wants/ufw.service").unlink()
+    assert firewall_problems(configure(cluster, check=True)) == {("node001", "firewall.lasting", "warn")}
+
+
 def test_a_lone_node_has_nobody_to_admit(roce_facts):
     assert orders(judged({"node001": roce_facts[0]["node001"]})) == {}
 
