@@ -124,7 +124,7 @@ def _inventory(machines, roots):
         "",
         "[simulated:vars]",
         "ansible_connection=local",
-        "ansible_become=false",
+        "ansible_become=False",  # testinfra takes `false`, which INI leaves a string, as true
         "ansible_pipelining=true",
         f"ansible_python_interpreter={python}",
         f"readiness_max_parallel={_MAX_PARALLEL}",
