@@ -64,11 +64,9 @@ def baselines(folder):
     cluster = build(folder / "cluster", 64, tuned=True)
     ping = ("ansible -m ping", folder, "ansible", "all", "-i", cluster.inventory, "-m", "ping")
     before, ours, after = run(*ping), check(folder, cluster), run(*ping)
-    # They cost the same on every node, and on all 64 they would take a quarter of an hour.
-    tasks = ("ansible-playbook", "-i", cluster.inventory, HERE / "command_tasks.yml", "--limit", "all[0:15]")
-    usual = run("35 command tasks on 16 of the 64, counted four times", folder, *tasks)
+    usual = run("35 command tasks", folder, "ansible-playbook", "-i", cluster.inventory, HERE / "command_tasks.yml")
     yield at_most("CPU of --check over that of ping", 2 * ours.cpu_s / (before.cpu_s + after.cpu_s), 4)
-    saving = 4 * usual.cpu_s / ours.cpu_s
+    saving = usual.cpu_s / ours.cpu_s
     yield judged("CPU of the 35 tasks over that of --check", f"{saving:.2f}", "at least 8", saving >= 8)
 
 
