@@ -21,6 +21,8 @@ verifier:
   name: testinfra
   options:
     durations: "10"
+    numprocesses: "2"
+    dist: loadfile
     # pyproject.toml turns testinfra's plugin off, and molecule passes options of that plugin.
     override-ini: addopts=--import-mode=importlib -ra
 scenario:
