@@ -25,8 +25,10 @@ def test_no_nodes_is_an_error(tmp_path, inventory):
 def test_bad_variables_stop_the_run_before_any_node(tmp_path):
     cluster = build(tmp_path / "cluster", 2)
     before = cluster.snapshot()
+    # Before 2.19, Ansible prints the message only inside the result, where JSON would escape its quotes.
+    env = {"ANSIBLE_CALLBACK_RESULT_FORMAT": "yaml"}
 
-    played = play(cluster.inventory, cwd=tmp_path, readiness_firewal="leave", readiness_probe_timeout="soon")
+    played = play(cluster.inventory, cwd=tmp_path, env=env, readiness_firewal="leave", readiness_probe_timeout="soon")
 
     assert played.returncode != 0
     assert "Did you mean readiness_firewall?" in played.output
