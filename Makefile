@@ -52,7 +52,8 @@ test-molecule: setup ## Check, converge, idempotence and verify on a simulated c
 test-site: setup ## The main job on the checklist's 16 nodes
 	SITE_NODES=16 pytest tests/integration/test_checklist_site.py
 
-docs: setup ## Regenerate the reference pages
+docs: setup ## Regenerate the typed options, the settings' entry points and the reference pages
+	python tools/generate_code.py
 	python tools/generate_docs.py
 
 include $(wildcard make/*.mk)

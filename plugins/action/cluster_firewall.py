@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
+from ..plugin_utils._engine.ansible_internals import NodeAction
+from ..plugin_utils._engine.confirmation import change_firewall
 
-from ..plugin_utils._firewall.confirmation import change_firewall
 
-
-class ActionModule(ActionBase):
-    def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        return change_firewall(self, dict(self._task.args), task_vars)
+class ActionModule(NodeAction):
+    def act(self) -> dict[str, Any]:
+        return change_firewall(self, self.args, self.task_vars)

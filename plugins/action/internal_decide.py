@@ -4,25 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible import constants
-from ansible.plugins.action import ActionBase
+from ..plugin_utils._base.errors import UserError
+from ..plugin_utils._engine.ansible_internals import PlayAction, private_folder
+from ..plugin_utils._engine.workspace import Workspace
+from ..plugin_utils._play.catalogue import CATALOGUE, stage_named
 
-from ..plugin_utils._errors import UserError
-from ..plugin_utils._workspace import Workspace
 
+class ActionModule(PlayAction):
+    options = ("stage", "wave")
 
-class ActionModule(ActionBase):
-    _requires_connection = False
-    _VALID_ARGS = frozenset({"stage", "wave"})
-
-    def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        wave = [int(self._task.args["wave"])] if "wave" in self._task.args else []
+    def act(self) -> dict[str, Any]:
+        stage, wave = stage_named(self.args["stage"]), [int(self.args["wave"])] if "wave" in self.args else []
+        present = self.task_vars["ansible_play_hosts"]
         try:
-            decision = Workspace(constants.DEFAULT_LOCAL_TMP).decide(self._task.args["stage"], *wave)
+            decision = Workspace(private_folder()).decide(CATALOGUE, lambda run: stage(run, *wave), present)
         except UserError as error:
             return {"failed": True, "msg": str(error)}
         if decision.message:
-            self._display.display(str(decision.message))
+            self.show(decision.message)
         failure = {"failed": True, "msg": str(decision.error)} if decision.error else {}
         return {"changed": False, **decision.values, **failure}

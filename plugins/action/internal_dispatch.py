@@ -2,47 +2,36 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
-from ansible import constants
-from ansible.plugins.action import ActionBase
-
-from ..module_utils._logs.known_secrets import secrets_in
-from ..plugin_utils._gate import Gate
-from ..plugin_utils._lines import Lines
-from ..plugin_utils._remote import call_module
-from ..plugin_utils._workspace import Workspace
-
-_UP_TO_THE_RESULT = re.compile(r".*^[ \t]*\{[^\n]*\}(?=\s*$)", re.DOTALL | re.MULTILINE)
+from ..module_utils._base.known_secrets import secrets_in
+from ..plugin_utils._base.lines import Lines
+from ..plugin_utils._engine.ansible_internals import NodeAction, private_folder
+from ..plugin_utils._engine.masking import Gate
+from ..plugin_utils._engine.remote import call_module
+from ..plugin_utils._engine.workspace import Workspace
+from ..plugin_utils._model.calls import call_key
 
 
-class ActionModule(ActionBase):
-    _VALID_ARGS = frozenset({"step", "node"})
+class ActionModule(NodeAction):
+    options = ("module", "step", "wave", "node")
 
-    def run(self, tmp: None = None, task_vars: Any = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        step, node = self._task.args["step"], self._task.args.get("node", task_vars["inventory_hostname"])
-        workspace = Workspace(constants.DEFAULT_LOCAL_TMP)
-        order = workspace.take("orders", node, step)
-        if order is None:
+    def act(self) -> dict[str, Any]:
+        key = call_key(self.args["module"], self.args.get("step"), self.args.get("wave"))
+        node, workspace = self.args.get("node", self.task_vars["inventory_hostname"]), Workspace(private_folder())
+        call = workspace.call_for(node, key)
+        if call is None:
             return {"changed": False, "skipped": True, "msg": "Nothing to do on this node."}
-        reply = call_module(self, order, task_vars)
-        workspace.put_reply(node, step, reply)
-        if reply.failure in ("unreachable", "timed_out"):
-            self._connection._shell.tmpdir = None  # removing it would wait for the node again
-        gate = Gate(secrets_in(order["args"]))
-        if reply.failure:
-            line = gate.console(f"{node}: {reply.failure.replace('_', ' ')}")
-            self._display.display(str(line), color=constants.COLOR_WARN)
+        reply = call_module(self, call, self.task_vars)
+        workspace.put_reply(node, key, reply)
+        gate, name, result = Gate(secrets_in(call["args"])), call["module"], reply.result
         # Ansible puts a sign before each line of a diff, so none can pass for ours.
-        diff = {side: str(gate.console(Lines(text))) for side, text in (reply.result.get("diff") or {}).items()}
+        diff = {side: str(gate.console(Lines(text))) for side, text in (result.get("diff") or {}).items()}
         # Keeping the interpreter that Ansible discovered saves round trips in each later call.
-        discovered = {key: value for key, value in reply.result.get("ansible_facts", {}).items() if key != "node_facts"}
-        extras = {"ansible_facts": discovered, "diff": diff}
-        return {"changed": bool(reply.result.get("changed")), **{key: value for key, value in extras.items() if value}}
-
-    def _parse_returned_data(self, res: dict[str, Any], *more: Any) -> Any:
-        """Ansible would print whatever a node writes after its result, as it is and on lines of its own."""
-        kept = _UP_TO_THE_RESULT.match(res.get("stdout") or "")
-        return super()._parse_returned_data({**res, "stdout": kept[0]} if kept else res, *more)
+        discovered = {key: value for key, value in result.get("ansible_facts", {}).items() if key != "node_facts"}
+        shown: dict[str, Any] = {"ansible_facts": discovered, "diff": diff}
+        if reply.trouble:
+            shown.update(failed=True, msg=str(gate.console(f"{name}: {str(reply.trouble).removeprefix(f'{name}: ')}")))
+        if self.verbosity:
+            shown["call"] = gate.document({"module": name, "arguments": call["args"], "result": result})
+        return {"changed": bool(result.get("changed")), **{key: value for key, value in shown.items() if value}}

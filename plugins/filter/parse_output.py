@@ -53,8 +53,8 @@ from typing import Any
 
 from ansible.errors import AnsibleFilterError
 
-from ..module_utils._parsers.text import ParseError
-from ..plugin_utils._saved_output import parse_saved_output
+from ..module_utils._base.text import ParseError
+from ..plugin_utils._vendors.saved_output import parse_saved_output
 
 
 def parse_output(text: object, kind: str) -> dict[str, Any]:

@@ -40,11 +40,11 @@ from typing import Any
 
 from ansible import constants, context
 from ansible.errors import AnsibleError
-from ansible.inventory.manager import InventoryManager
 from ansible.plugins.lookup import LookupBase
 
-from ..plugin_utils._command_line import CommandLine, require_verdict
-from ..plugin_utils._errors import UserError
+from ..plugin_utils._base.errors import UserError
+from ..plugin_utils._engine.ansible_internals import inventory_of
+from ..plugin_utils._engine.command_line import CommandLine, require_verdict
 
 _LISTINGS = ("syntax", "listhosts", "listtasks", "listtags")
 
@@ -52,14 +52,17 @@ _LISTINGS = ("syntax", "listhosts", "listtasks", "listtags")
 class LookupModule(LookupBase):
     def run(self, terms: Any, variables: Any = None, **kwargs: Any) -> list[str]:
         self.set_options(direct=kwargs)
-        options, nodes = context.CLIARGS, [str(term) for term in self._flatten(terms)]
+        options, nodes = (
+            context.CLIARGS,
+            [str(it) for term in terms for it in ([term] if isinstance(term, str) else term)],
+        )
         limit = options.get("subset")
         hosts = nodes
         if self.get_option("on_controller"):
             hosts = ["localhost", "all"] if limit else ["localhost"]
         if any(options.get(listing) for listing in _LISTINGS):
             return hosts
-        inventory = self._inventory(variables["groups"])
+        inventory = inventory_of(self, variables["groups"])
         is_inventory_optional = self.get_option("on_controller") and nodes == ["all"]
         has_nodes = is_inventory_optional or bool(inventory.get_hosts(nodes))
         inventory.subset(limit)
@@ -81,12 +84,3 @@ class LookupModule(LookupBase):
         else:
             return hosts
         raise AnsibleError(refusal)  # Within the handler, Ansible would print both errors.
-
-    def _inventory(self, groups: dict[str, list[str]]) -> InventoryManager:
-        """A lookup is not given Ansible's own."""
-        inventory = InventoryManager(self._loader, parse=False)
-        for group, names in groups.items():
-            inventory.add_group(group)
-            for name in names:
-                inventory.add_host(name, group)
-        return inventory

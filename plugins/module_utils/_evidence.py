@@ -11,21 +11,22 @@ import zlib
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ._host import Host
-from ._logs.secrets import mask
+from ._base.host import Host
+from ._base.process import CommandResult
+from ._base.secrets import mask
 from ._probes import pci, rdma
-from ._process import CommandResult
 from ._vendors import registry
 
 _MAX_OUTPUT_CHARACTERS = 4 * 1024 * 1024
 _MAX_LOG_LINES = 2000
 _KERNEL_LOG_TOOLS = ("dmesg", "journalctl")
-_HARDWARE_TOOL = re.compile(r".*-smi|hccn_tool|mlxlink|modinfo")
-# A driver names itself first in its lines. Matching anywhere would let in audit records and the boot command line.
-_HARDWARE_LINE = re.compile(
-    r"(\[[^\]]*\]\s*)?(NVRM|nvidia[\w-]*|nvswitch|mlx\d\w*|infiniband|pcieport|pci|AER|EDAC|mce|DMAR|AMD-Vi"
-    r"|\{\d+\}\[Hardware Error\]|\[ascend\]|\[?drv_\w+\]?|hns\w*|amdgpu|hy[cd]\w+)[ :]"
+_HARDWARE_TOOLS = {"mlxlink", "modinfo", *(tool for vendor in registry.VENDORS.values() for tool in vendor.tools)}
+_DRIVERS = (
+    r"mlx\d\w*|infiniband|pcieport|pci|AER|EDAC|mce|DMAR|AMD-Vi|\{\d+\}\[Hardware Error\]",
+    *(prefix for vendor in registry.VENDORS.values() for prefix in vendor.log_prefixes),
 )
+# A driver names itself first in its lines. Matching anywhere would let in audit records and the boot command line.
+_HARDWARE_LINE = re.compile(rf"(\[[^\]]*\]\s*)?({'|'.join(_DRIVERS)})[ :]")
 _PROCESS_IN_LOG = re.compile(r"\b(name|comm|cmdline)[=:] ?[^,]*|\bprocess \S+ pid", re.IGNORECASE)
 _PROCESS_LISTS = re.compile(
     r"<(accounted_)?processes>.*?(</\1?processes>|\Z)|^[^\n]*Process id.*", re.DOTALL | re.MULTILINE
@@ -57,7 +58,7 @@ def collect(host: Host) -> Evidence:
     rdma.probe(recorder)
     by_tool = [(posixpath.basename(result.argv[0]), result) for result in recorder.results]
     logs = [result for tool, result in by_tool if tool in _KERNEL_LOG_TOOLS] or [host.run(["dmesg"])]
-    outputs = {result.command: _output(result) for tool, result in by_tool if _HARDWARE_TOOL.fullmatch(tool)}
+    outputs = {result.command: _output(result) for tool, result in by_tool if tool in _HARDWARE_TOOLS}
     return Evidence(dict(sorted(outputs.items())), "".join(map(_hardware_lines, logs)))
 
 

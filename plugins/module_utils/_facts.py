@@ -7,27 +7,19 @@ import time
 from dataclasses import asdict, dataclass, field
 from typing import Any, Callable, Sequence
 
-from ._host import Host
-from ._probes import (
-    activity,
-    benchmark_tools,
-    cpu,
-    errors,
-    firewall,
-    kernel_log,
-    network,
-    pci,
-    rdma,
-    settings,
-    software,
-)
+from ._base.host import Host
+from ._base.problem import UNREADABLE, Problem
+from ._base.process import TIMED_OUT
+from ._benchmarks import benchmark_tools
+from ._probes import activity, cpu, errors, kernel_log, network, pci, rdma, software
 from ._probes import host as machine
 from ._probes.errors import ErrorFacts
-from ._problem import UNREADABLE, Problem
-from ._process import TIMED_OUT
+from ._settings import facts as settings
+from ._settings.facts import SettingsFacts
+from ._settings.firewall import facts as firewall
+from ._settings.firewall.facts import FirewallFacts
 from ._vendors import registry
 from ._vendors.base import GpuFacts
-from ._vendors.nvidia import probe as nvidia
 
 # Each subset and the sections of `NodeFacts` that it fills.
 SUBSETS = {
@@ -41,8 +33,6 @@ SUBSETS = {
     "host": ("host", "activity", "settings"),
     "errors": ("pci", "errors"),
 }
-# For the vendors whose drivers log errors of their own.
-_LOG_READERS: dict[str, Callable[[GpuFacts, kernel_log.KernelLog], None]] = {"nvidia": nvidia.note_kernel_log}
 # No section runs more commands than this one after the other.
 _COMMANDS_IN_A_ROW = 5
 _PARSING_S = 20
@@ -64,8 +54,8 @@ class NodeFacts:
     software: software.SoftwareFacts
     tools: benchmark_tools.BenchmarkTools
     activity: activity.Activity
-    settings: settings.SettingsFacts
-    firewall: firewall.FirewallFacts
+    settings: SettingsFacts
+    firewall: FirewallFacts
     errors: ErrorFacts = field(default_factory=ErrorFacts)
 
 
@@ -102,8 +92,8 @@ def _share_kernel_log(host: Host, gathering: _Gathering, wanted: set[str]) -> No
     """The log is read once, and only what it says of errors leaves the node."""
     sections = gathering.sections
     log, gpu = sections.pop(kernel_log.SUBJECT, None), sections.get("gpu")
-    if log and gpu and gpu.vendor in _LOG_READERS:
-        _LOG_READERS[gpu.vendor](gpu, log)
+    if log and gpu and gpu.vendor:
+        registry.VENDORS[gpu.vendor].note_kernel_log(gpu, log)
     if log and "errors" in wanted:
         # Another section may have used up the time.
         gathering.deadline = max(gathering.deadline, time.monotonic() + _PARSING_S)

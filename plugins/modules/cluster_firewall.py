@@ -117,11 +117,11 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._firewall import removal, transaction, unrecorded
-from ..module_utils._firewall.addresses import Addresses
-from ..module_utils._guard import guard_argument_spec, guard_of
-from ..module_utils._module import node_argument_spec
-from ..module_utils._settings.errors import BusyError, SettingError
+from ..module_utils._base.errors import BusyError, SettingError
+from ..module_utils._base.module import node_argument_spec
+from ..module_utils._guard.guard import guard_argument_spec, guard_of
+from ..module_utils._settings.firewall import removal, transaction, unrecorded
+from ..module_utils._settings.firewall.addresses import Addresses
 
 
 def _wish(params: dict[str, Any]) -> transaction.Wish:

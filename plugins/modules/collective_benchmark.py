@@ -339,13 +339,13 @@ watch:
 from dataclasses import asdict
 from typing import Any
 
-from ..module_utils._guard import guard_argument_spec, guard_of
-from ..module_utils._launch import steps
-from ..module_utils._launch.benchmark import Report
-from ..module_utils._launch.options import LAUNCHERS
-from ..module_utils._launch.suite import COLLECTIVES
+from ..module_utils._base.module import node_argument_spec
+from ..module_utils._benchmarks.collective import steps
+from ..module_utils._benchmarks.collective.benchmark import Report
+from ..module_utils._benchmarks.collective.options import LAUNCHERS
+from ..module_utils._guard.guard import guard_argument_spec, guard_of
 from ..module_utils._logs.discreet_module import DiscreetModule
-from ..module_utils._module import node_argument_spec
+from ..module_utils._vendors.suite import COLLECTIVES
 
 
 def _option(kind: str = "str", default: object = None, **more: object) -> dict[str, Any]:

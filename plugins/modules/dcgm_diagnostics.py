@@ -63,9 +63,9 @@ from dataclasses import asdict
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._guard import guard_argument_spec, guard_of
-from ..module_utils._module import node_argument_spec
-from ..module_utils._vendors.nvidia.dcgm import LONGEST_S, Diagnosis, diagnose
+from ..module_utils._base.module import node_argument_spec
+from ..module_utils._benchmarks.dcgm import LONGEST_S, Diagnosis, diagnose
+from ..module_utils._guard.guard import guard_argument_spec, guard_of
 
 
 def main() -> None:

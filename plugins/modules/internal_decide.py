@@ -9,11 +9,11 @@ short_description: Run one stage of a run on the controller (private)
 version_added: 1.0.0
 description:
   - Private to this collection's roles. It may change or go away in any release.
-  - A stage reads the nodes' replies, judges them and gives the next orders.
+  - A stage reads the nodes' replies, judges them and sends the next calls.
 author: gpu_cluster.readiness maintainers
 options:
   stage:
-    description: The stage, as a file and a function in C(plugin_utils/_stages).
+    description: The stage, as a key of C(STAGE_FILES) and a function of that file.
     type: str
     required: true
   wave:

@@ -38,8 +38,8 @@ evidence:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._base.module import host_of, node_argument_spec
 from ..module_utils._evidence import collect, pack
-from ..module_utils._module import host_of, node_argument_spec
 
 
 def main() -> None:

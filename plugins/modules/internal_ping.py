@@ -70,8 +70,9 @@ from dataclasses import asdict
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._module import host_of, node_argument_spec
-from ..module_utils._ping import TOOLS, Ping
+from ..module_utils._base.module import host_of, node_argument_spec
+from ..module_utils._benchmarks.ping import Ping, from_interfaces, from_own_ports
+from ..module_utils._vendors.registry import OWN_PORTS
 
 
 def main() -> None:
@@ -84,11 +85,13 @@ def main() -> None:
     }
     module = AnsibleModule(
         node_argument_spec(
-            tool={"type": "str", "choices": list(TOOLS), "default": "ping"},
+            tool={"type": "str", "choices": ["ping", *OWN_PORTS], "default": "ping"},
             pings={"type": "list", "elements": "dict", "required": True, "options": ping},
         )
     )
-    outcomes = TOOLS[module.params["tool"]](host_of(module), [Ping(**entry) for entry in module.params["pings"]])
+    host, pings = host_of(module), [Ping(**entry) for entry in module.params["pings"]]
+    ports = OWN_PORTS.get(module.params["tool"])
+    outcomes = from_own_ports(host, ports, pings) if ports else from_interfaces(host, pings)
     module.exit_json(changed=False, outcomes=[asdict(outcome) for outcome in outcomes])
 
 

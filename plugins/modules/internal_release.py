@@ -43,11 +43,11 @@ folders:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _release
-from ..module_utils._guard import guard_argument_spec, guard_of
-from ..module_utils._jobs import JobError
-from ..module_utils._module import node_argument_spec
-from ..module_utils._settings.errors import BusyError, SettingError
+from ..module_utils._base.errors import BusyError, SettingError
+from ..module_utils._base.jobs import JobError
+from ..module_utils._base.module import node_argument_spec
+from ..module_utils._guard.guard import guard_argument_spec, guard_of
+from ..module_utils._settings import release
 
 
 def main() -> None:
@@ -56,10 +56,10 @@ def main() -> None:
     guard = guard_of(module)
     try:
         if not module.check_mode:
-            _release.release(guard)
-        folders = _release.removable_folders(guard.host) if module.params["remove_files"] else []
+            release.release(guard)
+        folders = release.removable_folders(guard.host) if module.params["remove_files"] else []
         if folders and not module.check_mode:
-            _release.remove_folders(guard)
+            release.remove_folders(guard)
     except BusyError as error:
         module.fail_json(msg=str(error), busy=str(error))
     except (SettingError, JobError, OSError) as error:

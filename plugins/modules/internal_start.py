@@ -5,11 +5,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: internal_start
-short_description: Validate every node's variables and begin a run (private)
+short_description: Validate every node's variables for a role (private)
 version_added: 1.0.0
 description:
   - Private to this collection's roles. It may change or go away in any release.
-  - Runs once, on the controller, before any node is touched.
+  - Runs once, on the controller, when a role begins. It starts a run or goes on with the play's.
 author: gpu_cluster.readiness maintainers
 options:
   inventory:
@@ -17,14 +17,13 @@ options:
     type: list
     elements: str
     required: true
-  for_merge:
-    description: Only read the variables of O(inventory), or of localhost if it is empty, whatever hosts the play has.
-    type: bool
-    default: false
+  only:
+    description: The one setting that the role is to apply.
+    type: str
 """
 
 EXAMPLES = r"""
-- name: Validate every node's variables and begin a run
+- name: Validate every node's variables
   gpu_cluster.readiness.internal_start:
     inventory: "{{ groups['all'] }}"
   run_once: true

@@ -37,9 +37,9 @@ removed:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._guard import guard_argument_spec, guard_of
-from ..module_utils._module import node_argument_spec
-from ..module_utils._settings.errors import BusyError, SettingError
+from ..module_utils._base.errors import BusyError, SettingError
+from ..module_utils._base.module import node_argument_spec
+from ..module_utils._guard.guard import guard_argument_spec, guard_of
 from ..module_utils._settings.sweep import sweep
 
 

@@ -176,10 +176,10 @@ from dataclasses import fields
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._base.module import host_of, node_argument_spec
 from ..module_utils._logs.catalog.shipped import SHIPPED
 from ..module_utils._logs.collect import DEFAULT_MAX_EVENTS, DEFAULT_SCAN_TIMEOUT_S, Request, check_request, collect
 from ..module_utils._logs.signature import parse_signatures
-from ..module_utils._module import host_of, node_argument_spec
 
 
 def main() -> None:

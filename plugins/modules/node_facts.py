@@ -120,8 +120,8 @@ ansible_facts:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._base.module import host_of, node_argument_spec
 from ..module_utils._facts import SUBSETS, gather
-from ..module_utils._module import host_of, node_argument_spec
 
 
 def main() -> None:

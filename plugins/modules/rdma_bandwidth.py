@@ -217,13 +217,15 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import _jobs
-from ..module_utils._guard import guard_argument_spec, guard_of
-from ..module_utils._module import host_of, node_argument_spec
-from ..module_utils._rdma.pair import measure
-from ..module_utils._rdma.perftest import GPU_MEMORY
-from ..module_utils._rdma.plan import LOOPBACK, Plan, Rail
-from ..module_utils._rdma.tools import TOOLS
+from ..module_utils._base import jobs
+from ..module_utils._base.module import host_of, node_argument_spec
+from ..module_utils._benchmarks.rdma.pair import measure
+from ..module_utils._benchmarks.rdma.perftest import GPU_MEMORY, PERFTEST
+from ..module_utils._guard.guard import guard_argument_spec, guard_of
+from ..module_utils._vendors.rail_tool import LOOPBACK, Plan, Rail
+from ..module_utils._vendors.registry import OWN_PORTS
+
+_TOOLS = {"perftest": PERFTEST, **{name: ports.bandwidth for name, ports in OWN_PORTS.items()}}
 
 
 def _start(module: Any) -> dict[str, Any]:
@@ -239,20 +241,20 @@ def _start(module: Any) -> dict[str, Any]:
     guard = guard_of(module)
     busy = guard.before_load()
     if not busy:
-        tool, deadline_s = TOOLS[params["tool"]], max(params["start_window_s"], 0) + plan.longest_s
-        _jobs.start(guard.host, params["session"], lambda job: measure(job, guard, tool, plan), deadline_s)
+        tool, deadline_s = _TOOLS[params["tool"]], max(params["start_window_s"], 0) + plan.longest_s
+        jobs.start(guard.host, params["session"], lambda job: measure(job, guard, tool, plan), deadline_s)
     return {"busy": busy}
 
 
 def _collect(module: Any) -> dict[str, Any]:
-    outcome = _jobs.collect(host_of(module), module.params["session"], module.params["timeout_s"])
-    if outcome.state != _jobs.FINISHED or outcome.result is None:
-        raise _jobs.JobError(outcome.reason or "the test is still running")
+    outcome = jobs.collect(host_of(module), module.params["session"], module.params["timeout_s"])
+    if outcome.state != jobs.FINISHED or outcome.result is None:
+        raise jobs.JobError(outcome.reason or "the test is still running")
     return outcome.result
 
 
 def _stop(module: Any) -> dict[str, Any]:
-    _jobs.stop(host_of(module), module.params["session"])
+    jobs.stop(host_of(module), module.params["session"])
     return {"busy": None}
 
 
@@ -275,7 +277,7 @@ def argument_spec() -> dict[str, dict[str, Any]]:
         sends_first={"type": "bool"},
         rails={"type": "list", "elements": "dict", "options": rail},
         peer_rails={"type": "list", "elements": "dict", "options": rail},
-        tool={"type": "str", "choices": list(TOOLS), "default": "perftest"},
+        tool={"type": "str", "choices": list(_TOOLS), "default": "perftest"},
         executable={"type": "path"},
         gpu_memory={"type": "str", "choices": list(GPU_MEMORY), "default": "cuda"},
         duration_s={"type": "int", "default": 5},
@@ -309,7 +311,7 @@ def main() -> None:
         module.exit_json(changed=False, skipped=True, msg="Check mode starts no load.")
     try:
         module.exit_json(changed=False, **STATES[module.params["state"]](module))
-    except (_jobs.JobError, ValueError) as error:
+    except (jobs.JobError, ValueError) as error:
         module.fail_json(msg=str(error))
 
 

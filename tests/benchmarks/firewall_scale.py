@@ -13,8 +13,8 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parents[2]
 sys.path[:0] = [str(PROJECT / "collections"), str(PROJECT / "tests")]
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._discovery.networks import Rail  # noqa: E402
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._settings.catalogue import all_settings  # noqa: E402
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.networks import Rail  # noqa: E402
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE  # noqa: E402
 from lab.namespace_hosts import firewalls  # noqa: E402
 from lab.namespace_hosts.lab import Lab, why_unavailable  # noqa: E402
 from lab.simulator import build  # noqa: E402
@@ -36,12 +36,11 @@ def plan_on_the_controller(nodes):
         management = dataclasses.replace(model.networks.management, address=address(0, number))
         rails = [Rail(f"rail{n}", f"rail{n}", address=address(n, number)) for n in range(1, NETWORKS)]
         networks = dataclasses.replace(model.networks, management=management, rails=rails)
-        run.nodes[f"n{number}"] = dataclasses.replace(model, name=f"n{number}", networks=networks, orders={})
-    setting = next(setting for setting in all_settings() if setting.name == "cluster_firewall")
+        run.nodes[f"n{number}"] = dataclasses.replace(model, name=f"n{number}", networks=networks, outbox={})
+    setting = next(setting for setting in CATALOGUE.settings if setting.name == "cluster_firewall")
     started = time.process_time()
-    for node in run.nodes.values():
-        assert setting.changes(run, node)
-        setting.order_call(run, node, setting.args(run, node))
+    assert {node for node, _change in setting.changes(run)} == set(run.nodes.values())
+    setting.apply(run, list(run.nodes.values()))
     print(f"controller: {time.process_time() - started:.2f} CPU-s to plan {nodes} nodes")
 
 

@@ -12,11 +12,13 @@ import sys
 import time
 from pathlib import Path
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _inspection
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.workspace import Workspace
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import inspection
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Decision, Node
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE, stage_named
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.baseline import open_baseline
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._workspace import Workspace
+from support.engine import new_run, validate
 from support.reports import add_made_up_benchmarks, fleet_facts, sample_facts
 
 
@@ -28,21 +30,22 @@ def answer(folder, count):
     for name, facts in fleet_facts(int(count), sample_facts(folder / "healthy"), exceptions):
         nodes[name] = Node(name, variables)
         reply = Reply({"ansible_facts": {"node_facts": facts}}, received_at=time.time())
-        workspace.put_reply(name, _inspection.STEP, reply)
-    run = Run(nodes)
+        workspace.put_reply(name, inspection.FACTS.key(), reply)
+    run = new_run(nodes)
     open_baseline(run, lambda _names: {})
     workspace.save(run)
 
 
+def made_up_benchmarks(run):
+    slow = [node.name for node in run.nodes.values() if node.networks.rails[0].rate_gbits_s == 200]
+    add_made_up_benchmarks(run, {(name, "mlx5_0"): 196 for name in slow})
+    return Decision()
+
+
 def judge(folder):
-    workspace = Workspace(folder)
-    workspace.decide("inspect.judge")
-    with workspace.opened() as run:
-        slow = [node.name for node in run.nodes.values() if node.networks.rails[0].rate_gbits_s == 200]
-        add_made_up_benchmarks(run, {(name, "mlx5_0"): 196 for name in slow})
-    del run
-    for stage in ("report.plan", "report.write", "report.summary"):
-        print(workspace.decide(stage).message)
+    stages = map(stage_named, ("report.plan", "report.write", "role.summary"))
+    for stage in (stage_named("inspect.judge"), made_up_benchmarks, *stages):
+        print(Workspace(folder).decide(CATALOGUE, stage).message)
 
 
 if __name__ == "__main__":

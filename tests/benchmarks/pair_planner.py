@@ -19,8 +19,8 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.
     Evidence,
     ordered,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.marks import rail_mark
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.pairing import next_round
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.marks import rail_mark
 
 SIZES = (15, 16, 63, 64, 232, 255, 1023, 1024, 4095, 4096)
 RAILS = tuple(f"mlx5_{number}" for number in range(8))

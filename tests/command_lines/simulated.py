@@ -3,11 +3,14 @@
 import hashlib
 import os
 
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._launch.session import SESSIONS_FOLDER
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.collective.session import (
+    SESSIONS_FOLDER,
+)
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
 from lab.simulator import build, registry
 from lab.simulator.tools.mpirun import VERSION_FILE
 from support import ladder, settings
+from support.engine import set_options
 from support.launch import plant_tool, run_round
 from support.modules import run_module
 from support.runs import inspected
@@ -98,5 +101,5 @@ def _launch(folder):
     run = inspected(cluster, readiness_slurm_partition="acceptance", readiness_slurm_reservation="burn-in")
     for job in (None, "7"):
         for node in run.nodes.values():
-            node.variables["readiness_slurm_job_id"] = job
+            set_options(node, slurm_job_id=job)
         yield from run_round(run, Request(PAIR))

@@ -3,9 +3,12 @@
 import subprocess
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._rdma.perftest import GPU_MEMORY, PERFTEST
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._rdma.plan import LOOPBACK, Plan, Rail
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.rdma.perftest import (
+    GPU_MEMORY,
+    PERFTEST,
+)
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.rail_tool import LOOPBACK, Plan, Rail
 from lab.namespace_hosts.lab import why_unavailable
 from lab.root_tree import newer_tree, root_tree
 

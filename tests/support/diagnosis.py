@@ -2,16 +2,17 @@
 
 import json
 import time
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.catalog.shipped import SHIPPED
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import Request, collect
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.signature import parse_signatures
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import diagnose as stages
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
+from support.engine import new_run, validate
 
 
 def write_files(folder, files):
@@ -28,7 +29,7 @@ def add_tool(root, name, script):
 
 def _dispatch(run, step, unreachable):
     for node in run.nodes.values():
-        order = node.orders.pop(step, None)
+        order = node.outbox.pop(step, None)
         if order and node.name in unreachable:
             node.replies[step] = Reply(failure="unreachable", reason="No route to host")
         elif order:
@@ -41,7 +42,7 @@ def _dispatch(run, step, unreachable):
 def diagnose_roots(roots, report_dir, unreachable=(), **variables):
     """diagnosis.json, with the console summary and the page added, for nodes that keep their logs in /logs."""
     given = validate({"readiness_log_paths": ["/logs"], "readiness_report_dir": str(report_dir), **variables})
-    run = Run({name: Node(name, {**given, "readiness_root": str(root)}) for name, root in roots.items()})
+    run = new_run({name: Node(name, replace(given, root=str(root))) for name, root in roots.items()})
     stages.list_logs(run)
     _dispatch(run, "list_logs", unreachable)
     stages.share_out(run)

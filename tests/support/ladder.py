@@ -3,9 +3,12 @@
 import json
 from pathlib import Path
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report.deltas import plain
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import collective, framework, rdma, release
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import release
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.collective import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework import stages as framework
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.rdma import stages as rdma
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store.deltas import plain
 
 from .launch import play_launcher
 from .modules import run_module
@@ -34,29 +37,29 @@ def play_rdma(run, call=call_rdma):
 
     def play_wave(wave):
         for step in (f"rdma_start_{wave}", f"rdma_collect_{wave}"):
-            for node in (node for node in run.nodes.values() if step in node.orders):
-                node.replies[step] = call(node, node.orders.pop(step)["args"])
+            for node in (node for node in run.nodes.values() if step in node.outbox):
+                node.replies[step] = call(node, node.outbox.pop(step)["args"])
 
     return _rounds(run, rdma.begin(run), rdma.next_round, play_wave)
 
 
-def play_collectives(run, begin=collective.begin_across_nodes, launch=play_launcher):
+def play_collectives(run, begin=stages.begin_across_nodes, launch=play_launcher):
     def play_wave(wave):
-        collective.start_wave(run, wave)
+        stages.start_wave(run, wave)
         launch(run)
 
-    return _rounds(run, begin(run), collective.next_round, play_wave)
+    return _rounds(run, begin(run), stages.next_round, play_wave)
 
 
 def play_within_nodes(run, launch=play_launcher):
-    return play_collectives(run, collective.begin_within_nodes, launch)
+    return play_collectives(run, stages.begin_within_nodes, launch)
 
 
 def play_framework(run):
     framework.plan(run)
-    for node in (node for node in run.nodes.values() if framework.STEP in node.orders):
-        arguments = {name: it for name, it in node.orders.pop(framework.STEP)["args"].items() if it is not None}
-        node.replies[framework.STEP] = Reply(run_module("framework_probe", **arguments))
+    for node in (node for node in run.nodes.values() if framework.PROBE.key() in node.outbox):
+        arguments = {name: it for name, it in node.outbox.pop(framework.PROBE.key())["args"].items() if it is not None}
+        node.replies[framework.PROBE.key()] = Reply(run_module("framework_probe", **arguments))
     framework.judge(run)
 
 
@@ -77,7 +80,7 @@ def benchmark_problems(run):
 def statuses(run):
     """When the run ends, and each node shows the same facts as before the load."""
     release.read_health(run)
-    for node in (node for node in run.nodes.values() if node.orders.pop("node_facts", None)):
+    for node in (node for node in run.nodes.values() if node.outbox.pop("node_facts", None)):
         node.replies["node_facts"] = Reply({"ansible_facts": {"node_facts": plain(node.facts)}}, received_at=2**32)
     release.plan(run)
     return [run.status(node) for node in run.nodes.values()]

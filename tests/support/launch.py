@@ -4,43 +4,49 @@ import contextlib
 import shutil
 from pathlib import Path
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import launcher
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import rounds, stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import LoadTest
 
 from .modules import run_module
 
 
-def call_order(node, _step, arguments):
+def call_module(node, _step, arguments):
     if Path(arguments["root"], "../../dead", node.name).exists():
         return Reply(failure="unreachable", reason="Connection timed out")
     result = run_module("collective_benchmark", **arguments)
     return Reply(result, "failed", result["msg"]) if result.get("failed") else Reply(result)
 
 
-def play_launcher(run, call=call_order):
+def play_launcher(run, call=call_module):
     """What the role `launcher` does, without Ansible."""
 
     def dispatch(step):
         for node in run.nodes.values():
-            if step in node.orders:
-                node.replies[step] = call(node, step, node.orders.pop(step)["args"])
+            if step in node.outbox:
+                node.replies[step] = call(node, step, node.outbox.pop(step)["args"])
 
-    plan = launcher.plan(run).values
+    plan = stages.plan(run).values
     if plan["loads_images"]:
-        dispatch(rounds.IMAGE)
-        launcher.prepare_heads(run)
+        dispatch(rounds.IMAGE.key())
+        stages.prepare_heads(run)
     if plan["prepares"]:
-        dispatch(rounds.HEADS)
-        launcher.prepare_members(run)
-        dispatch(rounds.MEMBERS)
-        launcher.start(run)
-    for step in (rounds.START, rounds.COLLECT, rounds.RELEASE):
+        dispatch(rounds.HEADS.key())
+        stages.prepare_members(run)
+        dispatch(rounds.MEMBERS.key())
+        stages.start(run)
+    for step in (rounds.START.key(), rounds.COLLECT.key(), rounds.RELEASE.key()):
         dispatch(step)
 
 
-def run_round(run, *requests, call=call_order):
+def ask_for_round(run, requests):
+    for node in run.nodes.values():
+        node.under_test = LoadTest("all_reduce")
     rounds.request(run, requests)
+
+
+def run_round(run, *requests, call=call_module):
+    ask_for_round(run, requests)
     play_launcher(run, call)
     return rounds.take_results(run)
 

@@ -5,10 +5,10 @@ import json
 import re
 from pathlib import Path
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Run
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import merge as stages
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._merge import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
 from lab.simulator import addresses
+from support.engine import new_run, validate
 from support.reports import add_made_up_benchmarks, fleet_facts, read_report, write_report
 from support.runs import judged
 
@@ -45,10 +45,10 @@ class Merged:
     def __init__(self, paths, parent, inventory=(), address=str, **variables):
         given = {"readiness_merge_paths": list(map(str, paths)), "readiness_report_dir": str(parent), **variables}
         shared = validate(given)
-        run = Run({name: Node(name, shared, address(name)) for name in inventory or ["localhost"]})
+        run = new_run({name: Node(name, shared, address(name)) for name in inventory or ["localhost"]})
         stages.plan(run)
         self.folder = Path(stages.write(run).values["folder"])
-        self.summary, self.error = stages.summary(run).message.lstrip(), stages.summary(run).error
+        self.summary, self.error = run.summary.message.lstrip(), run.summary.error
 
     @property
     def report(self):

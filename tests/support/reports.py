@@ -4,12 +4,13 @@ import json
 import random
 from pathlib import Path
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _measurements
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._evidence.proofs import PROOFS_BY_TAG
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import CATALOGUE
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import report as stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import measurements
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.evidence.proofs import PROOFS_BY_TAG
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import stages
 from lab.simulator import build
+from support.engine import set_options
 from support.runs import facts_of
 
 _PROOFS = ("framework.verified", "benchmark.node_collective", "benchmark.rail_bandwidth", "benchmark.health")
@@ -49,31 +50,31 @@ def add_made_up_benchmarks(run, rail_figures=None):
     for pool, nodes in run.pools.items():
         for node in nodes:
             passed = [*_PROOFS, *["benchmark.pool_collective"] * run.has_peer(node)] if not node.has_failed else []
-            node.add(*(CATALOGUE[check].passed("made up") for check in passed))
-            measured = _measurements.of_node(node)
+            node.add(*(CATALOGUE.checks[check].passed("made up") for check in passed))
+            measured = node.measurements
             for rail in node.networks.rails:
                 figure = (rail_figures or {}).get((node.name, rail.name), noise.uniform(388, 394))
                 if rail.is_active:
-                    measured.rails[rail.name] = _measurements.RailResult(figure, 360, "a peer", "ib_write_bw")
+                    measured.rails[rail.name] = measurements.RailResult(figure, 360, "a peer", "ib_write_bw")
             measured.collectives.append(_collective(1, noise.uniform(465, 480), 400))
         if len(nodes) > 1:
-            _measurements.of_pool(run, pool).append(_collective(len(nodes), 372, 320))
+            run.measurements[pool].collectives.append(_collective(len(nodes), 372, 320))
 
 
 def _collective(nodes, peak, pass_mark):
     curve = [(size, peak * size / (size + 2**24)) for size in (2**power for power in range(10, 34))]
-    return _measurements.CollectiveResult("all_reduce", nodes, 8 * nodes, peak, pass_mark, curve, "all_reduce_perf")
+    return measurements.CollectiveResult("all_reduce", nodes, 8 * nodes, peak, pass_mark, curve, "all_reduce_perf")
 
 
 def write_report(run, parent):
     """The report's folder."""
-    run.variables["readiness_report_dir"] = str(parent)
+    set_options(run, report_dir=str(parent))
     stages.plan(run)
     return Path(stages.write(run).values["folder"])
 
 
 def summary_of(run):
-    return stages.summary(run).message.lstrip()
+    return run.summary.message.lstrip()
 
 
 def read_report(folder):

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._facts import gather
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _inspection
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import inspection
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
+from support.engine import new_run, set_options, validate
 
 PROJECT = Path(__file__).resolve().parents[2]
 
@@ -26,11 +27,11 @@ def facts_of(root, timeout_s=60):
 
 def judged(facts_by_node, check_mode=False, **variables):
     """A `Run` after inspection, from facts as plain data."""
-    run = Run({name: Node(name, validate(variables)) for name in facts_by_node}, check_mode=check_mode)
+    run = new_run({name: Node(name, validate(variables)) for name in facts_by_node}, check_mode=check_mode)
     for name, facts in facts_by_node.items():
         reply = Reply({"ansible_facts": {"node_facts": facts}}, sent_at=0, received_at=time.time())
-        run.nodes[name].replies[_inspection.STEP] = reply
-    _inspection.absorb_facts(run)
+        run.nodes[name].replies[inspection.FACTS.key()] = reply
+    inspection.absorb_facts(run)
     return run
 
 
@@ -39,7 +40,7 @@ def inspected(cluster, check_mode=False, **variables):
     timeout_s = variables.get("readiness_probe_timeout", 60)
     run = judged({name: facts_of(root, timeout_s) for name, root in cluster.roots.items()}, check_mode, **variables)
     for name, root in cluster.roots.items():
-        run.nodes[name].variables["readiness_root"] = str(root)
+        set_options(run.nodes[name], root=str(root))
     return run
 
 

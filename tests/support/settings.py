@@ -4,13 +4,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings import paths
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _inspection
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._settings.catalogue import all_settings
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import configure as configure_stages
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import release as release_stages
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import restore as restore_stages
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import paths
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import release as release_stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure import restore as restore_stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure import stages as configure_stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import inspection
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
 from lab.simulator import build
 
 from .modules import run_module
@@ -37,15 +37,15 @@ def call(name, root, check=False, **args):
 
 
 def dispatch(run, steps, before_call=None):
-    """What the role's `internal_dispatch` tasks do. Notes each call in `run.data["calls"]`."""
+    """What the role's `internal_dispatch` tasks do. Notes each for `module_calls`."""
     for step in steps:
         for node in run.nodes.values():
-            order = node.orders.pop(step, None)
+            order = node.outbox.pop(step, None)
             if order:
                 if before_call:
                     before_call(node.name, step)
-                run.data.setdefault("calls", []).append((node.name, step))
-                result = call(order["module"].rpartition(".")[2], check=run.check_mode, **order["args"])
+                run.state(list).append((node.name, step))
+                result = call(order["module"], check=run.check_mode, **order["args"])
                 failed = result.get("failed")
                 node.replies[step] = Reply(result, "failed" if failed else None, result["msg"] if failed else "")
 
@@ -55,13 +55,13 @@ def configure(cluster, check=False, tags=("all",), before_call=None, **variables
     run.tags = list(tags)
     if configure_stages.plan(run).values["nodes"]:
         while True:
-            dispatch(run, [setting.name for setting in all_settings()], before_call)
+            dispatch(run, [setting.name for setting in CATALOGUE.settings], before_call)
             if not configure_stages.next_wave(run).values["nodes"]:
                 break
-        dispatch(run, [_inspection.STEP])
+        dispatch(run, [inspection.FACTS.key()])
         configure_stages.judge(run)
     release_stages.plan(run)
-    dispatch(run, [release_stages.STEP])
+    dispatch(run, ["internal_release"])
     return run
 
 
@@ -69,9 +69,9 @@ def restore(cluster, check=False, tags=("all",), **variables):
     """Returns the summary."""
     run = inspected(cluster, check, **variables)
     run.tags = list(tags)
-    dispatch(run, restore_stages.plan(run).values["steps"])
+    dispatch(run, restore_stages.plan(run).values["modules"])
     restore_stages.judge(run)
-    return restore_stages.summary(run).message
+    return run.summary.message
 
 
 def setting_problems(run):
@@ -92,3 +92,8 @@ def run_boot_scripts(root):
     """The exit status of each. Under another root, a script names only paths inside that root."""
     scripts = sorted(Path(f"{root}{paths.BOOT_DIR}").glob("*.sh"))
     return {script.stem: subprocess.run(["sh", script], capture_output=True).returncode for script in scripts}
+
+
+def module_calls(run):
+    """Each `(node, module)`, in order."""
+    return run.state(list)

@@ -9,26 +9,28 @@ from functools import cache
 from pathlib import Path
 from unittest import mock
 
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.rdma.pair import (
+    PairResult,
+    RailResult,
+    Transfer,
+)
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_log import NetworkLog
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_tests import Output, Row
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_tests import Run as ToolRun
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._rdma.pair import PairResult, RailResult, Transfer
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _clock
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Result
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base import clock
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import dcgm, release
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework import stages as framework
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import rounds
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Result
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import stages as inspect
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._merge import stages as merge
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck import stages as recheck
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.baseline import open_baseline
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import (
-    dcgm,
-    diagnose,
-    framework,
-    inspect,
-    merge,
-    recheck,
-    release,
-    report,
-)
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import stages as report
+from support.engine import new_run, validate
 from support.ladder import play_collectives, play_rdma, play_within_nodes
 from support.parts import addressed
 from support.reports import fleet_facts, sample_facts
@@ -117,11 +119,11 @@ class Site:
         shared = validate({**given, **{f"readiness_{name}": value for name, value in variables.items()}})
         self._make = lambda names: {name: Node(name, shared, name) for name in names}
         others = [name for name in self.numbers if name not in selected]
-        return Run(self._make(selected), others, check_mode=check, started_at=self.now)
+        return new_run(self._make(selected), others, check_mode=check, started_at=self.now)
 
     def run(self, *limit, check=False, **variables):
         """cluster_ready.yml, on nodes that are configured already."""
-        with mock.patch.object(_clock, "now", lambda: self.now):
+        with mock.patch.object(clock, "now", lambda: self.now):
             run, self._loads = self._start(limit or list(self.numbers), check, **variables), []
             open_baseline(run, self._make)
             for stage in (inspect.plan, inspect.judge, dcgm.plan, dcgm.judge, framework.plan, framework.judge):
@@ -136,7 +138,7 @@ class Site:
             self.meanwhile()
             for stage in (recheck.read_health, recheck.give_back, release.read_health, release.plan, report.plan):
                 self._answer(run, stage)
-            written, ending = report.write(run).values, report.summary(run)
+            written, ending = report.write(run).values, run.summary
         return Outcome(Path(written["folder"]), ending.message, not (written["failing"] or ending.error), self._loads)
 
     def recheck(self, *limit, **variables):
@@ -144,14 +146,14 @@ class Site:
         return self.run(*limit, baseline=str(self.reports / "latest/report.json"), **variables)
 
     def merge(self, *paths, **variables):
-        with mock.patch.object(_clock, "now", lambda: self.now):
+        with mock.patch.object(clock, "now", lambda: self.now):
             run = self._start(list(self.numbers), merge_paths=list(map(str, paths)), **variables)
-            folder, ending = Path(merge.write(run).values["folder"]), merge.summary(run)
+            folder, ending = Path(merge.write(run).values["folder"]), run.summary
         return Outcome(folder, ending.message, not ending.error, [])
 
     def diagnose(self):
         run = self._start(list(self.numbers))
-        for stage in (diagnose.list_logs, diagnose.share_out, diagnose.conclude):
+        for stage in (stages.list_logs, stages.share_out, stages.conclude):
             stage(run)
 
     def latest(self):
@@ -161,7 +163,7 @@ class Site:
         stage(run)
         answers = {"node_facts": self._node_facts, "framework_probe": self._framework, "dcgm_diagnostics": self._dcgm}
         for node in {**run.nodes, **run.borrowed}.values():
-            orders, node.orders = node.orders, {}
+            orders, node.outbox = node.outbox, {}
             for step in orders.keys() & answers.keys():
                 is_gone = "unreachable" in self.faults[node.name]
                 node.replies[step] = copy.copy(_GONE) if is_gone else answers[step](node, orders[step]["args"])
@@ -194,9 +196,9 @@ class Site:
 
     def _rdma(self, node, arguments):
         if "rails" in arguments:
-            node.data["started"] = arguments
+            node.start(arguments)
             return Reply({"busy": None})
-        started = node.data.pop("started")
+        started = node.state(dict)
         own, far = started["rails"], started.get("peer_rails")
         addresses = {f"198.18.0.{10 + number}": name for name, number in self.numbers.items()}
         peer = node.name if far else addresses[started["peer"]]

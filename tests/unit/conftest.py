@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _finding
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._loading import import_everything
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import finding
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
 
 _ONLY_EVER_UNKNOWN = {
     "framework.verified",
@@ -16,12 +16,12 @@ _ONLY_EVER_UNKNOWN = {
     "node.python",
     "node.root",
 }
-_PRODUCT = _finding.__name__.rpartition(".")[0]
+_PRODUCT = finding.__name__.partition("._model")[0]
 _tripped, _files_run = set(), set()
 
 
 def pytest_configure():
-    plain = _finding.Check.finding
+    plain = finding.Check.finding
 
     def watched(check, status, *args, **kwargs):
         is_trip = status in ("warn", "fail") or (status == "unknown" and check.id in _ONLY_EVER_UNKNOWN)
@@ -29,13 +29,13 @@ def pytest_configure():
             _tripped.add(check.id)
         return plain(check, status, *args, **kwargs)
 
-    _finding.Check.finding = watched
+    finding.Check.finding = watched
 
 
 def _caller():
     """A finding that a test made up does not count."""
     frame = sys._getframe(1)
-    while frame.f_globals["__name__"] in (__name__, _finding.__name__):
+    while frame.f_globals["__name__"] in (__name__, finding.__name__):
         frame = frame.f_back
     return frame.f_globals["__name__"]
 
@@ -63,8 +63,7 @@ def pytest_sessionfinish(session):
     is_narrowed = config.option.keyword or config.option.markexpr or config.option.deselect
     if session.exitstatus or is_narrowed or not files_run >= set(Path(__file__).parent.rglob("test_*.py")):
         return
-    import_everything()
-    never = sorted(_finding.CATALOGUE.keys() - _tripped)
+    never = sorted(CATALOGUE.checks.keys() - _tripped)
     if never:
         config.get_terminal_writer().line(f"\nNo unit test plants a fault that trips: {', '.join(never)}", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -9,9 +9,9 @@ import zlib
 from dataclasses import asdict, dataclass, field
 from typing import Any, Iterable, Iterator, Sequence
 
-from .._host import Host
+from .._base.host import Host
+from .._base.text import ParseError
 from .._parsers.iproute import parse_addresses
-from .._parsers.text import ParseError
 from . import slurm
 from .discovery import DEFAULT_PATHS, LogFile, Search, Skipped, reason_of
 from .events import Event, EventStore

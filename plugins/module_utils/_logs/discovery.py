@@ -11,7 +11,7 @@ import stat
 from dataclasses import dataclass, field
 from typing import Iterator, Sequence
 
-from .._host import Host
+from .._base.host import Host
 from .reader import LINK_LOOP, PIPE, SPECIAL, Unusable, open_file, read_ends
 
 _HOMES = ("/root", "/home/*")

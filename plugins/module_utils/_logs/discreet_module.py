@@ -9,9 +9,9 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule, heuristic_log_sanitize
 
-from .known_secrets import KnownSecrets, secrets_in
-from .secret_names import is_secret_name
-from .secrets import MASK
+from .._base.known_secrets import KnownSecrets, secrets_in
+from .._base.secret_names import is_secret_name
+from .._base.secrets import MASK
 
 _TEXTS = ("invocation", "output")
 

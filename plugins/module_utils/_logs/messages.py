@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Iterator, NamedTuple
 
-from .._parsers.text import clean
+from .._base.text import clean
 
 _CLOCK = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.,]*(?:Z|[+-][\d:]{4,5})?"
 # What launchers put in front of a process's own text, in any order. A stream is one launched task, not always a rank.

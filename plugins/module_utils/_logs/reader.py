@@ -10,7 +10,7 @@ import re
 import stat
 from typing import BinaryIO, Iterator, cast
 
-from .._host import Host
+from .._base.host import Host
 
 CHUNK_BYTES = 256 * 1024
 _SAMPLE_BYTES = 8192

@@ -7,10 +7,10 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Hashable, Iterable, Iterator, Match, Sequence
 
+from .._base.secrets import MASK, mask
 from .events import Event
 from .literals import LiteralFinder
 from .messages import Message, header_fields, split_messages
-from .secrets import MASK, mask
 from .signature import Signature
 from .stamps import find_stamp
 

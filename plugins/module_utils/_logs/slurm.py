@@ -6,7 +6,7 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 
-from .._host import Host
+from .._base.host import Host
 from .stamps import last_dated_stamp
 
 JOB_ID = re.compile(r"\d+(?:[_+]\d+)?")

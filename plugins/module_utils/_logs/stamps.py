@@ -9,7 +9,7 @@ import re
 import time
 from typing import Iterator
 
-from .._host import Host
+from .._base.host import Host
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _CLOCK = r"(?P<hour>\d\d):(?P<minute>\d\d):(?P<second>\d\d)"

@@ -6,7 +6,7 @@ import ipaddress
 import re
 from dataclasses import dataclass
 
-from .text import ParseError, clean, to_int
+from .._base.text import ParseError, clean, to_int
 
 _ADDRESS = re.compile(r"^\d+:\s+(\S+)\s+inet6?\s+(\S+)(?:\s+peer\s+\S+)?.*?\bscope\s+(\w+)(.*)", re.MULTILINE)
 

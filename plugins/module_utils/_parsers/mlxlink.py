@@ -6,7 +6,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from .text import ParseError, clean, to_int
+from .._base.text import ParseError, clean, to_int
 
 BAD_SIGNAL = 15  # a status opcode
 

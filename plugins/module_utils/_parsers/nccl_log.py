@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Iterable, NamedTuple
 
-from .text import clean, natural_key
+from .._base.text import clean, natural_key
 
 NVLS_ON = "on"
 NVLS_UNAVAILABLE = "unavailable"  # the driver offers no multicast

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from .._base.text import ParseError, clean, to_float
 from . import nccl_log
 from .nccl_log import NetworkLog
-from .text import ParseError, clean, to_float
 
 _LABEL = re.compile(r"^(?: {0,8}\d{1,7}: |\[\d{1,10},\d{1,7}\] ?<std(?:out|err)>: ?)", re.MULTILINE)
 _LOG_LINE = re.compile(r":\d{1,10}:\d{1,10} \[-?\d{1,4}\] NCCL INFO ")

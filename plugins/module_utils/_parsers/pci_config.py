@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from dataclasses import dataclass
 
-from .text import ParseError
+from .._base.text import ParseError
 
 # ReqRedir, CmpltRedir and EgressCtrl: the bits that the kernel counts as redirecting peer traffic.
 REDIRECT_BITS = 0x2C

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from .text import ParseError, clean, to_int
+from .._base.text import ParseError, clean, to_int
 
 # perftest's MB is 2^20 bytes too: only the label changed, in release 24.07.
 _GBITS_PER_UNIT = {"Gb/sec": 1.0, "MB/sec": 0.008388608, "MiB/sec": 0.008388608}

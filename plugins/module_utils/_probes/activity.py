@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from .. import _lock
-from .._host import Host
+from .._base.host import Host
+from .lease import Lease, read_lease
 from .processes import find_processes
 
 # Slurm starts no job of others on a node with one of these in its state.
@@ -38,11 +38,11 @@ class Slurm:
 @dataclass
 class Activity:
     slurm: Slurm | None = None  # None where slurmd does not run
-    lease: _lock.Lease | None = None
+    lease: Lease | None = None
 
 
 def probe(host: Host) -> Activity:
-    return Activity(probe_slurm(host) if find_processes(host, "slurmd") else None, _lock.read(host))
+    return Activity(probe_slurm(host) if find_processes(host, "slurmd") else None, read_lease(host))
 
 
 def probe_slurm(host: Host) -> Slurm:

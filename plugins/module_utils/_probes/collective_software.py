@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Mapping
 
-from .._host import Host
+from .._base.host import Host
 from .loader import Loader, build_of, version_of
 
 NCCL = "NCCL"

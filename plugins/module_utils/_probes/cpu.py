@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from .._host import Host
+from .._base.host import Host
 
 _CPUS = "/sys/devices/system/cpu"
 

@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Iterator
 
-from .._host import Host
+from .._base.host import Host
+from .._base.problem import Problem
 from .._parsers import aer, kernel_errors
 from .._parsers.kernel_errors import ErrorCount
-from .._problem import Problem
 from .kernel_log import KernelLog
 from .pci import DEVICES, PciFacts
 

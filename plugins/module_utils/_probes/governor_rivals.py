@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._host import Host
-from .._settings import paths
+from .._base import paths
+from .._base.host import Host
 from .units import is_enabled
 
 ONDEMAND = "ondemand.service"

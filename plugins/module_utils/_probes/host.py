@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from .._host import Host
-from .._parsers.text import ParseError, clean
-from .._problem import Problem, parse_result
+from .._base.host import Host
+from .._base.problem import Problem, parse_result
+from .._base.text import ParseError, clean
 from . import memlock
 
 # Only these are kept, since a kernel command line can also hold passwords.

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from .._host import Host
-from .._parsers.text import ParseError, clean
-from .._problem import Problem, parse_result
-from .._process import FAILED, MISSING
+from .._base.host import Host
+from .._base.problem import Problem, parse_result
+from .._base.process import FAILED, MISSING
+from .._base.text import ParseError, clean
 
 SUBJECT = "kernel_log"
 

@@ -9,7 +9,7 @@ import struct
 from dataclasses import dataclass, field
 from typing import BinaryIO, Iterable, Sequence
 
-from .._host import Host
+from .._base.host import Host
 
 _DEFAULT_FOLDERS = ("/usr/local/lib", "/usr/lib/*-linux-gnu", "/usr/lib64", "/usr/lib")
 _ELF, _ELF_64_LITTLE_ENDIAN = b"\x7fELF", b"\x7fELF\x02\x01"

@@ -6,9 +6,9 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from .._host import Host
-from .._parsers.text import ParseError, clean
-from .._problem import Problem, parse_result
+from .._base.host import Host
+from .._base.problem import Problem, parse_result
+from .._base.text import ParseError, clean
 from .activity import SLURM_FOLDERS
 from .processes import find_processes
 

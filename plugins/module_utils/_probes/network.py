@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .._host import Host
+from .._base.host import Host
+from .._base.problem import Problem, parse_result
 from .._parsers import iproute
-from .._problem import Problem, parse_result
 from .pci import normal_address
 
 CLASS = "/sys/class/net"

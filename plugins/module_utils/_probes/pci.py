@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from .._host import Host
+from .._base.host import Host
+from .._base.text import ParseError, to_float
 from .._parsers.pci_config import Acs, parse_acs
-from .._parsers.text import ParseError, to_float
 
 DEVICES = "/sys/bus/pci/devices"
 NEAR = ("PIX", "PXB")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Iterator
 
-from .._host import Host
+from .._base.host import Host
 
 _COMM_LENGTH = 15
 

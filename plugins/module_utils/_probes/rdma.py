@@ -8,11 +8,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from .._host import Host
+from .._base.host import Host
+from .._base.problem import Problem, parse_result
+from .._base.process import FAILED
+from .._base.text import natural_key, to_float
 from .._parsers import mlxlink, vpd
-from .._parsers.text import natural_key, to_float
-from .._problem import Problem, parse_result
-from .._process import FAILED
 from .network import CLASS as NETWORK_CLASS
 from .network import pci_address_of
 from .pci import normal_address

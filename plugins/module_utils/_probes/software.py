@@ -6,11 +6,11 @@ import json
 import re
 from dataclasses import dataclass, field
 
-from .._container_engine import PODMAN, engine
-from .._host import Host
-from .._parsers.text import ParseError, clean
-from .._problem import Problem, parse_result
-from .._process import FAILED
+from .._base.host import Host
+from .._base.problem import Problem, parse_result
+from .._base.process import FAILED
+from .._base.text import ParseError, clean
+from .container_engine import PODMAN, engine
 from .processes import find_processes
 
 _RDMA_MODULE = "/sys/module/mlx5_core"

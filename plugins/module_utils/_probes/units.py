@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._host import Host
-from .._settings.paths import UNIT_DIR
+from .._base.host import Host
+from .._base.paths import UNIT_DIR
 
 
 def is_enabled(host: Host, unit: str) -> bool:

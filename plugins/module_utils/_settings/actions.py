@@ -6,9 +6,9 @@ import shlex
 from abc import ABC, abstractmethod
 from typing import Sequence
 
-from .._host import Host
-from .._process import CommandResult
-from .errors import SettingError
+from .._base.errors import SettingError
+from .._base.host import Host
+from .._base.process import CommandResult
 
 
 class Action(ABC):

@@ -9,11 +9,10 @@ from __future__ import annotations
 import posixpath
 from typing import Iterable, Mapping, Sequence
 
-from .._host import Host
+from .._base.errors import SettingError
+from .._base.host import Host
+from .._base.paths import BOOT_DIR, STATE_DIR, UNIT, UNIT_LINK
 from .actions import Action, Command
-from .errors import SettingError
-from .paths import BOOT_DIR, STATE_DIR, UNIT, UNIT_LINK
-from .record import remove_with_drafts
 
 HEADER = "# Written by gpu_cluster.readiness. Its playbook cluster_restore removes this file."
 _DRIVER_WAIT_S = 300
@@ -95,8 +94,8 @@ def uninstall(host: Host, paths: Iterable[str]) -> None:
     """Remove a setting's files. The unit is shared, and goes with the last script."""
     for path in paths:
         if path != UNIT:
-            remove_with_drafts(host, path)
+            host.remove_with_drafts(path)
     if not host.glob(f"{BOOT_DIR}/*.sh"):
         host.remove(UNIT_LINK)
-        remove_with_drafts(host, UNIT)
+        host.remove_with_drafts(UNIT)
         host.remove_empty_dir(BOOT_DIR)

@@ -7,10 +7,9 @@ from __future__ import annotations
 
 import shlex
 
-from .._host import Host
+from .._base.host import Host
+from .._base.paths import RUN_DIR
 from .actions import Action, quoted_path
-from .paths import RUN_DIR
-from .record import remove_with_drafts
 
 UNLOCKED = "not locked"
 DRIVER_MODULE = "/sys/module/nvidia"
@@ -37,7 +36,7 @@ class WriteNote(Action):
 
     def run(self, host: Host) -> None:
         if self.state == UNLOCKED:
-            remove_with_drafts(host, self.path)
+            host.remove_with_drafts(self.path)
         else:
             host.write_file(self.path, f"{self.state}\n{_stamp(host)}\n")
 

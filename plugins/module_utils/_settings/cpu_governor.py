@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from typing import Mapping, Sequence
 
-from .._host import Host
+from .._base import paths
+from .._base.errors import SettingError
+from .._base.host import Host
 from .._probes import cpu
 from .._probes.governor_rivals import ONDEMAND
 from .._probes.units import is_enabled
-from . import boot, paths
+from . import boot
 from .actions import Action, WriteAttribute
-from .errors import SettingError
 from .plan import Plan
 from .setting import Setting
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Mapping
 
-from .._guard import Guard
-from .._host import Host
+from .._base.errors import SettingError
+from .._base.host import Host
+from .._base.paths import RECORD, UNIT, UNIT_LINK
+from .._guard.guard import Guard
 from . import boot, record
-from .errors import SettingError
-from .paths import RECORD, UNIT, UNIT_LINK
 from .plan import Plan, describe
 from .setting import Setting
 

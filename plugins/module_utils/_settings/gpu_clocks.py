@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Mapping, Sequence
 
-from .._host import Host
+from .._base.host import Host
 from .._vendors.nvidia.smi_xml import NvidiaGpu
 from .actions import Action
 from .clock_lock import UNLOCKED, WriteNote, read_notes

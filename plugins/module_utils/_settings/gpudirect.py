@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Mapping
 
-from .._host import Host
+from .._base.errors import SettingError
+from .._base.host import Host
 from .._vendors.nvidia import stack
 from .actions import Action, Command
-from .errors import SettingError
 from .nvidia import NvidiaSetting
 from .plan import Plan
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import posixpath
 
-from .._host import Host
+from .._base.host import Host
+from .._base.paths import BOOT_DIR, LIMITS_FILE, RECORD, UNIT, UNIT_LINK, drop_in
 from . import boot, record
-from .paths import BOOT_DIR, LIMITS_FILE, RECORD, UNIT, UNIT_LINK, drop_in
 
 # The unit comes last, so that a removal that is killed leaves the sign that values were changed.
 _PATTERNS = (LIMITS_FILE, drop_in("*"), f"{BOOT_DIR}/*.sh", UNIT)
@@ -26,7 +26,7 @@ def find(host: Host) -> list[str]:
 
 
 def remove(host: Host, path: str) -> None:
-    record.remove_with_drafts(host, path)
+    host.remove_with_drafts(path)
     folder = posixpath.dirname(path)
     if folder == BOOT_DIR or folder.endswith(".service.d"):
         host.remove_empty_dir(folder)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Mapping
 
-from .._host import Host
+from .._base import paths
+from .._base.host import Host
+from .._base.paths import LIMITS_FILE
 from .._probes import memlock
-from . import boot, paths
+from . import boot
 from .actions import Action
-from .paths import LIMITS_FILE
 from .plan import Plan
 from .setting import Setting
 

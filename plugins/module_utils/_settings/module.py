@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._guard import guard_argument_spec, guard_of
-from .._module import node_argument_spec
+from .._base.errors import BusyError, SettingError
+from .._base.module import node_argument_spec
+from .._guard.guard import guard_argument_spec, guard_of
 from . import flow
-from .errors import BusyError, SettingError
 from .setting import Setting
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Mapping
 
-from .._host import Host
+from .._base.host import Host
 from .actions import Action, WriteAttribute
 from .plan import Plan
 from .setting import Setting

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from .._host import Host
-from .._process import CommandResult
+from .._base.errors import SettingError
+from .._base.host import Host
+from .._base.process import CommandResult
 from .._vendors.base import DeviceError
 from .._vendors.nvidia.probe import read_gpus, smi_command
 from .._vendors.nvidia.smi_xml import NvidiaGpu
 from . import boot
 from .actions import Command
 from .clock_lock import DRIVER_MODULE
-from .errors import SettingError
 from .setting import Setting
 
 _REFUSAL = "Treating as warning"

@@ -8,13 +8,13 @@ import struct
 from itertools import combinations, product
 from typing import Iterable, Mapping, Sequence
 
-from .._host import Host
+from .._base.errors import SettingError
+from .._base.host import Host
 from .._probes import pci
 from .._probes.host import is_virtual_machine
 from .._vendors import registry
 from . import record
 from .actions import Action, quoted_path
-from .errors import SettingError
 from .plan import Plan
 from .setting import Setting
 

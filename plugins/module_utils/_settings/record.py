@@ -8,9 +8,9 @@ import posixpath
 from dataclasses import asdict, dataclass, field
 from typing import Any, Mapping, Sequence
 
-from .._host import Host
-from .errors import SettingError
-from .paths import BOOT_DIR, RECORD, STATE_DIR
+from .._base.errors import SettingError
+from .._base.host import Host
+from .._base.paths import BOOT_DIR, RECORD, STATE_DIR
 
 VERSION = 1
 
@@ -86,20 +86,8 @@ def forget(host: Host, name: str) -> None:
         return
     for folder in reversed(record.folders):
         host.remove_empty_dir(folder)
-    remove_with_drafts(host, RECORD)
+    host.remove_with_drafts(RECORD)
     host.remove_empty_dir(STATE_DIR)
-
-
-def remove_drafts(host: Host, path: str) -> None:
-    """Remove what a process left that was killed while writing a file."""
-    folder, name = posixpath.split(host.resolve(path))
-    for draft in host.glob(f"{folder}/.{name}.*.draft"):
-        host.remove(draft)
-
-
-def remove_with_drafts(host: Host, path: str) -> None:
-    remove_drafts(host, path)
-    host.remove(path)
 
 
 def _missing_folders(host: Host, path: str) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Mapping
 
-from .._host import Host
+from .._base.host import Host
 from .actions import Action
 from .plan import Plan
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._guard import Guard
+from .._guard.guard import Guard
 from . import leftovers
 from .clock_lock import UNLOCKED, read_notes
 from .gpu_clocks import GpuClocks, SetLock

@@ -1,16 +1,18 @@
-"""What every accelerator vendor provides on a node. Each extends these types with its own facts."""
+"""The facts and readings that every vendor's accelerators have. Each vendor extends them with its own."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Callable, Sequence
+from typing import Sequence
 
-from .._host import Host
-from .._probes.pci import PciDevice, PciFacts
-from .._problem import Problem
+from .._base.problem import Problem
 
 # The subject of a problem that kept the vendor's tool from listing the devices at all.
 DEVICES = "devices"
+
+# Keys of `DeviceSample.counters`.
+CORRECTED = "corrected_memory_errors"
+UNCORRECTED = "uncorrected_memory_errors"
 
 
 @dataclass
@@ -52,11 +54,16 @@ class DeviceError(Exception):
     """The vendor's tool could not answer."""
 
 
-@dataclass(frozen=True)
-class Vendor:
-    name: str
-    facts_type: type[GpuFacts]
-    is_accelerator: Callable[[PciDevice], bool]
-    has_tool: Callable[[Host], bool]
-    probe: Callable[[Host, PciFacts], GpuFacts]
-    processes: Callable[[Host], list[DeviceProcess]]  # raises DeviceError
+@dataclass
+class DeviceSample:
+    """One reading of an accelerator under load."""
+
+    device: str  # as findings name it
+    is_loaded: bool = False
+    clock_mhz: int | None = None
+    max_clock_mhz: int | None = None
+    slowdown_reasons: list[str] = field(default_factory=list)  # only those that mean trouble
+    pcie_generation: int | None = None
+    max_pcie_generation: int | None = None
+    temperature_c: float | None = None
+    counters: dict[str, int] = field(default_factory=dict)  # running totals of errors

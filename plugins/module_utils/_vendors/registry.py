@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from .._host import Host
+from .._base.host import Host
 from .._probes import pci as pci_probe
 from .._probes.pci import PciFacts
-from .ascend.probe import ASCEND
-from .base import DeviceProcess, GpuFacts, Vendor
-from .dcu.probe import DCU
-from .nvidia.probe import NVIDIA
+from . import listed
+from .base import DeviceProcess, GpuFacts
+from .interface import NodeVendor
 
-VENDORS = {vendor.name: vendor for vendor in (NVIDIA, ASCEND, DCU)}
+VENDORS = {vendor.name: vendor for vendor in vars(listed).values() if isinstance(vendor, NodeVendor)}
+OWN_PORTS = {vendor.own_ports.tool: vendor.own_ports for vendor in VENDORS.values() if vendor.own_ports}
 
 
-def detect(host: Host, pci: PciFacts) -> Vendor | None:
+def detect(host: Host, pci: PciFacts) -> NodeVendor | None:
     """By PCI ids. The tool decides only where the bus shows no accelerator, as in some sandboxes."""
     most = max(VENDORS.values(), key=lambda vendor: len(_addresses(vendor, pci)))
     if _addresses(most, pci):
@@ -31,11 +31,11 @@ def probe(host: Host, pci: PciFacts) -> GpuFacts:
     return facts if facts.pci_addresses or facts.devices else GpuFacts()
 
 
-def processes(host: Host, vendor: Vendor | None = None) -> list[DeviceProcess]:
+def processes(host: Host, vendor: NodeVendor | None = None) -> list[DeviceProcess]:
     """What uses the accelerators right now. Raises DeviceError if that cannot be told."""
     vendor = vendor or detect(host, pci_probe.probe(host))
     return vendor.processes(host) if vendor else []
 
 
-def _addresses(vendor: Vendor, pci: PciFacts) -> list[str]:
+def _addresses(vendor: NodeVendor, pci: PciFacts) -> list[str]:
     return [device.address for device in pci.devices if vendor.is_accelerator(device) and not device.physical_function]

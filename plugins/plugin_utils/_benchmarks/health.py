@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .. import _error_counts, _readings
-from .._evidence import acceptance
-from .._finding import Check, Finding, Remedy
-from .._inspection import inspected_again, order_facts
-from .._model import Node, Run
-from .participation import went_down
+from .._inspect.inspection import ask_for_facts, inspected_again
+from .._model import error_counts, readings
+from .._model.evidence import acceptance
+from .._model.finding import Check, Finding, Remedy
+from .._model.run import Node, Run
+from .load_test import went_down
 
 HEALTH = Check(
     "benchmark.health",
@@ -24,15 +24,15 @@ HEALTH = Check(
 )
 
 # What a node that has just been at work may rightly show.
-_AFTERGLOW = ("gpu.temperature", "node.idle")
+_EXPECTED_AFTER_LOAD = ("gpu.temperature", "node.idle")
 
 
 def _loaded(nodes: Iterable[Node]) -> list[Node]:
     return [node for node in nodes if node.under_test and not (node.contact and node.contact.failure)]
 
 
-def order(nodes: Iterable[Node]) -> None:
-    order_facts(_loaded(nodes))
+def send(nodes: Iterable[Node]) -> None:
+    ask_for_facts(_loaded(nodes))
 
 
 def judge(run: Run, nodes: Iterable[Node]) -> None:
@@ -45,10 +45,10 @@ def judge(run: Run, nodes: Iterable[Node]) -> None:
     acceptance.bind(node for node in run.with_earlier_nodes().nodes.values() if node.accepted)
     afterwards = inspected_again(run, loaded)
     for node in loaded:
-        _compare(node, afterwards[node.name])
+        _compare(run, node, afterwards[node.name])
 
 
-def _compare(node: Node, after: Node) -> None:
+def _compare(run: Run, node: Node, after: Node) -> None:
     if after.contact and after.contact.failure == "unreachable":
         went_down(node, after.contact.reason, "the benchmarks")
         return
@@ -59,9 +59,11 @@ def _compare(node: Node, after: Node) -> None:
         return
     before = [finding for finding in node.inspection_findings if finding.is_problem]
     new = [
-        it for it in after.inspection_findings if it.is_problem and it.check not in _AFTERGLOW and _is_new(it, before)
+        it
+        for it in after.inspection_findings
+        if it.is_problem and it.check not in _EXPECTED_AFTER_LOAD and _is_new(it, before)
     ]
-    grown = _error_counts.growth(node, after)
+    grown = error_counts.growth(run, node, after)
     new = [it for it in new if it.check not in grown or it.status == "unknown"]
     new += [finding for findings in grown.values() for finding in findings]
     node.add(*(replace(finding, source=f"{finding.source}, after the load") for finding in new))
@@ -77,5 +79,5 @@ def _is_new(finding: Finding, before: list[Finding]) -> bool:
         it for it in before if (it.check, it.component, it.status) == (finding.check, finding.component, finding.status)
     ]
     if finding.status == "fail":
-        return not any(_readings.is_no_worse(finding.observed, it.observed, finding.expected) for it in alike)
-    return _readings.kind_of(finding.observed) not in (_readings.kind_of(it.observed) for it in alike)
+        return not any(readings.is_no_worse(finding.observed, it.observed, finding.expected) for it in alike)
+    return readings.kind_of(finding.observed) not in (readings.kind_of(it.observed) for it in alike)

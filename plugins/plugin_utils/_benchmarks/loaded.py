@@ -6,14 +6,15 @@ from collections.abc import Iterable
 
 from ...module_utils._parsers.nccl_log import HostLog
 from ...module_utils._probes.collective_software import NCCL, NCCL_CUDA
-from .. import _software
-from .._checks import comparison, nccl_settings
-from .._framework.result import Framework
-from .._judging import judge_again
-from .._launch.choice import TORCH
-from .._launch.requests import Result
-from .._model import Node, Run
-from .vendor import benchmarks_of
+from .._inspect.checks import comparison
+from .._model import software
+from .._model.rules import apply_again
+from .._model.run import Node, Run
+from .._vendors.registry import vendor_of
+from .framework.result import Framework
+from .launch import nccl_settings
+from .launch.choice import TORCH
+from .launch.requests import Result
 
 _LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": NCCL, "hip": "HIP"}
 
@@ -30,7 +31,7 @@ def in_collective(result: Result, name: str) -> dict[str, str | None]:
     release, _, cuda = (banner or "").partition("+")
     cuda = cuda.removeprefix("cuda") if cuda.startswith("cuda") else ""
     if result.launcher == TORCH:
-        subject = _software.TORCH_NCCL
+        subject = software.TORCH_NCCL
         return {subject: release, f"CUDA of {subject}": cuda, "the team's image": image}
     versions = {NCCL: release, NCCL_CUDA: cuda, "the benchmarks' image": image}
     if name == result.request.nodes[0]:
@@ -43,14 +44,14 @@ def in_frameworks(frameworks: Iterable[Framework]) -> dict[str, str | None]:
     for framework in frameworks:
         versions[framework.name] = framework.version
         for library, version in framework.libraries.items():
-            versions[_software.of_framework(_LIBRARIES.get(library, library), framework.name)] = version
+            versions[software.of_framework(_LIBRARIES.get(library, library), framework.name)] = version
     return versions
 
 
 def judge_age(node: Node, versions: dict[str, str], is_chosen: bool = True) -> None:
-    node.add(*benchmarks_of(node).judge_age(node, versions, is_chosen))
+    node.add(*vendor_of(node).judge_age(node, versions, is_chosen))
 
 
 def compare(run: Run) -> None:
     """Inspection had to do without what the runs have shown since."""
-    judge_again(run, comparison.versions, nccl_settings.gid_index)
+    apply_again(run, comparison.versions, nccl_settings.gid_index)

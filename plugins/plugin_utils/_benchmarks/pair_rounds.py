@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
-from .._finding import Check, LoadTest, Remedy
-from .._model import Run
-from .._node_ranges import compress
-from .._recheck.state import standing_failures
+from .._base.node_ranges import compress
+from .._model.finding import Check, LoadTest, Remedy
+from .._model.history import standing_failures
+from .._model.run import Run
 from . import pairing
 from .blame import Blame, Cause, Evidence, Pair, ordered
-from .participation import taking_part
+from .load_test import taking_part
 from .schedule import Batch
 
 PATH = Check(
@@ -51,7 +51,7 @@ LINK_CAUSES = frozenset(_ABOUT_LINKS)
 
 
 def racks_of(run: Run, names: Iterable[str]) -> dict[str, str]:
-    return {name: rack for name in names if (rack := run.nodes[name].variables["readiness_rack"])}
+    return {name: rack for name in names if (rack := run.nodes[name].options.rack)}
 
 
 def next_batch(run: Run, evidence: Evidence, rounds_done: int, test: str, wave_s: float) -> Batch | None:

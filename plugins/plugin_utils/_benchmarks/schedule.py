@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from .._finding import LoadTest
-from .._model import Decision, Run
-from .bisection import Nodes
-from .waves import loud_waves, quiet_waves
+from .._model.finding import LoadTest
+from .._model.run import Decision, Run
+from .collective.bisection import Nodes
+from .waves import full_waves, quiet_waves
 
 
 @dataclass
@@ -39,7 +39,7 @@ AnyStep = TypeVar("AnyStep", bound=Step)
 
 
 @dataclass(frozen=True)
-class Booking(Generic[AnyStep]):
+class Assignment(Generic[AnyStep]):
     step: AnyStep
     nodes: Nodes
     is_quiet: bool
@@ -47,8 +47,8 @@ class Booking(Generic[AnyStep]):
 
 @dataclass
 class Schedule(Generic[AnyStep]):
-    steps_by_pool: dict[str, list[AnyStep]]
-    waves: list[list[Booking[AnyStep]]] = field(default_factory=list)
+    steps_by_pool: dict[str, list[AnyStep]] = field(default_factory=dict)
+    waves: list[list[Assignment[AnyStep]]] = field(default_factory=list)
 
     def next_round(self, run: Run) -> Decision:
         """Plan `waves`, and tell the play which waves each node is in."""
@@ -56,26 +56,26 @@ class Schedule(Generic[AnyStep]):
         self.waves = list(self._waves(run, batches))
         waves_of: dict[str, list[int]] = {}
         for number, wave in enumerate(self.waves):
-            for booking in wave:
-                for name in booking.nodes:
+            for assignment in wave:
+                for name in assignment.nodes:
                     waves_of.setdefault(name, []).append(number)
-                    run.nodes[name].under_test = booking.step.test
+                    run.nodes[name].under_test = assignment.step.test
         # One string, because the cost of a registered result grows with the number of values in it.
         return Decision(self._describe(batches), {"goes_on": bool(self.waves), "waves": json.dumps(waves_of)})
 
-    def _waves(self, run: Run, batches: dict[str, Batch]) -> Iterator[list[Booking[AnyStep]]]:
-        limits = (node.variables["readiness_max_parallel"] for node in run.nodes.values())
+    def _waves(self, run: Run, batches: dict[str, Batch]) -> Iterator[list[Assignment[AnyStep]]]:
+        limits = (node.options.max_parallel for node in run.nodes.values())
         max_nodes = min(filter(None, limits), default=None)
 
-        def booked(groups: Sequence[Nodes], is_quiet: bool) -> list[Booking[AnyStep]]:
+        def assigned(groups: Sequence[Nodes], is_quiet: bool) -> list[Assignment[AnyStep]]:
             steps = (self.steps_by_pool[run.nodes[group[0]].pool or ""][0] for group in groups)
-            return [Booking(step, group, is_quiet) for step, group in zip(steps, groups, strict=True)]
+            return [Assignment(step, group, is_quiet) for step, group in zip(steps, groups, strict=True)]
 
         for wave in quiet_waves([group for batch in batches.values() for group in batch.quiet], max_nodes):
-            yield booked(wave, True)
+            yield assigned(wave, True)
         for side_by_side in itertools.zip_longest(*(batch.loud for batch in batches.values()), fillvalue=()):
-            for wave in loud_waves([group for groups in side_by_side for group in groups], max_nodes):
-                yield booked(wave, False)
+            for wave in full_waves([group for groups in side_by_side for group in groups], max_nodes):
+                yield assigned(wave, False)
 
     def _describe(self, batches: dict[str, Batch]) -> str:
         if not batches:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .. import _software
-from .._finding import Check, Finding, Remedy
-from .._judging import run_rule
-from .._launch.choice import unavailable
-from .._launch.environment import address_of
-from .._model import Node, Run
-from .vendor import benchmarks_of
+from .._model import software as _software
+from .._model.finding import Check, Finding, Remedy
+from .._model.rules import rule_for
+from .._model.run import Node, Run
+from .._vendors.registry import vendor_of
+from .launch.choice import unavailable
+from .launch.environment import address_of
 
 TOOLS = Check(
     "benchmark.tools",
@@ -23,7 +23,7 @@ TOOLS = Check(
 
 def rail_obstacle(node: Node, group: bool) -> tuple[str, str] | None:
     """What keeps the node from the rail test, and what to do about it."""
-    hooks = benchmarks_of(node)
+    hooks = vendor_of(node)
     if hooks.rail_tool(node) is None:
         return "ib_write_bw was not found", hooks.how_to_get_rail_tool
     perftest = node.facts.tools.ib_write_bw if all(rail.is_hca for rail in node.networks.rails) else None
@@ -42,7 +42,7 @@ def collective_obstacle(node: Node, group: bool) -> tuple[str, str] | None:
     return (reason, f"{advice}.") if reason else None
 
 
-@run_rule
+@rule_for(TOOLS)
 def _tools(run: Run) -> Iterator[tuple[Node, Finding]]:
     for nodes in run.pools.values():
         has_partners = len(nodes) > 1
@@ -64,6 +64,5 @@ def _tools(run: Run) -> Iterator[tuple[Node, Finding]]:
 def _finding(run: Run, test: str, obstacle: tuple[str, str] | None) -> Finding:
     if obstacle is None:
         return TOOLS.passed("found", "found", component=test)
-    is_asked = not run.check_mode and run.is_tag_selected("benchmark", test)
     remedy = Remedy("configure", obstacle[1])
-    return TOOLS.finding("unknown" if is_asked else "warn", obstacle[0], "found", remedy, test)
+    return TOOLS.finding("unknown" if run.will_run(test) else "warn", obstacle[0], "found", remedy, test)

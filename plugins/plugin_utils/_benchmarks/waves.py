@@ -11,7 +11,7 @@ Group = TypeVar("Group", bound=Sequence[str])
 QUIET_WAVES = 4
 
 
-def loud_waves(groups: Sequence[Group], max_nodes: int | None) -> list[list[Group]]:
+def full_waves(groups: Sequence[Group], max_nodes: int | None) -> list[list[Group]]:
     """As few waves as `max_nodes` allows. A group that is larger than that runs alone."""
     waves: list[list[Group]] = []
     load = 0
@@ -26,4 +26,4 @@ def loud_waves(groups: Sequence[Group], max_nodes: int | None) -> list[list[Grou
 
 def quiet_waves(groups: Sequence[Group], max_nodes: int | None) -> list[list[Group]]:
     """Dealt out like cards, because neighbours in the inventory tend to share a switch."""
-    return [wave for first in range(QUIET_WAVES) for wave in loud_waves(groups[first::QUIET_WAVES], max_nodes)]
+    return [wave for first in range(QUIET_WAVES) for wave in full_waves(groups[first::QUIET_WAVES], max_nodes)]

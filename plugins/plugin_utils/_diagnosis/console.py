@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator
 
-from .._lines import Lines, join_lines
+from .._base.lines import Lines, join_lines
 from .model import Document
 from .wording import coverage, headline, place, shortened_chain, who
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...module_utils._logs.reader import may_hide_lines
-from .._node_ranges import compress
+from .._base.node_ranges import compress
 from .correlation import Conclusion
 from .job import Job
 from .placement import group_by

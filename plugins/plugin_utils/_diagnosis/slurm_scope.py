@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from ...module_utils._logs.slurm import is_named_after
-from .._node_ranges import expand
+from .._base.node_ranges import expand
 from .gathering import HostLogs
 
 

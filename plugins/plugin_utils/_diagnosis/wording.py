@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import groupby
 
-from .._node_ranges import compress
+from .._base.node_ranges import compress
 from .model import Document
 
 _HEADLINES = {

@@ -7,17 +7,17 @@ import ipaddress
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-from ...module_utils._firewall.addresses import Addresses, summary
-from .. import _clock, _measurements
-from .._benchmarks.marks import amount, far_below
-from .._finding import Check, Finding, Remedy
-from .._firewall.peers import addresses_of, difference, networks_of
-from .._firewall.setting import PEERS
-from .._model import Node, Run
-from .._node_ranges import compress
+from ...module_utils._settings.firewall.addresses import Addresses, summary
+from .._base import clock
+from .._base.node_ranges import compress
+from .._configure.firewall.peers import addresses_of, difference, networks_of
+from .._configure.firewall.setting import PEERS
+from .._model.finding import Check, Finding, Remedy
+from .._model.history import history_of
+from .._model.marks import amount, far_below
+from .._model.run import Node, Run
 from .._recheck import parts
 from .._recheck.results import Source
-from .._recheck.state import history_of
 from .cluster import Cluster
 
 _READS = "the reports in readiness_merge_paths"
@@ -84,11 +84,11 @@ def _by_part(cluster: Cluster, nodes: list[Node]) -> dict[Source, list[Node]]:
 
 
 def _ages(cluster: Cluster) -> Verdicts:
-    newest = _clock.parsed(max(result.checked_at for result in cluster.results.values()))
+    newest = clock.parsed(max(result.checked_at for result in cluster.results.values()))
     remedy = Remedy("rerun", "run this part again, or raise readiness_merge_max_age_hours.")
     for name, result in cluster.results.items():
-        node, hours = cluster.run.nodes[name], (newest - _clock.parsed(result.checked_at)).total_seconds() / 3600
-        limit = node.variables["readiness_merge_max_age_hours"]
+        node, hours = cluster.run.nodes[name], (newest - clock.parsed(result.checked_at)).total_seconds() / 3600
+        limit = node.options.merge_max_age_hours
         if hours > limit:
             reason = f"its result of {result.record['checked_at']} is {hours:.0f} hours older than the newest"
             yield node, AGE.finding("unknown", reason, f"at most {limit:g} hours", remedy)
@@ -153,7 +153,7 @@ def _firewalls(cluster: Cluster, nodes: list[Node]) -> Verdicts:
         own_part = _networks(members)
         for node in members:
             is_audited = not cluster.results[node.name].record["asked"]
-            only_warns = is_audited or node.variables["readiness_firewall"] == "leave"
+            only_warns = is_audited or node.options.firewall == "leave"
             judge = FIREWALL.warned if only_warns else FIREWALL.failed
             findings = [
                 judge(f"turns away {shown(missing)}", "admits the pool", remedy, component=layer)
@@ -166,8 +166,8 @@ def _shut_out(node: Node, peers: str, own_part: str) -> Iterator[tuple[str, Addr
     """By layer. Of a node that is still to be configured, those whom a full run of its part would not admit either."""
     admitted_later: list[str] = []
     if any(finding.check == PEERS.id and finding.is_problem for finding in node.findings):
-        is_to_be_off = node.variables["readiness_firewall"] == "disable"
-        admitted_later = [peers] if is_to_be_off else [own_part, *node.variables["readiness_firewall_extra_peers"]]
+        is_to_be_off = node.options.firewall == "disable"
+        admitted_later = [peers] if is_to_be_off else [own_part, *node.options.firewall_extra_peers]
     own = Addresses.of(addresses_of(node))
     for layer in node.facts.firewall.filters:
         missing = difference(peers, layer.peers, layer.others, *admitted_later)
@@ -199,7 +199,7 @@ def _speeds(nodes: list[Node]) -> Verdicts:
     alike: dict[Hashable, list[float]] = {}
     for kind, _component, figure, _unit in (entry for entries in figures.values() for entry in entries):
         alike.setdefault(kind, []).append(figure)
-    percent = nodes[0].variables["readiness_pass_marks"]["below_peers_percent"]
+    percent = nodes[0].options.pass_marks.below_peers_percent
     floors = {kind: far_below(values, percent) for kind, values in alike.items()}
     remedy = Remedy("configure", "compare this part's switches, cooling and settings with those of the others.")
     for node, entries in figures.items():
@@ -215,7 +215,7 @@ def _speeds(nodes: list[Node]) -> Verdicts:
 
 def _figures(node: Node) -> Iterable[tuple[Hashable, str, float, str]]:
     """What it can be compared with, what was measured, the figure and its unit."""
-    measured = _measurements.of_node(node)
+    measured = node.measurements
     for name, rail in measured.rails.items():
         if rail.gbits_s:
             yield rail.pass_mark_gbits_s, name, rail.gbits_s, "Gb/s"

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from ...module_utils._parsers.text import natural_key
-from .. import _waivers
-from .._discovery.pools import assign_pools
-from .._errors import UserError
-from .._evidence import acceptance
-from .._evidence.failures import Testimony
-from .._model import Node, Run
+from ...module_utils._base.text import natural_key
+from .._base.errors import UserError
+from .._inspect.discovery.pools import assign_pools
+from .._model import waivers
+from .._model.evidence import acceptance
+from .._model.evidence.failures import Testimony
+from .._model.history import history_of
+from .._model.run import Node, Run
+from .._options.typed import Options
+from .._options.validation import validate
 from .._recheck.baseline import is_afresh, note_sources
 from .._recheck.earlier import Earlier
 from .._recheck.machines import machine_in
 from .._recheck.results import Result, Source
-from .._recheck.state import history_of
-from .._report import stored, variables, vendor_archive
-from .._variables.validation import validate
+from .._report import vendor_archive
+from .._store import stored, variables
 from .parts import blaming
 
 
@@ -39,7 +40,7 @@ def join(given: Run, parts: list[Source], results: dict[str, Result]) -> Cluster
     """`given` has the inventory's nodes, or only localhost, with the variables that the merge was started with."""
     listed = dict.fromkeys(name for part in parts for name in part.inventory)
     inventory = {name: node for name, node in given.nodes.items() if name != "localhost" or name in listed}
-    declared = given.variables["readiness_node_count"]
+    declared = given.options.node_count
     is_whole = bool(inventory) and len(inventory) >= (declared or 0)
     _require_same_cluster(parts, inventory, is_whole)
     names = list(inventory) if is_whole else sorted({*inventory, *listed}, key=natural_key)
@@ -53,7 +54,7 @@ def join(given: Run, parts: list[Source], results: dict[str, Result]) -> Cluster
     as_given = {name: given.nodes.get(name, next(iter(given.nodes.values()))) for name in kept}
     _hear_own_folder(given, kept, as_given)
     parts = list(dict.fromkeys([*parts, *(result.source for result in kept.values())]))
-    nodes = _restored(kept, as_given, parts, count)
+    nodes = _restored(given, kept, as_given, parts, count)
     run = replace(given, nodes=nodes, not_selected=[name for name in names if name not in kept])
     run.check_mode = all(result.source.report["run"]["check_mode"] for result in kept.values())
     run.benchmarks_asked = set.intersection(*(set(result.record["asked"]) for result in kept.values()))
@@ -96,11 +97,11 @@ def _node_count(declared: int | None, parts: list[Source], named: int, has_inven
 def _hear_own_folder(run: Run, results: dict[str, Result], as_given: dict[str, Node]) -> None:
     """Older parts must not clear what a run has found since. The folder never stands in for a part that is missing."""
     history = history_of(run)
-    nodes = {name: Node(name, as_given[name].variables, result.record["address"]) for name, result in results.items()}
+    nodes = {name: Node(name, as_given[name].options, result.record["address"]) for name, result in results.items()}
     earlier = Earlier(nodes, {name: machine_in(result.record) for name, result in results.items()})
     history.is_afresh = is_afresh(run)
     if not history.is_afresh:
-        earlier.read_folder(run.variables["readiness_report_dir"], nodes)
+        earlier.read_folder(run.options.report_dir, nodes)
     for name, given in results.items():
         known = [it for it in (earlier.results.get(name), earlier.replaced.get(name)) if it]
         later = max(known, key=lambda it: it.checked_at, default=None)
@@ -120,23 +121,23 @@ def _outdates(later: Result, given: Result) -> bool:
 
 
 def _restored(
-    results: dict[str, Result], as_given: dict[str, Node], parts: list[Source], node_count: int | None
+    run: Run, results: dict[str, Result], as_given: dict[str, Node], parts: list[Source], node_count: int | None
 ) -> dict[str, Node]:
     nodes = {}
-    shared: dict[tuple[Source, int | None, int], dict[str, Any]] = {}
+    shared: dict[tuple[Source, int | None, int], Options] = {}
     for name, result in results.items():
-        record, now = result.record, as_given[name].variables
+        record, now = result.record, as_given[name].options
         key = result.source, record.get("variables"), id(now)
         with blaming(result.source.name):
             if key not in shared:
-                shared[key] = {**_variables(result, now), "readiness_node_count": node_count}
+                shared[key] = replace(_options(run, result, now), node_count=node_count)
             node = nodes[name] = Node(name, shared[key], record["address"])
             node.stage_findings = result.restore(node)
         del record["findings"]
-        node.data[vendor_archive.EARLIER_ARCHIVE] = _archive(name, result, parts)
+        node.start(vendor_archive.Sources(is_merged=True, earlier=_archive(name, result, parts)))
     acceptance.bind_to_earlier({node: node.stage_findings for node in nodes.values()})
     for node in nodes.values():
-        node.stage_findings = [_waivers.apply(node.waivers, finding) for finding in node.stage_findings]
+        node.stage_findings = [waivers.apply(node.waivers, finding) for finding in node.stage_findings]
     return nodes
 
 
@@ -147,21 +148,16 @@ def _archive(name: str, result: Result, parts: list[Source]) -> Path | None:
     return next(filter(Path.is_file, (vendor_archive.path_in(it.folder, name) for it in sources)), None)
 
 
-def _variables(result: Result, now: dict[str, Any]) -> dict[str, Any]:
+def _options(run: Run, result: Result, now: Options) -> Options:
     """A node is judged by the variables of its own run. The merge can only add waivers, and name its pool."""
     if "variables" not in result.record:
         return now
     try:
         kept = result.source.report["variables"][result.record["variables"]]
-        then = validate({name: kept.get(name) for name in variables.KEPT})
+        then = validate({name: kept.get(name) for name in variables.KEPT}, run.catalogue.waivable)
     except LookupError:
         raise stored.Unusable("is damaged: a node's variables are not in it") from None
     except UserError as error:
         raise stored.Unusable(f"has variables that this release does not take: {str(error).rstrip('.')}") from None
-    added = [waiver for waiver in now["readiness_waivers"] if waiver not in then["readiness_waivers"]]
-    return {
-        **now,
-        **{name: then[name] for name in variables.KEPT},
-        "readiness_waivers": [*then["readiness_waivers"], *added],
-        "readiness_pool": now["readiness_pool"] or then["readiness_pool"],
-    }
+    waivers = [*then.waivers, *(waiver for waiver in now.waivers if waiver not in then.waivers)]
+    return replace(variables.with_kept(now, then), waivers=waivers, pool=now.pool or then.pool)

@@ -6,12 +6,12 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from .._checks.waivers import STALE, review
-from .._cluster_size import unlisted_nodes
-from .._finding import Finding
-from .._model import Run
+from .._model.cluster_size import unlisted_nodes
+from .._model.finding import Finding
+from .._model.history import history_of
+from .._model.run import Run
 from .._recheck.results import Source
-from .._recheck.state import history_of
+from .._recheck.waiver_review import STALE, review
 from .._report import document
 from .._report.document import Document
 from .checks import across_parts, suspects
@@ -105,5 +105,5 @@ def _pools_named_apart(run: Run) -> list[list[str]]:
     for pool, nodes in run.pools.items():
         models = (device.model for node in nodes for device in node.facts.gpu.devices)
         by_model.setdefault(next(models, None), []).append(pool)
-    named = {node.variables["readiness_pool"] for node in run.accelerator_nodes}
+    named = {node.options.pool for node in run.accelerator_nodes}
     return [pools for pools in by_model.values() if len(pools) > 1 and not named.isdisjoint(pools)]

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from .._node_ranges import compress
+from .._base.node_ranges import compress
 from .._recheck import results
 from .._recheck.machines import machine_in
 from .._recheck.results import Record, Result, Source
-from .._report import stored
+from .._store import stored
 
 
 def blaming(name: str) -> AbstractContextManager[None]:

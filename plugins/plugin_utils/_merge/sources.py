@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from .._errors import UserError
-from .._report import json_file
+from .._base.errors import UserError
+from .._store import json_file
 
 
 def on_controller(entries: Iterable[str]) -> dict[Path, str]:

@@ -5,23 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from .. import _measurements, _waivers
-from .._cluster_size import unlisted_nodes
-from .._evidence import acceptance, failures
-from .._model import Node, Run
-from .._node_ranges import compress
-from .._report import json_file, stored
+from .._base.node_ranges import compress
+from .._model import waivers
+from .._model.cluster_size import unlisted_nodes
+from .._model.evidence import acceptance, failures
+from .._model.history import Baseline, History, Past, history_of
+from .._model.run import Node, Run
+from .._store import json_file, stored
 from . import partner_choice, parts, results
 from .earlier import Earlier, folders_in
 from .machines import machine_of
 from .results import Result
-from .state import Baseline, History, Past, history_of
 
 
 def open_baseline(run: Run, make_nodes: Callable[[list[str]], dict[str, Node]]) -> None:
     """Before any node is touched. `make_nodes` gives the named hosts with the variables that they have now."""
-    given, history = run.variables["readiness_baseline"], history_of(run)
-    folders = folders_in(run.variables["readiness_report_dir"])
+    given, history = run.options.baseline, history_of(run)
+    folders = folders_in(run.options.report_dir)
     history.is_afresh = is_afresh(run)
     if given or folders or run.not_selected:
         nodes = history.inventory = {**_blank(run.nodes), **make_nodes(run.not_selected)}
@@ -30,11 +30,11 @@ def open_baseline(run: Run, make_nodes: Callable[[list[str]], dict[str, Node]]) 
 
 
 def is_afresh(run: Run) -> bool:
-    return (run.variables["readiness_baseline"] or "").lower() == "none"
+    return (run.options.baseline or "").lower() == "none"
 
 
 def _blank(nodes: Mapping[str, Node]) -> dict[str, Node]:
-    return {name: Node(name, node.variables, node.connection_address) for name, node in nodes.items()}
+    return {name: Node(name, node.options, node.connection_address) for name, node in nodes.items()}
 
 
 def _checked_baseline(run: Run, path: Path, inventory: dict[str, Node]) -> Baseline:
@@ -69,18 +69,16 @@ def learn(run: Run) -> None:
 def catch_up(run: Run) -> None:
     """Before the report. A run on other nodes may have ended since this one began, and `latest` must show both."""
     history = history_of(run)
-    if history.folders is not None and not set(history.folders).issuperset(
-        folders_in(run.variables["readiness_report_dir"])
-    ):
+    if history.folders is not None and not set(history.folders).issuperset(folders_in(run.options.report_dir)):
         _read_reports(run, history)
 
 
 def _read_reports(run: Run, history: History) -> None:
-    inventory, history.folders = _blank(history.inventory), folders_in(run.variables["readiness_report_dir"])
+    inventory, history.folders = _blank(history.inventory), folders_in(run.options.report_dir)
     earlier = Earlier(inventory, {name: machine_of(node) for name, node in run.nodes.items() if node.inspected})
     if history.is_afresh:
         earlier.accounts_for = dict.fromkeys(folder.name for folder in history.folders)
-    earlier.read_folder(run.variables["readiness_report_dir"], run.not_selected if history.is_afresh else inventory)
+    earlier.read_folder(run.options.report_dir, run.not_selected if history.is_afresh else inventory)
     if history.baseline:
         _add_baseline(earlier, history.baseline)
     note_sources(history, earlier)
@@ -128,9 +126,9 @@ def _apply_todays_waivers(run: Run, history: History) -> None:
         {holders[name]: [*past.findings, *suspected.get(name, ())] for name, past in history.past.items()}
     )
     for name, past in history.past.items():
-        past.findings = [_waivers.apply(holders[name].waivers, finding) for finding in past.findings]
+        past.findings = [waivers.apply(holders[name].waivers, finding) for finding in past.findings]
         past.failures = failures.dated(past.findings, past.record["checked_at"])
         if name in run.nodes:
             past.findings = []
-            now, then = _measurements.of_node(holders[name]), _measurements.of_node(past.node)
+            now, then = holders[name].measurements, past.node.measurements
             now.figures = {**then.figures, **now.figures}

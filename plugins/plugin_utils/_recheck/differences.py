@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from .. import _measurements
-from .._model import Change, Node, Run
-from .._report.hardware import parts
+from .._model.hardware import parts
+from .._model.history import history_of
+from .._model.run import Change, Node, Run
 from .._vendors.registry import vendor_of
-from .state import history_of
 
 _PART_VALUES = {"serial": "serial number", "model": "model", "firmware_version": "firmware", "name": "name"}
 _NOISE = 0.05  # measured speeds that differ by less are the same
@@ -52,13 +51,13 @@ def _versions(node: Node) -> dict[str, Any]:
         "kernel": facts.host.kernel,
         "driver": facts.gpu.driver_version,
         "RDMA stack": facts.software.rdma_stack,
-        **(vendor_of(facts).compared_values(facts) if node.has_accelerator else {}),
+        **(vendor_of(node).compared_values(facts) if node.has_accelerator else {}),
     }
 
 
 def _speeds(earlier: Node, node: Node) -> Iterator[Change]:
     rails_then = {(rail.pci_address, rail.port): rail for rail in earlier.networks.rails}
-    then, now = _measurements.of_node(earlier), _measurements.of_node(node)
+    then, now = earlier.measurements, node.measurements
     for rail in node.networks.rails:
         old = rails_then.get((rail.pci_address, rail.port))
         if old:

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._errors import UserError
-from .._model import Node
-from .._report import json_file, stored
+from .._base.errors import UserError
+from .._model.run import Node
+from .._store import json_file, stored
 from . import results
 from .machines import Machine, former_names, is_other_cluster, machine_in
 from .results import Result, Source

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...module_utils._firewall.addresses import Addresses
-from ...module_utils._firewall.layer import SETTING
-from ...module_utils._probes.firewall import Filter
-from .._finding import Check, Finding, Remedy
-from .._firewall.peers import addresses_of, parsed
-from .._judging import run_rule
-from .._model import Node, Run
-from .._node_ranges import compress
-from .state import history_of
+from ...module_utils._settings.firewall.addresses import Addresses
+from ...module_utils._settings.firewall.facts import Filter
+from ...module_utils._settings.firewall.layer import SETTING
+from .._base.node_ranges import compress
+from .._configure.firewall.peers import addresses_of, parsed
+from .._model.finding import Check, Finding, Remedy
+from .._model.history import history_of
+from .._model.rules import rule_for
+from .._model.run import Node, Run
 
 ADMITTED = Check(
     "recheck.firewall",
@@ -28,7 +28,7 @@ def turns_away(layers: list[Filter], node: Node) -> bool:
     return any(addresses - parsed(layer.peers) - parsed(layer.others) for layer in layers)
 
 
-@run_rule
+@rule_for(ADMITTED)
 def _admitted(run: Run) -> Iterator[tuple[Node, Finding]]:
     # Most nodes have the same rules, so each set of them is asked once.
     alike: dict[tuple[str | None, str], list[Node]] = {}
@@ -53,8 +53,8 @@ def _finding(run: Run, node: Node, closed: list[Node]) -> Finding:
         return ADMITTED.passed("admitted", "admitted")
     names = compress(other.name for other in closed)
     observed = f"it is turned away by {names}"
-    if all(other.variables["readiness_firewall"] == "leave" for other in closed):
+    if all(other.options.firewall == "leave" for other in closed):
         return ADMITTED.warned(observed, "admitted", Remedy("configure", f"admit {node.name} there on every port."))
     remedy = Remedy("rerun", f"add {names} to --limit, or run without it, so that their firewalls are opened.")
-    is_audit = run.check_mode or not run.is_tag_selected("benchmark", "rdma", "collective")
+    is_audit = not (run.will_run("rdma") or run.will_run("collective"))
     return ADMITTED.finding("warn" if is_audit else "unknown", observed, "admitted", remedy)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from .._model import Node
-from .._report import hardware
+from .._model import hardware
+from .._model.run import Node
 
 Record = Mapping[str, Any]
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .._errors import UserError
-from .._evidence import proofs
-from .._model import Node, Run
-from .._node_ranges import compress
-from .standing import carried_standing
-from .state import history_of, standing_failures
+from .._base.errors import UserError
+from .._base.node_ranges import compress
+from .._model.evidence import proofs
+from .._model.history import history_of, standing_failures
+from .._model.run import Node, Run
+from .._model.standing import carried_standing
 
 _CANDIDATES = 3
 
@@ -21,7 +21,7 @@ def candidates(run: Run, pool: str, nodes: list[Node]) -> list[Node]:
     # Without a baseline, --limit keeps load off the other nodes unless the tests cannot do without them.
     if not nodes or not (history.baseline or across_path or len(nodes) == 1):
         return []
-    named = [node for node in eligible if node.name == run.variables["readiness_partner"]]
+    named = [node for node in eligible if node.name == run.options.partner]
     eligible.sort(key=lambda node: carried_standing(run, history.past[node.name]).status != "ready")
     return named or list(dict.fromkeys([*across_path, *eligible]))[:_CANDIDATES]
 
@@ -36,7 +36,7 @@ def _eligible(run: Run, far_ends: set[str | None]) -> list[Node]:
 
 
 def require_named_partner(run: Run) -> None:
-    partner = run.variables["readiness_partner"]
+    partner = run.options.partner
     if not (partner and history_of(run).baseline):
         return
     names = [node.name for node in _eligible(run, {partner})]

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .. import _clock, _measurements
-from .._benchmarks.participation import takes_part
-from .._busy import keep_load_off_slurm_nodes
-from .._evidence import proofs
-from .._finding import Check, Finding, Remedy
-from .._inspection import inspected_again, order_facts
-from .._model import Node, Run
-from .._report.hardware import parts
+from .._base import clock
+from .._benchmarks.load_test import takes_part
+from .._engine.leases import keep_load_off_slurm_nodes
+from .._inspect.inspection import ask_for_facts, inspected_again
+from .._model.evidence import proofs
+from .._model.finding import Check, Finding, Remedy
+from .._model.hardware import parts
+from .._model.history import history_of, standing_failures
+from .._model.run import Node, Run
 from . import partner_choice
 from .firewalls import turns_away
 from .parts import distinct, suspects_among
-from .state import history_of, standing_failures
 
 PARTNER = Check(
     "recheck.partner",
@@ -29,15 +29,15 @@ PARTNER = Check(
 )
 
 
-def order_candidates(run: Run) -> None:
+def ask_candidates(run: Run) -> None:
     """They are inspected again, since no report says what they are doing now."""
     for pool, nodes in run.pools.items() if run.earlier_nodes else ():
         for earlier in partner_choice.candidates(run, pool, list(filter(takes_part, nodes))):
-            node = run.borrowed[earlier.name] = Node(earlier.name, earlier.variables, earlier.connection_address)
+            node = run.borrowed[earlier.name] = Node(earlier.name, earlier.options, earlier.connection_address)
             node.waivers = earlier.waivers
-            _measurements.of_node(node).figures = _measurements.of_node(earlier).figures
-            _measurements.of_node(node).software = dict(_measurements.of_node(earlier).software)
-    order_facts(run.borrowed.values())
+            node.measurements.figures = earlier.measurements.figures
+            node.measurements.software = dict(earlier.measurements.software)
+    ask_for_facts(run.borrowed.values())
 
 
 def choose(run: Run) -> list[Node]:
@@ -69,7 +69,7 @@ def _objection(node: Node, selected: list[Node]) -> str | None:
     if node.inspected is None:
         return "gives no answer"
     if node.busy:
-        return f"is busy ({node.busy})"
+        return f"is busy ({node.busy.reason})"
     against = next((it for it in node.findings if it.counts_as("fail") or it.status == "unknown"), None)
     if against:
         return "has other hardware now" if against.check == PARTNER.id else f"does not pass {against.check} now"
@@ -112,7 +112,5 @@ def _is_explained(run: Run, partner: Node, finding: Finding) -> bool:
 
 def _report(run: Run, node: Node, findings: Iterable[Finding]) -> None:
     history = history_of(run)
-    history.news.setdefault(node.name, []).extend(
-        replace(it, seen_at=_clock.written(run.started_at)) for it in findings
-    )
+    history.news.setdefault(node.name, []).extend(replace(it, seen_at=clock.written(run.started_at)) for it in findings)
     history.suspects = distinct([*history.suspects, *suspects_among(run, [node])])

@@ -10,12 +10,12 @@ from typing import Any
 
 from ...module_utils._probes.rdma import RdmaPort
 from ...module_utils._vendors.base import Accelerator
-from .. import _readings, _waivers
-from .._finding import Check, Finding, Remedy
-from .._judging import follow_up, run_rule
-from .._model import Node, Run
-from .._report import hardware
-from .state import history_of
+from .._model import hardware, readings, waivers
+from .._model.finding import Check, Finding, Remedy
+from .._model.history import history_of
+from .._model.rules import rule_for
+from .._model.run import Node, Run
+from .._vendors.registry import vendor_of
 
 CLEARED = Check(
     "history.cleared_errors",
@@ -62,12 +62,6 @@ VOLATILE_CHECKS = frozenset(
     }
 )
 _CORRECTED = "corrected errors"
-# Where vendors keep each counter in an accelerator's facts.
-_MEMORY_COUNTERS = {
-    "uncorrected errors": ("memory_health.lifetime_uncorrected", "memory_errors.uncorrected", "uncorrected_errors"),
-    "remapped rows": ("memory_health.remapped_rows_uncorrected",),
-    _CORRECTED: ("memory_health.lifetime_corrected", "memory_errors.corrected", "corrected_errors"),
-}
 # Congestion makes a healthy port discard.
 _NOT_A_FAULT = "port_xmit_discards"
 
@@ -84,7 +78,7 @@ def suspects_among(run: Run, nodes: Iterable[Node]) -> list[dict[str, Any]]:
 
 def distinct(listed: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     """Each kind of failure of each part, as it was last listed."""
-    return list({(it["identity"], it["check"], _readings.kind_of(it["observed"])): it for it in listed}.values())
+    return list({(it["identity"], it["check"], readings.kind_of(it["observed"])): it for it in listed}.values())
 
 
 def as_findings(suspects: Iterable[dict[str, Any]]) -> dict[str, list[Finding]]:
@@ -123,7 +117,7 @@ def _machine(node: Node) -> str:
     return f"{node.name} {node.facts.host.serial}"
 
 
-@follow_up
+@rule_for(CLEARED, is_follow_up=True)
 def _cleared_errors(run: Run) -> Iterator[tuple[Node, Finding]]:
     history = history_of(run)
     if history.past or history.suspects:
@@ -147,9 +141,9 @@ def still_installed(earlier_suspects: Iterable[dict[str, Any]], nodes: list[Node
 
 def _is_accounted_for(node: Node, failure: Finding) -> bool:
     """Whether the site has waived that failure, or the node still shows it."""
-    kind = _readings.kind_of(failure.observed)
-    return _waivers.apply(node.waivers, failure).waiver is not None or any(
-        (it.check, it.component, _readings.kind_of(it.observed)) == (failure.check, failure.component, kind)
+    kind = readings.kind_of(failure.observed)
+    return waivers.apply(node.waivers, failure).waiver is not None or any(
+        (it.check, it.component, readings.kind_of(it.observed)) == (failure.check, failure.component, kind)
         for it in node.findings
         if it.counts_as("fail") and it.seen_at is None
     )
@@ -168,7 +162,7 @@ def _still_there(suspect: dict[str, Any], device: Accelerator | None) -> Finding
     return CLEARED.warned(observed, "a repair", remedy, component=component)
 
 
-@run_rule
+@rule_for(MISSING_PARTS)
 def _missing_parts(run: Run) -> Iterator[tuple[Node, Finding]]:
     """A broken part that has vanished shows no fault of its own any more."""
     for node in run.accelerator_nodes:
@@ -179,20 +173,20 @@ def _missing_parts(run: Run) -> Iterator[tuple[Node, Finding]]:
         # Fewer rails on as many adapters only means that the site has named other ports as its rails.
         has_lost_adapter = sum(part["kind"] == "adapter" for part in hardware.parts(node.facts)) < had["adapter"]
         counts = {
-            "accelerator": (node.facts.gpu.installed_count, had["accelerator"]),
-            "rail": (len(node.networks.rails), had["rail"] if has_lost_adapter else 0),
+            "accelerator": (node.facts.gpu.installed_count, had["accelerator"], node.options.expect.accelerator_count),
+            "rail": (len(node.networks.rails), had["rail"] if has_lost_adapter else 0, node.options.expect.rail_count),
         }
-        for kind, (now, then) in counts.items():
+        for kind, (now, then, declared) in counts.items():
             lost_before = (it.expected for it in past.failures if (it.check, it.component) == (MISSING_PARTS.id, kind))
             most = max([then, *(count for count in lost_before if isinstance(count, int))])
             remedy = Remedy(
                 "reseat", f"reseat or replace the part. If it is meant to go, set readiness_expect.{kind}_count."
             )
-            holds = now >= most or node.expected(f"{kind}_count") == now
+            holds = now >= most or declared == now
             yield node, MISSING_PARTS.required(holds, now, max(now, most), remedy, component=kind)
 
 
-@run_rule
+@rule_for(MEMORY_GROWTH, PORT_GROWTH)
 def _growth(run: Run) -> Iterator[tuple[Node, Finding]]:
     history = history_of(run)
     known = [
@@ -206,7 +200,7 @@ def _growth(run: Run) -> Iterator[tuple[Node, Finding]]:
         if not run.is_seen_now(node):
             continue
         for device in node.facts.gpu.devices:
-            if _identity(device) in devices:
+            if type(devices.get(_identity(device))) is type(device):
                 yield node, _memory_growth(node, devices[_identity(device)], device)
         rails = {rail.name for rail in node.networks.rails}
         for port in node.facts.rdma.ports:
@@ -215,28 +209,22 @@ def _growth(run: Run) -> Iterator[tuple[Node, Finding]]:
 
 
 def _memory_growth(node: Node, then: Accelerator, now: Accelerator) -> Finding:
-    before, after = _memory_counters(then), _memory_counters(now)
+    before, after = _memory_counters(node, then), _memory_counters(node, now)
     if not before.keys() & after.keys():
         return MEMORY_GROWTH.not_applicable("the device counts no memory errors", component=now.name)
     grown = _grown(before, after)
     if grown.keys() - {_CORRECTED}:
         remedy = Remedy("return", "the memory keeps failing; have the device replaced.")
         return MEMORY_GROWTH.failed(", ".join(grown.values()), "no growth", remedy, component=now.name)
-    is_calm = not grown or after[_CORRECTED] - before[_CORRECTED] < node.threshold("corrected_ecc_errors")
+    is_calm = not grown or after[_CORRECTED] - before[_CORRECTED] < node.options.thresholds.corrected_ecc_errors
     remedy = Remedy("return", "run the vendor's field diagnostic, and have the device replaced if it fails.")
     return MEMORY_GROWTH.advised(is_calm, grown.get(_CORRECTED, "no growth"), "no growth", remedy, component=now.name)
 
 
-def _memory_counters(device: Accelerator) -> dict[str, int]:
-    counters = {}
-    for name, paths in _MEMORY_COUNTERS.items():
-        for path in paths:
-            value: Any = device
-            for attribute in path.split("."):
-                value = getattr(value, attribute, None)
-            if value is not None:
-                counters[name] = value
-    return counters
+def _memory_counters(node: Node, device: Accelerator) -> dict[str, int]:
+    it = vendor_of(node).memory_counters(device)
+    named = {"uncorrected errors": it.uncorrected, "remapped rows": it.remapped_rows, _CORRECTED: it.corrected}
+    return {name: count for name, count in named.items() if count is not None}
 
 
 def _port_growth(then: RdmaPort, now: RdmaPort) -> Finding:

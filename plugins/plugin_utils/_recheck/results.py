@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .._evidence import failures
-from .._evidence.failures import Testimony
-from .._finding import Accepted, Finding
-from .._model import Node
-from .._report import stored
+from .._model.evidence import failures
+from .._model.evidence.failures import Testimony
+from .._model.finding import Accepted, Finding
+from .._model.run import Node
+from .._store import stored
 from .machines import machine_in
 
 Record = dict[str, Any]

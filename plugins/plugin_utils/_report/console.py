@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from pathlib import Path
 
-from .._lines import join_lines
-from .._node_ranges import compress
+from .._base.lines import join_lines, printable
+from .._base.node_ranges import compress
 from . import digest
 from .digest import Entry, Problem
 from .document import Document
@@ -117,7 +117,7 @@ def _ranges(nodes: Iterable[str]) -> str:
 
 def _wrapped(text: str) -> list[str]:
     return textwrap.wrap(
-        digest.printable(text),
+        printable(text),
         _WIDTH,
         initial_indent="  ",
         subsequent_indent="    ",
@@ -127,5 +127,5 @@ def _wrapped(text: str) -> list[str]:
 
 
 def _cut(text: str, width: int = _WIDTH) -> str:
-    line = digest.printable(text)
+    line = printable(text)
     return line if len(line) <= width else f"{line[: width - 3]}..."

@@ -8,11 +8,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from .._evidence.proofs import describe
-from .._finding import LoadTest
-from .._lines import printable as printable
-from .._node_ranges import compress
-from .document import GOOD, STATUSES, Document
+from .._base.lines import printable
+from .._base.node_ranges import compress
+from .._model.evidence.proofs import describe
+from .._model.evidence.rule import GOOD
+from .._model.finding import LoadTest
+from .document import STATUSES, Document
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -7,16 +7,17 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from ...module_utils._parsers.text import natural_key
-from .. import _clock, _measurements
-from .._cluster_size import unlisted_nodes
-from .._evidence import acceptance
-from .._evidence.rule import GOOD as GOOD
-from .._finding import CATALOGUE, Finding
-from .._model import Node, Run
-from .._recheck import differences, parts, standing
-from .._recheck.state import History, Past, history_of
-from . import deltas, hardware, schema, variables
+from ...module_utils._base.text import natural_key
+from .._base import clock
+from .._model import hardware, standing
+from .._model.cluster_size import unlisted_nodes
+from .._model.evidence import acceptance
+from .._model.evidence.rule import GOOD
+from .._model.finding import Finding
+from .._model.history import History, Past, history_of
+from .._model.run import Node, Run
+from .._recheck import differences, parts
+from .._store import deltas, schema, variables
 
 Document = dict[str, Any]
 
@@ -37,17 +38,17 @@ def assemble(run: Run, records: dict[str, dict[str, Any]], earlier_titles: Mappi
     topologies = _add_descriptions(records, inspected)
     counts = Counter(record["status"] for record in records.values())
     checks = sorted({finding["check"] for record in records.values() for finding in record["findings"]})
-    titles = {**earlier_titles, **{it.id: it.title for it in CATALOGUE.values()}}
+    titles = {**earlier_titles, **{it.id: it.title for it in run.catalogue.checks.values()}}
     return {
         "schema_version": schema.VERSION,
         "verdict": _verdict(set(counts) - {"not_selected"}),
         "partial": bool(run.not_selected or unlisted_nodes(run)),
-        "node_count": run.variables["readiness_node_count"],
+        "node_count": run.options.node_count,
         "counts": {status: counts[status] for status in STATUSES if counts[status]},
         "run": {
             "id": run.id,
-            "started_at": _clock.written(run.started_at),
-            "finished_at": _clock.written(_clock.now()),
+            "started_at": clock.written(run.started_at),
+            "finished_at": clock.written(clock.now()),
             "check_mode": run.check_mode,
             "tags": run.tags,
             "skip_tags": run.skip_tags,
@@ -140,8 +141,8 @@ def _results(run: Run, node: Node) -> dict[str, Any]:
         **without_results(""),
         **judged(run, node, node.findings, run.benchmarks_asked),
         "address": node.connection_address,
-        "is_live": node.variables["readiness_root"] == "/" if node.inspected is None else node.facts.is_live,
-        "checked_at": _clock.written(run.started_at),
+        "is_live": node.options.root == "/" if node.inspected is None else node.facts.is_live,
+        "checked_at": clock.written(run.started_at),
         "pending_changes": deltas.plain(node.pending_changes),
         "changes": deltas.plain(node.changes),
         "since_baseline": deltas.plain(list(differences.since_baseline(run, node))),
@@ -189,7 +190,7 @@ def _add_descriptions(records: dict[str, dict[str, Any]], nodes: Iterable[Node])
     for node in nodes:
         # Each part of a merged cluster has its own long list of peers, which must not be stored for every node.
         model = models.setdefault((node.pool, *(layer.peers for layer in node.facts.firewall.filters)), node)
-        topology, measured = hardware.topology(node), _measurements.of_node(node)
+        topology, measured = hardware.topology(node), node.measurements
         records[node.name].update(
             pool=node.pool,
             networks=deltas.plain(node.networks),
@@ -220,7 +221,7 @@ def _pools(run: Run, records: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
         pool: {
             "nodes": names,
             "collectives": _collectives(run, pool, names),
-            "attempts": deltas.plain(_measurements.attempts_of(run, pool)),
+            "attempts": deltas.plain(run.measurements[pool].attempts),
         }
         for pool, names in members.items()
     }
@@ -228,8 +229,8 @@ def _pools(run: Run, records: dict[str, dict[str, Any]]) -> dict[str, dict[str, 
 
 def _collectives(run: Run, pool: str, members: list[str]) -> list[dict[str, Any]]:
     """This run's, and in a re-check also the wider ones of earlier runs."""
-    measured = deltas.plain(_measurements.of_pool(run, pool))
-    results = [{**result, "checked_at": _clock.written(run.started_at)} for result in measured]
+    measured = deltas.plain(run.measurements[pool].collectives)
+    results = [{**result, "checked_at": clock.written(run.started_at)} for result in measured]
     if any(name not in run.nodes for name in members):
         widest = max((result["nodes"] for result in results), default=0)
         results += [result for result in history_of(run).collectives.get(pool, ()) if result["nodes"] > widest]

@@ -5,10 +5,11 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator, Mapping
 
-from .._launch.environment import handover, suite_of
-from .._model import Node
-from .._node_ranges import for_slurm
-from .document import GOOD, Document
+from .._base.node_ranges import for_slurm
+from .._benchmarks.launch.environment import handover, suite_of
+from .._model.evidence.rule import GOOD
+from .._model.run import Node
+from .document import Document
 from .names import file_name, is_plain
 
 # A busy or unproven node is no more trusted than these, but nothing is known against it.

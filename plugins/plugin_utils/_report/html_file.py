@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from .._node_ranges import compress
+from .._base.node_ranges import compress
 from . import charts, digest, tables
 from .document import Document
 from .page import Markup, page

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
+from .._model.evidence.rule import GOOD
 from .digest import as_text, counted, headline, label, unlisted
-from .document import GOOD, Document
+from .document import Document
 
 _ELEMENTS = {"fail": "failure", "unknown": "error", "warn": "system-out", "not_applicable": "skipped"}
 

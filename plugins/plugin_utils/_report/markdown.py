@@ -6,7 +6,7 @@ import html
 import re
 from collections.abc import Iterator
 
-from .._node_ranges import compress
+from .._base.node_ranges import compress
 from . import digest
 from .digest import Entry, Problem
 from .document import Document

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._gate import private_files
-from .._model import Run
-from .folder import Stored
+from .._engine.masking import private_files
+from .._model.run import Run
+from .._store.folder import Stored
 
 
 def publication(run: Run, stored: Stored, **artifacts: Any) -> dict[str, Any]:
@@ -16,6 +16,6 @@ def publication(run: Run, stored: Stored, **artifacts: Any) -> dict[str, Any]:
         "is_misplaced": bool(stored.problem),
         "artifacts": {**artifacts, "report": stored.folder and stored.folder.name},
         "private_files": private_files(stored.folder) if stored.folder else [],
-        "copy_host": stored.folder and run.variables["readiness_report_copy_host"],
-        "copy_dir": run.variables["readiness_report_copy_dir"],
+        "copy_host": stored.folder and run.options.report_copy_host,
+        "copy_dir": run.options.report_copy_dir,
     }

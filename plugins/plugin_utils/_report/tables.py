@@ -9,8 +9,9 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from ...module_utils._probes.pci import NEAR
+from .._model.evidence.rule import GOOD
 from . import digest
-from .document import GOOD, STATUSES, Document
+from .document import STATUSES, Document
 
 # Every state has a sign, so that the page reads without colour.
 SYMBOLS = {

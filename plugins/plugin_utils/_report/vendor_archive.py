@@ -10,30 +10,40 @@ import tarfile
 import time
 import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ...module_utils import _evidence
+from ...module_utils._base.process import TIMED_OUT
 from ...module_utils._facts import deadline_s
-from ...module_utils._process import TIMED_OUT
-from .. import _measurements
-from .._gate import Gate
-from .._model import Node, Run
-from . import deltas
+from .._engine.masking import Gate
+from .._model.calls import Answer, Answered, Call, Failed
+from .._model.evidence.rule import GOOD
+from .._model.run import Node, Run
+from .._store import deltas
 from .digest import as_text
-from .document import GOOD, Document
+from .document import Document
 from .names import file_name
 
-STEP = "internal_evidence"
-EARLIER_ARCHIVE = "earlier_archive"  # in a merged node's data: the one that its part wrote, or None
+EVIDENCE = Call("internal_evidence", lambda result: str(result["evidence"]), root_optional=True)
 _OUTPUTS = "outputs/"
 _HARDWARE_SECTIONS = ("gpu", "rdma", "pci", "cpu")
 
 
-def order_evidence(run: Run) -> None:
+@dataclass
+class Sources:
+    """What a node's archive is made from. It is kept, in case the report has to be written again elsewhere."""
+
+    answer: Answer[str] | None = None
+    is_merged: bool = False
+    earlier: Path | None = None  # in a merge, the archive that the node's own run wrote
+
+
+def ask_for_evidence(run: Run) -> None:
     nodes = [node for node in _failed(run) if not _reason_not_to_ask(node)]
     for node in nodes:
-        node.order(STEP, STEP, {}, deadline_s(node.variables["readiness_probe_timeout"]), root_optional=True)
+        node.send(EVIDENCE, {}, deadline_s(node.options.probe_timeout))
 
 
 def write_all(run: Run, document: Document, folder: Path, gate: Gate) -> None:
@@ -53,7 +63,7 @@ def write_all(run: Run, document: Document, folder: Path, gate: Gate) -> None:
         }
         masked = dict(_masked(files, gate))
         if masked == earlier:
-            shutil.copyfile(node.data[EARLIER_ARCHIVE], target)
+            shutil.copyfile(str(node.state(Sources).earlier), target)
         else:
             _write(target, file_name(node.name), masked)
 
@@ -67,7 +77,7 @@ def _failed(run: Run) -> list[Node]:
 
 
 def _reason_not_to_ask(node: Node) -> str | None:
-    if EARLIER_ARCHIVE in node.data:
+    if node.state(Sources).is_merged:
         return "a merge asks no node, and the node's own part has no readable archive of it"
     if any(problem.kind == TIMED_OUT for problem in node.facts.gpu.problems):
         return "the accelerator tool hung, and each further call could be one more process that cannot be killed"
@@ -108,18 +118,19 @@ def _benchmarks(title: str, record: dict[str, Any]) -> Iterator[str]:
 
 
 def _raw_outputs(node: Node) -> dict[str, str]:
-    reply = node.replies.get(STEP)  # It stays, in case the report has to be written again elsewhere.
-    outputs = dict(_measurements.of_node(node).outputs)
+    sources = node.state(Sources)
+    answer = sources.answer = sources.answer or node.receive(EVIDENCE)
+    outputs = dict(node.measurements.outputs)
     files = {}
     try:
-        collected = _evidence.unpack(reply.result["evidence"]) if reply and not reply.failure else None
-    except (KeyError, ValueError):
+        collected = _evidence.unpack(answer.value) if isinstance(answer, Answered) else None
+    except ValueError:
         collected = None
     if collected:
         outputs.update(collected.outputs)
         files["kernel.log"] = collected.kernel_log
     else:
-        why = _reason_not_to_ask(node) or (reply and reply.reason) or "the node did not send them"
+        why = _reason_not_to_ask(node) or (isinstance(answer, Failed) and answer.reason) or "the node did not send them"
         files["not_collected.txt"] = f"The tools' outputs and the kernel log are missing: {why}.\n"
     for number, (command, output) in enumerate(outputs.items(), 1):
         files[f"{_OUTPUTS}{number}"] = f"$ {command}\n{output}"
@@ -128,10 +139,11 @@ def _raw_outputs(node: Node) -> dict[str, str]:
 
 def _earlier_files(node: Node) -> dict[str, str]:
     """Those of a part's archive, which may have been masked less well. Empty if it is missing or damaged."""
-    if not node.data.get(EARLIER_ARCHIVE):
+    path = node.state(Sources).earlier
+    if path is None:
         return {}
     try:
-        with tarfile.open(node.data[EARLIER_ARCHIVE]) as archive:
+        with tarfile.open(path) as archive:
             opened = ((it.name.partition("/")[2], archive.extractfile(it)) for it in archive if it.isfile())
             return {name: file.read().decode(errors="replace") for name, file in opened if file}
     except (tarfile.TarError, OSError, EOFError, zlib.error):

@@ -14,4 +14,4 @@
 - name: Run another collective round
   ansible.builtin.include_tasks: round.yml
   when: _readiness_round.goes_on
-  run_once: "{{ not _readiness_round.goes_on }}"
+  run_once: "{{ not _readiness_round.goes_on | default(true) }}"

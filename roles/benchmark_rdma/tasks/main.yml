@@ -1,4 +1,7 @@
 ---
+- name: Begin the role
+  ansible.builtin.import_tasks: ../../prepare/tasks/before.yml
+
 - name: Plan pings over the Ethernet rails
   gpu_cluster.readiness.internal_decide:
     stage: ping.plan
@@ -7,8 +10,8 @@
 
 - name: Ping over the Ethernet rails
   ansible.builtin.include_tasks: ping.yml
-  when: _readiness_ping.asked
-  run_once: "{{ not _readiness_ping.asked }}"
+  when: _readiness_ping.goes_on
+  run_once: "{{ not _readiness_ping.goes_on | default(true) }}"
 
 - name: Pair the nodes for the RDMA test
   gpu_cluster.readiness.internal_decide:
@@ -19,4 +22,7 @@
 - name: Run the first RDMA round
   ansible.builtin.include_tasks: round.yml
   when: _readiness_round.goes_on
-  run_once: "{{ not _readiness_round.goes_on }}"
+  run_once: "{{ not _readiness_round.goes_on | default(true) }}"
+
+- name: End the role
+  ansible.builtin.import_tasks: ../../prepare/tasks/after.yml

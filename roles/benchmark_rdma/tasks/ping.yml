@@ -1,7 +1,8 @@
 ---
-- name: Ping peers over each Ethernet rail
+- name: Ping peers over each Ethernet rail (internal_ping)
   gpu_cluster.readiness.internal_dispatch:
-    step: ping
+    module: internal_ping
+  ignore_errors: true
 
 - name: Judge the pings
   gpu_cluster.readiness.internal_decide:

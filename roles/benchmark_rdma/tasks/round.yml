@@ -15,4 +15,4 @@
 - name: Run another RDMA round
   ansible.builtin.include_tasks: round.yml
   when: _readiness_round.goes_on
-  run_once: "{{ not _readiness_round.goes_on }}"
+  run_once: "{{ not _readiness_round.goes_on | default(true) }}"

@@ -1,36 +1,54 @@
 ---
-- name: ACS
-  ansible.builtin.import_tasks: pci_acs.yml
+- name: Clear ACS on the paths of accelerators and rails (pci_acs)
+  gpu_cluster.readiness.internal_dispatch:
+    module: pci_acs
+  ignore_errors: true
   tags: [pci_acs]
 
-- name: CPU governor
-  ansible.builtin.import_tasks: cpu_governor.yml
+- name: Run every CPU with the performance governor (cpu_governor)
+  gpu_cluster.readiness.internal_dispatch:
+    module: cpu_governor
+  ignore_errors: true
   tags: [cpu_governor]
 
-- name: Locked memory
-  ansible.builtin.import_tasks: memlock.yml
+- name: Allow unlimited locked memory (memlock)
+  gpu_cluster.readiness.internal_dispatch:
+    module: memlock
+  ignore_errors: true
   tags: [memlock]
 
-- name: Persistence mode, which the clocks need
-  ansible.builtin.import_tasks: gpu_persistence.yml
+- name: Turn on persistence mode, which the clocks need (gpu_persistence)
+  gpu_cluster.readiness.internal_dispatch:
+    module: gpu_persistence
+  ignore_errors: true
   tags: [gpu_persistence]
 
-- name: GPU clocks
-  ansible.builtin.import_tasks: gpu_clocks.yml
+- name: Set the highest supported GPU clocks (gpu_clocks)
+  gpu_cluster.readiness.internal_dispatch:
+    module: gpu_clocks
+  ignore_errors: true
   tags: [gpu_clocks]
 
-- name: GPUDirect RDMA
-  ansible.builtin.import_tasks: gpudirect.yml
+- name: Load nvidia_peermem where nothing else serves (gpudirect)
+  gpu_cluster.readiness.internal_dispatch:
+    module: gpudirect
+  ignore_errors: true
   tags: [gpudirect]
 
-- name: NUMA balancing
-  ansible.builtin.import_tasks: numa_balancing.yml
+- name: Turn NUMA balancing off (numa_balancing)
+  gpu_cluster.readiness.internal_dispatch:
+    module: numa_balancing
+  ignore_errors: true
   tags: [numa_balancing]
 
-- name: DCU performance level
-  ansible.builtin.import_tasks: dcu_performance_level.yml
+- name: Set the performance level of the DCUs (dcu_performance_level)
+  gpu_cluster.readiness.internal_dispatch:
+    module: dcu_performance_level
+  ignore_errors: true
   tags: [dcu_performance_level]
 
-- name: Firewall
-  ansible.builtin.import_tasks: cluster_firewall.yml
+- name: Open the firewall to the peers (cluster_firewall)
+  gpu_cluster.readiness.internal_dispatch:
+    module: cluster_firewall
+  ignore_errors: true
   tags: [cluster_firewall]

@@ -1,7 +1,8 @@
 ---
-- name: Gather the facts of the changed nodes again
+- name: Gather the facts of the changed nodes again (node_facts)
   gpu_cluster.readiness.internal_dispatch:
-    step: node_facts
+    module: node_facts
+  ignore_errors: true
   tags: [always]
 
 - name: Judge the settings

@@ -1,14 +1,9 @@
 ---
-- name: Plan the inspection
-  gpu_cluster.readiness.internal_decide:
-    stage: inspect.plan
-  run_once: true
+- name: Begin the role
+  ansible.builtin.import_tasks: ../../prepare/tasks/before.yml
 
-- name: Gather accelerator, fabric, PCI, CPU and software facts
-  gpu_cluster.readiness.internal_dispatch:
-    step: node_facts
+- name: Inspect the nodes
+  ansible.builtin.import_tasks: gather.yml
 
-- name: Find rails and pools, and judge each node's health
-  gpu_cluster.readiness.internal_decide:
-    stage: inspect.judge
-  run_once: true
+- name: End the role
+  ansible.builtin.import_tasks: ../../prepare/tasks/after.yml

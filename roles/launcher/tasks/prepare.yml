@@ -1,8 +1,10 @@
 ---
-- name: Get the container image
+- name: Get the container image (collective_benchmark)
   gpu_cluster.readiness.internal_dispatch:
+    module: collective_benchmark
     step: collective_image
-  run_once: "{{ not _readiness_launch.loads_images }}"
+  ignore_errors: true
+  run_once: "{{ not _readiness_launch.loads_images | default(true) }}"
 
 - name: Get it on borrowed partners too
   ansible.builtin.import_tasks: on_partners.yml
@@ -14,9 +16,11 @@
   run_once: true
   when: _readiness_launch.loads_images
 
-- name: Make a key on the head of each group
+- name: Make a key on the head of each group (collective_benchmark)
   gpu_cluster.readiness.internal_dispatch:
+    module: collective_benchmark
     step: collective_heads
+  ignore_errors: true
 
 - name: Make it on borrowed partners too
   ansible.builtin.import_tasks: on_partners.yml
@@ -27,9 +31,11 @@
     stage: launcher.prepare_members
   run_once: true
 
-- name: Prepare the other nodes of each group
+- name: Prepare the other nodes of each group (collective_benchmark)
   gpu_cluster.readiness.internal_dispatch:
+    module: collective_benchmark
     step: collective_members
+  ignore_errors: true
 
 - name: Prepare them on borrowed partners too
   ansible.builtin.import_tasks: on_partners.yml

@@ -2,8 +2,8 @@
 - name: Validate the variables
   gpu_cluster.readiness.internal_start:
     inventory: "{{ query('ansible.builtin.inventory_hostnames', readiness_hosts | default('all', true)) }}"
-    for_merge: true
   run_once: true
+  register: _readiness_run
 
 - name: Find out where the parts are
   gpu_cluster.readiness.internal_decide:
@@ -29,5 +29,5 @@
   always:
     - name: Summary
       gpu_cluster.readiness.internal_decide:
-        stage: merge.summary
+        stage: role.summary
       run_once: true

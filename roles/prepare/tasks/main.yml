@@ -3,3 +3,4 @@
   gpu_cluster.readiness.internal_start:
     inventory: "{{ query('ansible.builtin.inventory_hostnames', readiness_hosts | default('all', true)) }}"
   run_once: true
+  register: _readiness_run

@@ -7,10 +7,11 @@
       gpu_cluster.readiness.internal_decide:
         stage: recheck.read_health
 
-    - name: Read their health again
+    - name: Read their health again (node_facts)
       gpu_cluster.readiness.internal_dispatch:
-        step: node_facts
+        module: node_facts
         node: "{{ item }}"
+      ignore_errors: true
       delegate_to: "{{ item }}"
       delegate_facts: true
       loop: "{{ _readiness_recheck.partners | default([]) }}"
@@ -19,10 +20,11 @@
       gpu_cluster.readiness.internal_decide:
         stage: recheck.give_back
 
-    - name: Unlock the partners
+    - name: Unlock the partners (internal_release)
       gpu_cluster.readiness.internal_dispatch:
-        step: internal_release
+        module: internal_release
         node: "{{ item }}"
+      ignore_errors: true
       delegate_to: "{{ item }}"
       delegate_facts: true
       loop: "{{ _readiness_recheck.partners | default([]) }}"

@@ -1,4 +1,7 @@
 ---
+- name: Begin the role
+  ansible.builtin.import_tasks: ../../prepare/tasks/before.yml
+
 - name: Find nodes that passed in an earlier run
   gpu_cluster.readiness.internal_decide:
     stage: recheck.plan
@@ -9,10 +12,11 @@
   when: _readiness_candidates.goes_on
   run_once: true
   block:
-    - name: See whether they are idle and still healthy
+    - name: See whether they are idle and still healthy (node_facts)
       gpu_cluster.readiness.internal_dispatch:
-        step: node_facts
+        module: node_facts
         node: "{{ item }}"
+      ignore_errors: true
       delegate_to: "{{ item }}"
       delegate_facts: true
       loop: "{{ _readiness_candidates.nodes }}"

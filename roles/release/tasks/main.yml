@@ -5,10 +5,11 @@
   run_once: true
   register: _readiness_release
 
-- name: Read their health again
+- name: Read their health again (node_facts)
   gpu_cluster.readiness.internal_dispatch:
-    step: node_facts
-  run_once: "{{ not _readiness_release.goes_on }}"
+    module: node_facts
+  ignore_errors: true
+  run_once: "{{ not _readiness_release.goes_on | default(true) }}"
 
 - name: Judge it, and find the nodes that this run holds
   gpu_cluster.readiness.internal_decide:
@@ -16,7 +17,8 @@
   run_once: true
   register: _readiness_release
 
-- name: Unlock the node
+- name: Unlock the node (internal_release)
   gpu_cluster.readiness.internal_dispatch:
-    step: internal_release
-  run_once: "{{ not _readiness_release.goes_on }}"
+    module: internal_release
+  ignore_errors: true
+  run_once: "{{ not _readiness_release.goes_on | default(true) }}"

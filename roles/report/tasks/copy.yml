@@ -1,5 +1,5 @@
 ---
-- name: Write to the host that keeps the reports  # noqa: ignore-errors
+- name: Write to the host that keeps the reports
   delegate_to: "{{ _readiness_report.copy_host }}"
   become: false
   check_mode: false

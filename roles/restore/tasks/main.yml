@@ -1,4 +1,7 @@
 ---
+- name: Begin the role
+  ansible.builtin.import_tasks: ../../prepare/tasks/before.yml
+
 - name: Read what each node has recorded
   gpu_cluster.readiness.internal_decide:
     stage: restore.plan
@@ -7,8 +10,9 @@
 
 - name: Restore the settings, last first, then remove the collection's folders
   gpu_cluster.readiness.internal_dispatch:
-    step: "{{ item }}"
-  loop: "{{ _readiness_restore.steps }}"
+    module: "{{ item }}"
+  ignore_errors: true
+  loop: "{{ _readiness_restore.modules }}"
 
 - name: See whether that worked
   gpu_cluster.readiness.internal_decide:
@@ -33,5 +37,5 @@
   always:
     - name: Summary
       gpu_cluster.readiness.internal_decide:
-        stage: restore.summary
+        stage: role.summary
       run_once: true

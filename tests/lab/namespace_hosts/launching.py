@@ -1,6 +1,6 @@
 """What the launchers' tests on namespace hosts share."""
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from support.runs import PROJECT, judged
 
 from .host import wait_until

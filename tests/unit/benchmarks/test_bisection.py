@@ -1,7 +1,7 @@
 import math
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.bisection import narrow
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.collective.bisection import narrow
 
 
 def bisect(size, fails):

@@ -125,8 +125,8 @@ def test_all_pairs_meets_everyone_once(nodes):
 
 
 def test_waves_keep_to_the_limit_and_never_split_a_group():
-    assert waves.loud_waves(["ab", "cd", "ef"], 5) == [["ab", "cd"], ["ef"]]
-    assert waves.loud_waves(["ab", "cd"], 1) == [["ab"], ["cd"]]
+    assert waves.full_waves(["ab", "cd", "ef"], 5) == [["ab", "cd"], ["ef"]]
+    assert waves.full_waves(["ab", "cd"], 1) == [["ab"], ["cd"]]
     assert waves.quiet_waves(["ab", "cd", "ef", "gh", "ij"], None) == [["ab", "ij"], ["cd"], ["ef"], ["gh"]]
 
 

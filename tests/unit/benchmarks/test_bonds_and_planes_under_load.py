@@ -1,7 +1,9 @@
 """The whole ladder on the profiles whose rails are bonds or planes, with the real modules and the stand-in tools."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.environment import node_environment
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.environment import (
+    node_environment,
+)
 from lab.simulator import build
 from support.fleets import facts, fleet
 from support.ladder import play_framework, play_ladder, statuses

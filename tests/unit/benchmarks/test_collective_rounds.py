@@ -1,15 +1,17 @@
 """The collective stages, with scripted results in place of the launchers."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._load_watch import Watch
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard.load_watch import Watch
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_log import HostLog, NetworkLog
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_tests import Output, Row, Run
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.load_sample import DeviceSample
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.base import DeviceSample
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import rounds
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Result
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.pair_rounds import PATH
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import Finding, Remedy
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Result
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._measurements import RailResult, of_node, of_pool
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.measurements import (
+    RailResult,
+)
 from support.ladder import benchmark_problems, play_collectives, play_within_nodes, statuses
 from support.runs import problems
 
@@ -67,7 +69,7 @@ def test_the_ladder_climbs_from_nodes_to_ring_pairs_to_the_pool(healthy_run, pla
     assert [(len(each.nodes), each.algorithm) for each in asked] == [(1, None)] * 4 + [(2, "Ring")] * 2 + [(4, None)]
     assert all(each.check_iterations > 1 for each in asked)
     assert not benchmark_problems(run)
-    (result,) = of_pool(run, run.nodes["node001"].pool)
+    (result,) = run.measurements[run.nodes["node001"].pool].collectives
     assert (result.busbw_gbytes_s, result.ranks, len(result.curve)) == (95, 32, 2)
 
 
@@ -228,7 +230,7 @@ def test_a_ring_may_be_as_fast_as_the_rails_were_measured_to_be(healthy_run, pla
     """A virtual function on the host's bond gives one member's rate, and no sign of the bond."""
     run = healthy_run(2)
     for node in run.nodes.values():
-        of_node(node).rails = {rail.name: RailResult(395.0, 175.0, "", "") for rail in node.networks.rails}
+        node.measurements.rails = {rail.name: RailResult(395.0, 175.0, "", "") for rail in node.networks.rails}
     play(run, when(lambda names: len(names) == 2, 150.0))
     assert not benchmark_problems(run)
 
@@ -390,7 +392,7 @@ def test_only_nccls_own_word_or_the_sites_choice_lowers_the_mark(healthy_run, pl
 def test_a_lone_node_that_had_nvlink_sharp_may_lose_it_only_with_its_software(healthy_run, play, spoil, verdicts):
     earlier, run = healthy_run(1, "h100"), healthy_run(1, "h100")
     play(earlier, logging("on"))
-    of_node(run.nodes["node001"]).figures = of_node(earlier.nodes["node001"]).figures
+    run.nodes["node001"].measurements.figures = earlier.nodes["node001"].measurements.figures
     play(run, spoil)
     assert sharp_and_speed(run) == verdicts
 

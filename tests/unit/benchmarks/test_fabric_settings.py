@@ -2,11 +2,8 @@
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes.rdma import RdmaPort, RoceGid
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.lanes import ends_of
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._discovery.fabric_settings import (
-    number,
-    wanted_gids,
-)
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.rdma.lanes import ends_of
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.fabric_settings import number, wanted_gids
 from lab.simulator import build
 from support.fleets import facts, fleet
 from support.ladder import benchmark_problems, play_collectives, play_rdma

@@ -4,8 +4,8 @@ import time
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _jobs as jobs
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import jobs
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 

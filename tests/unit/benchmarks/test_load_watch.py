@@ -1,10 +1,11 @@
 import threading
+from dataclasses import replace
 
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _load_watch
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard import Guard
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.base import DeviceError
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.load_sample import DeviceSample
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard import load_watch
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard.guard import Guard
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.base import DeviceError, DeviceSample
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import VENDORS
 
 
 def watched(tmp_path, monkeypatch, readings):
@@ -19,10 +20,10 @@ def watched(tmp_path, monkeypatch, readings):
             raise calls[-1]
         return [calls[-1]]
 
-    monkeypatch.setitem(_load_watch.SAMPLERS, "test", sampler)
-    monkeypatch.setattr(_load_watch, "_SHORTEST_PAUSE_S", 0)
-    monkeypatch.setattr(_load_watch, "_INTERVAL_S", 0)
-    with _load_watch.LoadWatch(Guard(Host(str(tmp_path)), ignore_busy=True), _load_watch.Load("test", 1)) as watch:
+    monkeypatch.setitem(VENDORS, "test", replace(VENDORS["dcu"], sample=sampler))
+    monkeypatch.setattr(load_watch, "_SHORTEST_PAUSE_S", 0)
+    monkeypatch.setattr(load_watch, "_INTERVAL_S", 0)
+    with load_watch.LoadWatch(Guard(Host(str(tmp_path)), ignore_busy=True), load_watch.Load("test", 1)) as watch:
         assert exhausted.wait(60)
     return watch, len(calls)
 

@@ -1,7 +1,7 @@
 """What only a run shows of the software: NVLink SHARP, the NCCL of an image or wheel, and their age."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.environment import handover
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.environment import handover
 from lab.simulator import build
 from support.ladder import play_collectives, play_framework, play_within_nodes, statuses
 from support.runs import inspected, problems

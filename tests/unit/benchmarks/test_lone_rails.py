@@ -3,11 +3,14 @@
 from dataclasses import asdict
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _jobs
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._rdma.pair import PairResult, RailResult, Transfer
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._measurements import attempts_of, of_node
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import jobs
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.rdma.pair import (
+    PairResult,
+    RailResult,
+    Transfer,
+)
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from lab.simulator import build
 from support.ladder import benchmark_problems, play_rdma, status_at_the_end
 from support.launch import processes_under
@@ -99,11 +102,11 @@ def test_the_only_node_is_measured_and_exactly_its_slow_rail_fails(tmp_path, pro
     node = run.nodes[LONE]
     assert set(benchmark_problems(run)) == ({(LONE, "rail_bandwidth", "fail", rail)} if is_slow else set())
     assert (len(lines), status_at_the_end(run, node.name)) == ((2, "not_ready") if is_slow else (1, "audited"))
-    figures = {name: result.gbits_s / result.pass_mark_gbits_s for name, result in of_node(node).rails.items()}
+    figures = {name: result.gbits_s / result.pass_mark_gbits_s for name, result in node.measurements.rails.items()}
     assert [name for name, share in figures.items() if share < 1] == [rail] * is_slow
     assert figures.keys() == {each.name for each in node.networks.rails}
     assert not processes_under(cluster.roots[LONE])
-    assert Host(str(cluster.roots[LONE])).list_dir(_jobs.JOBS_FOLDER) == []
+    assert Host(str(cluster.roots[LONE])).list_dir(jobs.JOBS_FOLDER) == []
 
 
 def test_a_guest_with_a_flat_pci_tree_names_its_slow_rail(tmp_path):
@@ -135,7 +138,7 @@ def test_a_single_rail_of_one_vendor_is_proven_by_another_vendors_node(tmp_path)
     del run.nodes[LONE].networks.rails[1:]
     play_rdma(run)
     assert verdicts(run) == PASS
-    assert of_node(run.nodes[LONE]).rails["mlx5_0"].partner == "node002"
+    assert run.nodes[LONE].measurements.rails["mlx5_0"].partner == "node002"
     assert_helpers_unharmed(run)
 
 
@@ -162,7 +165,7 @@ def test_a_limit_of_one_node_with_nobody_to_borrow_is_measured(lone):
     wires = Wires(run)
     assert wires.lines == ["RDMA, node001 between its own rails, round 1 of at most 8: 1 run, about 20 s"]
     assert verdicts(run) == PASS
-    (attempt,) = attempts_of(run, "lone")
+    (attempt,) = run.measurements["lone"].attempts
     assert attempt.figures == {"mlx5_2 with mlx5_3": [195, 195], "mlx5_5 with mlx5_6": [195, 195]}
 
 

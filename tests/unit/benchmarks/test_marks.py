@@ -1,20 +1,20 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import lanes
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.collective_marks import (
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.collective.collective_marks import (
     group_mark,
     node_mark,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.marks import (
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.rdma import lanes
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.marks import (
     Mark,
     Standard,
     derived_mark,
     far_below,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.vendor import Workload
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._vendors.interface import Workload
+from support.engine import validate
 
 GIB = 1 << 30
 

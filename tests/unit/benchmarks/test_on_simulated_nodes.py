@@ -3,8 +3,8 @@
 import time
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _jobs
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import jobs
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from lab.simulator import build
 from support.ladder import benchmark_problems, play_rdma, play_within_nodes
 from support.launch import plant_tool, processes_under
@@ -37,7 +37,7 @@ def test_a_pair_is_measured_both_ways_pinned_and_leaves_nothing(pair):
         assert [rail[way]["average_gbits_s"] for way in ("sent", "received")] == [pytest.approx(195, abs=2)] * 2
         assert rail["sent"]["command"].startswith(("numactl --cpunodebind=1 ", "taskset -c "))
         assert (result["changed"], result["busy"], result["port_errors"]) == (False, None, {})
-        assert Host(str(root)).list_dir(_jobs.JOBS_FOLDER) == []
+        assert Host(str(root)).list_dir(jobs.JOBS_FOLDER) == []
 
 
 def test_a_dead_rail_at_the_peer_does_not_hold_up_the_others(tmp_path):
@@ -62,7 +62,7 @@ def test_without_a_controller_the_server_ends_by_its_own_deadline(pair):
     host = Host(str(pair.roots["node002"]))
     start(pair, "node002", [{"device": "mlx5_2"}], duration_s=1, peer_timeout_s=1, start_window_s=0)
     deadline = time.monotonic() + 120
-    while not host.exists(f"{_jobs.JOBS_FOLDER}/rdma_bandwidth/outcome") and time.monotonic() < deadline:
+    while not host.exists(f"{jobs.JOBS_FOLDER}/rdma_bandwidth/outcome") and time.monotonic() < deadline:
         time.sleep(0.1)
     assert not processes_under(host.root)
     assert "deadline" in call(pair, "node002", state="collected")["msg"]
@@ -71,7 +71,7 @@ def test_without_a_controller_the_server_ends_by_its_own_deadline(pair):
 def test_benchmark_on_busy_gpus_starts_nothing(tmp_path):
     cluster = build(tmp_path / "cluster", 2, "a800", tuned=True, faults=["1:busy"])
     assert "in use" in start(cluster, "node001", [{"device": "mlx5_2"}])["busy"]
-    assert Host(str(cluster.roots["node001"])).list_dir(_jobs.JOBS_FOLDER) == []
+    assert Host(str(cluster.roots["node001"])).list_dir(jobs.JOBS_FOLDER) == []
 
 
 def test_a_job_that_arrives_during_the_test_stops_it(pair):

@@ -1,6 +1,6 @@
 import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.perftest import parse
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
 from support.corpus import CORPUS, captures, needs_corpus
 
 TABLE = """\

@@ -3,11 +3,15 @@
 from dataclasses import asdict
 
 import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.rdma.pair import (
+    PairResult,
+    RailResult,
+    Transfer,
+)
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers import perftest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._rdma.pair import PairResult, RailResult, Transfer
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._measurements import attempts_of, of_node
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import rdma
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.rdma import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from support.engine import set_options
 from support.fleets import interface
 from support.ladder import benchmark_problems, play_rdma, statuses
 
@@ -49,7 +53,7 @@ def test_a_healthy_pool_is_measured_once_from_gpu_memory_on_all_rails_at_once(he
     assert not benchmark_problems(run)
     rails = fabric.starts[0][1]["rails"]
     assert (len({rail["gpu"] for rail in rails}), {rail["turn"] for rail in rails}) == (4, {0})
-    assert {rail.gbits_s for node in run.nodes.values() for rail in of_node(node).rails.values()} == {195}
+    assert {rail.gbits_s for node in run.nodes.values() for rail in node.measurements.rails.values()} == {195}
 
 
 def test_a_rail_that_is_slow_in_one_direction_is_named_with_every_attempt(healthy_run):
@@ -62,7 +66,7 @@ def test_a_rail_that_is_slow_in_one_direction_is_named_with_every_attempt(health
         "at least 175 Gb/s (87.5% of 200: the link's rate)",
         "ib_write_bw -d mlx5_5",
     )
-    attempts = attempts_of(run, run.nodes["node002"].pool)
+    attempts = run.measurements[run.nodes["node002"].pool].attempts
     assert [sorted(each.figures["mlx5_5"]) for each in attempts if "node002" in each.nodes] == [[100, 195]] * 2
 
 
@@ -109,7 +113,7 @@ def test_paths_that_all_leave_one_rack_name_the_rack(healthy_run):
     run = healthy_run(6)
     racks = dict(zip(run.nodes, "xxyyzz", strict=True))
     for name, node in run.nodes.items():
-        node.variables["readiness_rack"] = racks[name]
+        set_options(node, rack=racks[name])
     Fabric(run, lambda one, other, _: 100.0 if (racks[one] == "x") != (racks[other] == "x") else 195.0)
     problems = benchmark_problems(run)
     assert {key[1:3] for key in problems} == {("path", "warn")}
@@ -248,5 +252,5 @@ def test_a_missing_tool_is_told_before_any_load(healthy_run, check_mode, status)
     run = healthy_run(3, edit=lambda facts: facts["node002"]["tools"].update(ib_write_bw=None), check_mode=check_mode)
     finding = benchmark_problems(run)["node002", "tools", status, "rdma"]
     assert "install the package perftest" in finding.remedy.advice
-    rdma.begin(run)
-    assert [bool(node.orders) for node in run.nodes.values()] == [not check_mode, False, not check_mode]
+    stages.begin(run)
+    assert [bool(node.outbox) for node in run.nodes.values()] == [not check_mode, False, not check_mode]

@@ -1,10 +1,12 @@
 """`readiness_expect` as an order writes it. Names and ids are from the README of NVIDIA's open kernel modules."""
 
+from dataclasses import replace
+
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._expectation import judge
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import CATALOGUE
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.expectation import judge
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
+from support.engine import set_options, validate
 from support.fleets import facts, finding, fleet, port
 from support.runs import problems
 
@@ -44,8 +46,8 @@ NVIDIA = {
 
 
 def status(node, order):
-    node.variables["readiness_expect"]["accelerator_model"] = order
-    (found,) = judge(CATALOGUE["node.as_ordered"], node, "accelerator_model")
+    set_options(node, expect=replace(node.options.expect, accelerator_model=order))
+    (found,) = judge(CATALOGUE.checks["node.as_ordered"], node, "accelerator_model")
     return found.status
 
 

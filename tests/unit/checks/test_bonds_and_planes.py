@@ -1,7 +1,7 @@
 """Adapters whose ports are not one rail each: bonds, RoCE planes, and the management devices of XDR."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import rdma
 from lab.simulator import assemble, build
 from support.fleets import among_healthy, facts, finding, fleet, interface

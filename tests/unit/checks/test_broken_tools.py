@@ -5,9 +5,9 @@ import posixpath
 import re
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.process import CommandResult
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import pci
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._process import CommandResult
 from lab.simulator import build
 from support.fleets import booted, facts, fleet
 from support.runs import facts_of, judged, problems

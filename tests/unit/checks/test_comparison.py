@@ -1,6 +1,6 @@
 import pytest
 import yaml
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._expectation import draft
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.expectation import draft
 from support.fleets import among_healthy, facts, finding, fleet, port
 from support.runs import problems
 

@@ -5,11 +5,13 @@ from unittest import mock
 
 import pytest
 import yaml
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import version_key
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _inspection, _remote
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._checks import contact
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import version_key
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine import remote
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import inspection
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.checks import contact
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
+from support.engine import new_run, validate
 from support.fleets import finding
 from support.runs import PROJECT
 
@@ -23,12 +25,12 @@ TOO_OLD = {
 
 
 def after_call(execute, pythons="", timeout_s=60):
-    action = mock.Mock(_execute_module=execute)
-    action._low_level_execute_command.return_value = {"stdout": pythons}
-    run = Run({"gpu1": Node("gpu1", validate({}))})
+    action = mock.Mock(run_module=execute)
+    action.run_shell.return_value = pythons
+    run = new_run({"gpu1": Node("gpu1", validate({}))})
     order = {"module": "node_facts", "args": {}, "timeout_s": timeout_s, "root_optional": True}
-    run.nodes["gpu1"].replies["node_facts"] = _remote.call_module(action, order, {})
-    _inspection.absorb_facts(run)
+    run.nodes["gpu1"].replies["node_facts"] = remote.call_module(action, order, {})
+    inspection.absorb_facts(run)
     return run
 
 
@@ -55,18 +57,18 @@ class Rhel8:
             python.write_text(f"#!/bin/sh\necho Python {version} {python}\n" if version else "#!/bin/sh\nexit 127\n")
             python.chmod(0o755)
 
-    def _low_level_execute_command(self, command, sudoable):
+    def run_shell(self, command):
         own = command.replace("/usr/", f"{self.folder}/")
         listing = subprocess.run(["/bin/sh", "-c", own], env={"PATH": self.folder}, capture_output=True, text=True)
-        return {"stdout": listing.stdout}
+        return listing.stdout
 
-    def _execute_module(self, _module, _args, task_vars):
+    def run_module(self, _module, _args, task_vars):
         self.tried.append(task_vars["ansible_python_interpreter"].rpartition("/")[2])
         return {"ansible_facts": {}} if self.tried[-1] in ("python3.9", "python3.11") else TOO_OLD
 
     def call(self, **task_vars):
         order = {"module": "node_facts", "args": {}, "timeout_s": 60, "root_optional": True}
-        return _remote.call_module(self, order, task_vars)
+        return remote.call_module(self, order, task_vars)
 
 
 @pytest.mark.parametrize("mode", ["auto", "auto_legacy"])
@@ -81,10 +83,10 @@ def test_the_newest_installed_python_that_works_is_taken_and_kept(tmp_path, mode
 
 def test_an_interpreter_that_the_site_chose_is_kept_and_a_better_one_named(tmp_path):
     node = Rhel8(tmp_path, python3="3.6", python3_11="3.11")
-    run = Run({"gpu1": Node("gpu1", validate({}))})
+    run = new_run({"gpu1": Node("gpu1", validate({}))})
 
     run.nodes["gpu1"].replies["node_facts"] = node.call(ansible_python_interpreter="/usr/bin/python3")
-    _inspection.absorb_facts(run)
+    inspection.absorb_facts(run)
 
     assert node.tried == ["python3"]
     assert f"ansible_python_interpreter to {tmp_path}/python3.11" in finding(run, "gpu1", "node.python").remedy.advice
@@ -100,7 +102,7 @@ def test_the_execution_environment_manages_the_oldest_python_that_we_run_on():
 
 def test_node_that_never_answers_is_given_up_and_its_ssh_ended(monkeypatch):
     connection = subprocess.Popen(["sleep", "600"])
-    monkeypatch.setattr(_remote, "_children", lambda: [connection.pid])
+    monkeypatch.setattr(remote, "_children", lambda: [connection.pid])
 
     run = after_call(lambda *_, **__: connection.wait(), timeout_s=0.1)
 
@@ -112,9 +114,9 @@ def test_node_that_never_answers_is_given_up_and_its_ssh_ended(monkeypatch):
     ("failure", "check", "status"), [("unreachable", "node.reachable", "fail"), ("no_root", "node.root", "unknown")]
 )
 def test_no_connection_fails_and_no_root_is_unknown(failure, check, status):
-    run = Run({"gpu1": Node("gpu1", validate({}))})
+    run = new_run({"gpu1": Node("gpu1", validate({}))})
     run.nodes["gpu1"].replies["node_facts"] = Reply(failure=failure, reason="refused")
-    _inspection.absorb_facts(run)
+    inspection.absorb_facts(run)
 
     assert [(it.check, it.status, it.observed) for it in run.nodes["gpu1"].findings] == [(check, status, "refused")]
 

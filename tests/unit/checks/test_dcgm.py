@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.nvidia import dcgm
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import dcgm as stage
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks import dcgm
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import dcgm as stage
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from lab.simulator import build
 from support.fleets import facts, fleet
 from support.launch import plant_tool, processes_under
@@ -19,7 +19,7 @@ def report(key, **test):
 def diagnose_all(run):
     stage.plan(run)
     for node in run.nodes.values():
-        for step, order in node.orders.items():
+        for step, order in node.outbox.items():
             node.replies[step] = Reply(run_module(step, **order["args"]))
     stage.judge(run)
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.nvidia import smi_xml
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._judging import judge
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
 from lab.simulator import build
 from support.fleets import among_healthy, facts, finding, fleet, interface, pci_device, port
 from support.runs import facts_of, problems
@@ -199,7 +199,7 @@ def test_only_the_skewed_clock_warns_even_if_the_controller_is_wrong_too():
     for node, offset_s in zip(run.nodes.values(), (500, 530, 500, 500), strict=True):
         node.contact.sent_at, node.contact.received_at = now, now + 3
         node.facts.started_at, node.facts.finished_at = now + 1 + offset_s, now + 2 + offset_s
-    judge(run)
+    judge_facts(run)
 
     assert problems(run) == {("node2", "host.clock_skew", "warn", None)}
 

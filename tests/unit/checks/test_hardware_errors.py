@@ -4,16 +4,16 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers import aer, kernel_errors
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import errors
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes.kernel_log import KernelLog
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes.pci import PciDevice, PciFacts
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.nvidia import kernel_log, smi_nvlink
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import health
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import LoadTest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import LoadTest
 from lab.simulator import build, collective
 from support.fleets import booted, facts, finding, fleet
 from support.runs import facts_of, problems

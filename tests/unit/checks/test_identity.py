@@ -4,8 +4,8 @@ import json
 from functools import cache
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._judging import judge
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import framework
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
 from support.fleets import booted, facts
 from support.parts import Merged, addressed, write_part
 from support.runs import judged
@@ -35,18 +35,18 @@ def beside_an_earlier_node(now, earlier):
     run = judged({"now": now})
     run.earlier_nodes, run.not_selected = judged({"earlier": earlier}).nodes, ["earlier"]
     run.earlier_nodes["earlier"].contact = None
-    judge(run.with_earlier_nodes())
+    judge_facts(run.with_earlier_nodes())
     return duplicates(run.with_earlier_nodes())
 
 
 @pytest.mark.parametrize("profile", ["h100", "ascend910b", "dcu"])
 def test_neither_name_passes_or_is_changed_or_loaded(profile):
     run = judged({"a": machine(1, profile), "b": machine(2, profile), "alias": machine(1, profile)})
-    framework.plan(run)
+    stages.plan(run)
 
     assert duplicates(run) == {"a", "alias"}
     assert [run.status(run.nodes[name]) for name in ("a", "alias")] == ["not_ready", "not_ready"]
-    assert [(node.is_usable, node.orders) for node in (run.nodes["a"], run.nodes["alias"])] == [(False, {})] * 2
+    assert [(node.is_usable, node.outbox) for node in (run.nodes["a"], run.nodes["alias"])] == [(False, {})] * 2
 
 
 def test_two_containers_with_the_same_accelerators_are_one_machine():

@@ -1,8 +1,8 @@
 """A pool that is slow all alike has no peer to show it, so the maker's peak must."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._framework import speed
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._framework.result import (
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework import speed
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework.result import (
     Device,
     Framework,
     Operation,

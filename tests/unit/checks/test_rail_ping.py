@@ -4,11 +4,12 @@ import copy
 from unittest import mock
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _ping
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import ping
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks import ping as _ping
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import OWN_PORTS
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.rdma import ping
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from lab.simulator import build
 from support.fleets import booted, facts, fleet, interface
 from support.modules import run_module
@@ -17,10 +18,17 @@ from support.runs import inspected, judged, problems
 CHECK = "benchmark.rail_ping"
 
 
+def is_sent(run):
+    ping.plan(run)
+    return any(node.outbox for node in run.nodes.values())
+
+
 def pinged(run):
-    if ping.plan(run).values["asked"]:
-        for node in (node for node in run.nodes.values() if ping.STEP in node.orders):
-            node.replies[ping.STEP] = Reply(run_module("internal_ping", **node.orders.pop(ping.STEP)["args"]))
+    if is_sent(run):
+        for node in (node for node in run.nodes.values() if ping.PING.key() in node.outbox):
+            node.replies[ping.PING.key()] = Reply(
+                run_module("internal_ping", **node.outbox.pop(ping.PING.key())["args"])
+            )
         ping.judge(run)
     return run
 
@@ -41,12 +49,14 @@ def on_paper(size, state_of, borrowed=(), mtu=4200):
     run.borrowed = {name: run.nodes[name] for name in borrowed}
     ping.plan(run)
     for number, node in enumerate(run.nodes.values(), 1):
-        if ping.STEP in node.orders:
+        if ping.PING.key() in node.outbox:
             states = [
                 state_of(number, int(it["peer"].rpartition(".")[2])) if it["device"] == "mlx5_0" else "answered"
-                for it in node.orders[ping.STEP]["args"]["pings"]
+                for it in node.outbox[ping.PING.key()]["args"]["pings"]
             ]
-            node.replies[ping.STEP] = Reply({"outcomes": [{"state": state, "command": "ping"} for state in states]})
+            node.replies[ping.PING.key()] = Reply(
+                {"outcomes": [{"state": state, "command": "ping"} for state in states]}
+            )
     ping.judge(run)
     return run
 
@@ -89,7 +99,7 @@ def test_a_borrowed_partner_sends_nothing_and_is_not_blamed():
     run = on_paper(2, lambda *_ends: "only_small", borrowed=["node2"])
 
     assert problems(run) == {("node1", CHECK, "fail", "mlx5_0")}
-    assert not run.nodes["node2"].orders
+    assert not run.nodes["node2"].outbox
 
 
 def test_a_rail_that_never_answers_is_not_tested_and_does_not_pass():
@@ -103,19 +113,19 @@ def test_a_rail_that_never_answers_is_not_tested_and_does_not_pass():
 def test_the_packet_is_as_large_as_the_largest_of_roce(mtu, payload):
     run = on_paper(2, lambda *_ends: "answered", mtu=mtu)
 
-    assert {it["payload_bytes"] for it in run.nodes["node1"].orders[ping.STEP]["args"]["pings"]} == {payload}
+    assert {it["payload_bytes"] for it in run.nodes["node1"].outbox[ping.PING.key()]["args"]["pings"]} == {payload}
 
 
 def test_a_node_sends_two_pings_a_rail_whatever_the_size_of_its_pool():
     run = on_paper(9, lambda *_ends: "answered")
 
-    assert {len(node.orders[ping.STEP]["args"]["pings"]) for node in run.nodes.values()} == {2 * 4}
+    assert {len(node.outbox[ping.PING.key()]["args"]["pings"]) for node in run.nodes.values()} == {2 * 4}
 
 
 def test_nothing_is_sent_under_check_on_infiniband_or_by_a_lone_node():
     runs = fleet(facts("l40s"), facts("l40s")), fleet_for_load("h100"), judged({"a": facts("l40s")})
 
-    assert not any(ping.plan(run).values["asked"] for run in runs)
+    assert not any(is_sent(run) for run in runs)
 
 
 @pytest.mark.parametrize(("profile", "statuses"), [("l40s", set()), ("ascend910b", {"unknown"})])
@@ -124,8 +134,8 @@ def test_a_module_that_fails_never_passes(profile, statuses):
     for node in run.nodes.values():
         node.inspection_findings = []  # the two copies share their addresses
     ping.plan(run)
-    run.nodes["a"].replies[ping.STEP] = Reply(failure="failed", reason="no space left")
-    run.nodes["b"].replies[ping.STEP] = Reply({"outcomes": [7]})
+    run.nodes["a"].replies[ping.PING.key()] = Reply(failure="failed", reason="no space left")
+    run.nodes["b"].replies[ping.PING.key()] = Reply({"outcomes": [7]})
     ping.judge(run)
 
     assert {finding.status for finding in found(run, "a")} == statuses
@@ -141,7 +151,9 @@ def test_hccn_tool_without_a_summary(tmp_path, script, state):
     tool.write_text(f"#!/bin/sh\n{script}\n")
     tool.chmod(0o755)
     with mock.patch.object(_ping, "TIMEOUT_S", 0.2 if state == "silent" else 60):
-        (outcome,) = _ping.from_npus(Host(str(tmp_path)), [_ping.Ping("NPU0", "198.18.0.1")])
+        (outcome,) = _ping.from_own_ports(
+            Host(str(tmp_path)), OWN_PORTS["hccn_tool"], [_ping.Ping("NPU0", "198.18.0.1")]
+        )
 
     assert outcome.state == state
 

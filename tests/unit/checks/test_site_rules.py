@@ -1,7 +1,7 @@
 """Thresholds, waivers and custom checks."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._checks.waivers import review
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.waiver_review import review
 from support.fleets import among_healthy, facts, finding, fleet
 from support.runs import problems
 

@@ -1,9 +1,12 @@
 """Command lines under which a playbook would exit with 0 and no verdict."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._command_line import CommandLine, require_verdict
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._settings.catalogue import all_settings
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.command_line import (
+    CommandLine,
+    require_verdict,
+)
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
 from support.runs import PROJECT
 
 PLAYBOOKS = sorted(path.stem for path in (PROJECT / "playbooks").glob("*.yml"))
@@ -59,7 +62,7 @@ def test_what_one_playbook_refuses(playbook, options, words):
 
 @pytest.mark.parametrize("playbook", ["cluster_ready", "cluster_restore"])
 def test_every_setting_is_a_tag(playbook):
-    names = {setting.name for setting in all_settings()}
+    names = {setting.name for setting in CATALOGUE.settings}
     assert refusal(playbook, tags=names) == refusal(playbook, skip_tags=names) == ""
 
 

@@ -1,7 +1,7 @@
 import copy
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._discovery.management import find_management
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.discovery.management import find_management
 from support.fleets import SITE_VARIABLES, among_healthy, facts, finding, fleet, interface, pci_device, port
 from support.runs import problems
 

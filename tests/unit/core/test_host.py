@@ -2,8 +2,8 @@ import os
 import signal
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _process
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import process as _process
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 
 
 @pytest.fixture

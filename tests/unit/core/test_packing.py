@@ -1,6 +1,6 @@
 import pickle
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import Finding
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding
 from support.fleets import facts, fleet
 
 

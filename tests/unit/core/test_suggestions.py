@@ -1,8 +1,8 @@
 """What is suggested for a name that is not known."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from support.engine import validate
 
 
 def refusal(**variables):

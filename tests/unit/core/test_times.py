@@ -6,14 +6,16 @@ import pytest
 import yaml
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.stamps import parse_moment
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _clock, _waivers
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.durations import unit_of
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.spec import (
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base import clock
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import waivers
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._options.durations import unit_of
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._options.spec import (
     declared_options,
     options_by_role,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._options.validation import as_variables
+from support.engine import validate
 from support.runs import PROJECT
 
 MOMENT = datetime.datetime(2027, 3, 31, 9, 30, tzinfo=datetime.timezone.utc)
@@ -32,7 +34,7 @@ SPELLINGS = [
 
 
 def typed(name, value):
-    return validate({name: value})[name]
+    return as_variables(validate({name: value}))[name]
 
 
 @pytest.mark.parametrize(
@@ -85,21 +87,21 @@ def test_a_threshold_takes_a_fraction_and_a_rate_is_no_duration():
     given = {"readiness_thresholds": {"clock_skew_s": "500ms"}}
 
     assert ArgumentSpecValidator(options_by_role()["inspect"]).validate(given).error_messages == []
-    assert validate(given)["readiness_thresholds"]["clock_skew_s"] == 0.5
+    assert validate(given).thresholds.clock_skew_s == 0.5
     assert typed("readiness_max_age_hours", "90m") == 1.5
     assert not any(map(unit_of, ["rail_gbits_s", *declared_options()["readiness_pass_marks"]["options"]]))
 
 
 @pytest.mark.parametrize("role", sorted(path.name for path in (PROJECT / "roles").iterdir()))
-def test_a_roles_metadata_only_describes_it(role):
+def test_a_roles_metadata_only_describes_it_and_lets_it_run_twice(role):
     metadata = yaml.safe_load((PROJECT / "roles" / role / "meta/main.yml").read_text())
 
-    assert list(metadata) == ["galaxy_info"] and metadata["galaxy_info"]["description"]
+    assert list(metadata) == ["galaxy_info", "allow_duplicates"] and metadata["galaxy_info"]["description"]
 
 
 @pytest.mark.parametrize("text", SPELLINGS)
 def test_spellings_of_a_moment(text):
-    assert _clock.written(_clock.parsed(text)) == SPELLINGS[0]
+    assert clock.written(clock.parsed(text)) == SPELLINGS[0]
     assert parse_moment(typed("readiness_log_since", text), 0) == MOMENT.timestamp()
 
 
@@ -109,9 +111,8 @@ def test_a_log_window_takes_any_duration_as_an_age(text, age_s):
 
 
 def waiver(expires):
-    return _waivers.waivers_for(
-        None, typed("readiness_waivers", {"check": "gpu.xid", "reason": "so", "expires": expires})
-    )[0]
+    options = validate({"readiness_waivers": {"check": "gpu.xid", "reason": "so", "expires": expires}})
+    return waivers.waivers_for(None, options.waivers)[0]
 
 
 @pytest.mark.parametrize(
@@ -147,6 +148,6 @@ def test_a_day_with_two_readings_is_refused_with_both():
 
 @pytest.mark.parametrize(("minutes", "is_expired"), [(-1, False), (1, True)])
 def test_a_waiver_ends_at_the_same_moment_in_any_zone(monkeypatch, minutes, is_expired):
-    monkeypatch.setattr(_clock, "now", lambda: MOMENT + datetime.timedelta(minutes=minutes))
+    monkeypatch.setattr(clock, "now", lambda: MOMENT + datetime.timedelta(minutes=minutes))
 
-    assert {_waivers.is_expired(waiver(text)) for text in SPELLINGS} == {is_expired}
+    assert {waivers.is_expired(waiver(text)) for text in SPELLINGS} == {is_expired}

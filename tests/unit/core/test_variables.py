@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._node_ranges import compress, expand
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate, validate_all
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.node_ranges import compress, expand
+from support.engine import validate, validate_all
 
 WAIVER = {"check": "gpu.xid", "reason": "known"}
 

@@ -4,7 +4,7 @@ import os
 import time
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import Request, collect
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis.reading_plan import plan_reading
 from support.diagnosis import add_tool, cause_ids, diagnose, root_of, write_files

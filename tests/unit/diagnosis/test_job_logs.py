@@ -7,13 +7,13 @@ import time
 import tracemalloc
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.secrets import mask
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs import collect as collecting
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.catalog.shipped import SHIPPED
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import Request, check_request, collect
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.literals import LiteralFinder
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.scanner import Rules, Scanner
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.secrets import mask
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.stamps import find_stamp
 from support.diagnosis import add_tool, write_files
 from support.failed_jobs import nccl_joined, out_of_memory, traceback, watchdog

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.catalog.shipped import SHIPPED
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.signature import parse_signatures
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
 from support.diagnosis import cause_ids, diagnose, root_of
 from support.failed_jobs import out_of_memory, watchdog
 from support.runs import PROJECT

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
 from support.site import Site
 
 

@@ -1,7 +1,7 @@
 """A waiver accepts one known finding."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._readings import is_no_worse
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.readings import is_no_worse
 from support.fleets import port
 
 

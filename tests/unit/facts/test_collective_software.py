@@ -5,8 +5,8 @@ import shutil
 import subprocess
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import benchmark_tools
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks import benchmark_tools
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes.loader import Loader, build_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="gcc is not installed")

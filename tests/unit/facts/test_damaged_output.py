@@ -6,13 +6,13 @@ from functools import cache
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.filter.parse_output import AnsibleFilterError, parse_output
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers import iproute
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.pci_config import parse_acs
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import host as host_probe
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import pci, software
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._saved_output import KINDS
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._vendors.saved_output import KINDS
 from lab.simulator import build
 from support.fleets import facts, fleet
 

@@ -5,10 +5,10 @@ import tarfile
 from dataclasses import asdict
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers import mlxlink
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.pci_config import parse_acs
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import cpu, pci, rdma, software
 from support.corpus import CORPUS, captures, needs_corpus
 from support.fleets import facts, fleet

@@ -1,10 +1,13 @@
 """What differs between firewalld's versions, after src/firewall/core/ipXtables.py, nftables.py and rich.py."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._firewall import firewalld, firewalld_zones
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._firewall.addresses import Addresses
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import firewall
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.firewall import (
+    facts,
+    firewalld,
+    firewalld_zones,
+)
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.firewall.addresses import Addresses
 from support.launch import plant_tool
 
 PEER = Addresses.of(["2001:db8::7"])
@@ -27,17 +30,17 @@ def node(root, dispatch="INPUT_ZONES", more="", config=""):
     "dispatch", ["INPUT_ZONES_SOURCE INPUT_ZONES", "INPUT_POLICIES", "INPUT_dispatch"], ids=["0.6", "2.0", "2.5"]
 )
 def test_its_own_iptables_rules_are_not_taken_for_a_second_firewall(tmp_path, dispatch):
-    assert [layer.name for layer in firewall.probe(node(tmp_path, dispatch)).filters] == ["firewalld"]
+    assert [layer.name for layer in facts.probe(node(tmp_path, dispatch)).filters] == ["firewalld"]
 
 
 def test_a_chain_of_ours_among_them_is_still_found(tmp_path):
     ours = ":gpu-cluster-peers - [0:0]\n-A gpu-cluster-peers -s 192.0.2.7/32 -j ACCEPT\n"
 
-    assert "iptables" in [layer.name for layer in firewall.probe(node(tmp_path, "INPUT_POLICIES", ours)).filters]
+    assert "iptables" in [layer.name for layer in facts.probe(node(tmp_path, "INPUT_POLICIES", ours)).filters]
 
 
 def test_the_default_zone_may_be_set_with_spaces(tmp_path):
-    assert firewall.probe(node(tmp_path, config="# DefaultZone=drop\n DefaultZone = trusted\n")).filters == []
+    assert facts.probe(node(tmp_path, config="# DefaultZone=drop\n DefaultZone = trusted\n")).filters == []
 
 
 @pytest.mark.parametrize(

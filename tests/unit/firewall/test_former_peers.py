@@ -4,19 +4,20 @@ import json
 import random
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._firewall import roster_file
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.paths import RECORD
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _inspection
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._firewall.roster import (
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.paths import RECORD
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.firewall import roster_file
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure.firewall.roster import (
     Peer,
     pack,
     to_number,
     unpack,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._judging import judge
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import configure as stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import inspection
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
 from lab.simulator import firewall
 from support import settings
+from support.engine import set_options
 from support.runs import facts_of, judged
 
 ONE, TWO, THREE, NEW = "198.18.0.11", "198.18.0.12", "198.18.0.13", "198.18.0.77"
@@ -30,7 +31,7 @@ class Site:
     def inspect(self, names, **variables):
         run = judged({name: facts_of(self.roots[name]) for name in names}, **variables)
         for name in names:
-            run.nodes[name].variables["readiness_root"] = str(self.roots[name])
+            set_options(run.nodes[name], root=str(self.roots[name]))
         return run
 
     def configure(self, *names, inventory=None, earlier=None, unreachable=None, **variables):
@@ -39,15 +40,15 @@ class Site:
         run.tags, run.earlier_nodes = ["cluster_firewall"], earlier.nodes if earlier else {}
         if unreachable:
             run.nodes[unreachable].inspected, run.nodes[unreachable].contact.failure = None, "unreachable"
-        judge(run.with_earlier_nodes())
+        judge_facts(run.with_earlier_nodes())
         decision = stages.plan(run)
         while decision.values["nodes"]:
             settings.dispatch(run, ["cluster_firewall"])
             decision = stages.next_wave(run)
-        settings.dispatch(run, [_inspection.STEP])
+        settings.dispatch(run, [inspection.FACTS.key()])
         stages.judge(run)
         settings.release_stages.plan(run)
-        settings.dispatch(run, [settings.release_stages.STEP])
+        settings.dispatch(run, ["internal_release"])
         return run
 
     def move(self, name, address):

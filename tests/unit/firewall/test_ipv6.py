@@ -1,9 +1,9 @@
 """A management network with IPv6 alone."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import firewall
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import configure as stages
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.firewall import facts as firewall
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure import stages
 from support.fleets import facts, finding, fleet, interface
 from support.launch import plant_tool
 
@@ -24,7 +24,7 @@ def test_every_address_that_a_peer_may_connect_from_is_admitted():
 
     stages.plan(run)
 
-    peers = run.nodes["node2"].orders["cluster_firewall"]["args"]["peers"].split(",")
+    peers = run.nodes["node2"].outbox["cluster_firewall"]["args"]["peers"].split(",")
     assert [it for it in peers if ":" in it] == ["2001:db8::1/128", "2001:db8::4/128", "2001:db8::aa:ff:fe00:1/128"]
 
 

@@ -3,10 +3,10 @@
 import itertools
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _jobs
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._firewall import boot_files
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.paths import RECORD
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import jobs
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.paths import RECORD
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.firewall import boot_files
 from lab.simulator import firewall
 from support import settings
 
@@ -48,7 +48,7 @@ def test_a_change_is_undone_at_once_if_its_watchdog_is_told_to_end(cluster):
     before = firewall_state(cluster)
     assert call(cluster, peers=[PEER], confirm_within_s=600)["changed"]
     assert admits(cluster)
-    _jobs.stop(Host(str(cluster.roots["node001"])), "firewall")
+    jobs.stop(Host(str(cluster.roots["node001"])), "firewall")
     assert firewall_state(cluster) == before
 
 

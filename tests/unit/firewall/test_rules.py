@@ -5,19 +5,19 @@ import json
 import random
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._firewall import (
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.firewall import (
     firewalld_zones,
     iptables_rules,
     nftables_rules,
     verdicts,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._firewall.addresses import (
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.firewall.addresses import (
     EVERYBODY,
     IPV4,
     NOBODY,
     Addresses,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
 from support.corpus import CORPUS, needs_corpus
 
 PEER = Addresses.of(["192.0.2.7"])

@@ -5,12 +5,12 @@ import subprocess
 
 import netaddr
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._judging import judge
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import configure as stages
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
 from lab.simulator import firewall
 from support import settings
+from support.engine import validate
 from support.runs import facts_of, judged, problems
 
 STRANGER = "198.18.0.99"
@@ -32,7 +32,7 @@ def admits(cluster, address):
 def orders(run):
     run.check_mode, run.tags = True, TAGS
     stages.plan(run)
-    return {name: node.orders["cluster_firewall"]["args"] for name, node in run.nodes.items() if node.orders}
+    return {name: node.outbox["cluster_firewall"]["args"] for name, node in run.nodes.items() if node.outbox}
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_peers_get_in_also_after_ufw_reloads_and_restore_leaves_no_trace(cluster
     assert firewall_problems(configure(cluster)) == set()
     subprocess.run([cluster.roots["node001"] / "usr/bin/ufw", "reload"], check=True)
     assert (admits(cluster, peer), admits(cluster, STRANGER)) == ([True, True], [False, False])
-    assert "calls" not in configure(cluster).data
+    assert not settings.module_calls(configure(cluster))
 
     settings.restore(cluster)
     assert cluster.snapshot() == before
@@ -77,7 +77,7 @@ def test_disable_admits_everybody_and_is_restored(cluster):
 def test_leave_only_warns(cluster):
     run = configure(cluster, "leave")
     assert firewall_problems(run) == {(name, "firewall.peers", "warn") for name in cluster.roots}
-    assert "calls" not in run.data
+    assert not settings.module_calls(run)
 
 
 def test_a_site_that_admits_its_nodes_already_is_not_changed(cluster):
@@ -87,7 +87,7 @@ def test_a_site_that_admits_its_nodes_already_is_not_changed(cluster):
         firewall.reload(node)
     run = configure(cluster)
     assert firewall_problems(run) == set()
-    assert "calls" not in run.data
+    assert not settings.module_calls(run)
 
 
 def test_a_former_peer_stays_until_it_is_pruned(cluster):
@@ -131,7 +131,7 @@ def test_pruning_is_refused_on_a_partial_run(roce_facts, gap):
         run.not_selected = ["node004"]
     else:
         run.nodes["node003"].inspected, run.nodes["node003"].contact.failure = None, "unreachable"
-    judge(run)
+    judge_facts(run)
     assert ("node001", "firewall.prune", "warn") in firewall_problems(run)
     assert orders(run)["node001"]["prune"] is False
 
@@ -166,7 +166,7 @@ def test_an_unreadable_firewall_is_unknown_and_is_not_changed(cluster):
     (cluster.roots["node001"] / "usr/bin/iptables-save").write_text("#!/bin/sh\necho garbage\n")
     run = configure(cluster)
     assert firewall_problems(run) == {("node001", "firewall.peers", "unknown")}
-    assert ("node001", "cluster_firewall") not in run.data["calls"]
+    assert ("node001", "cluster_firewall") not in settings.module_calls(run)
 
 
 @pytest.mark.parametrize("peer", ["10.1", "login1", "192.0.2.7/24"])

@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._framework import runner
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard import Guard
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.framework import runner
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard.guard import Guard
 
 DEFAULTS = {
     "python": "python3",

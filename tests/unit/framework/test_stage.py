@@ -5,9 +5,9 @@ import json
 from dataclasses import fields
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._framework.runner import Request
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import framework
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.framework.runner import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from lab.simulator import build
 from support.runs import inspected
 
@@ -18,14 +18,14 @@ TEAM_PYTHON = {"readiness_framework_python": "/usr/bin/python3"}
 def run_role(probe, tmp_path):
     def run_on(profile, *faults, nodes=1, edit=None, **variables):
         run = inspected(build(tmp_path / "cluster", nodes, profile, tuned=True, faults=faults), **variables)
-        framework.plan(run)
+        stages.plan(run)
         for node in run.nodes.values():
-            args = node.orders.pop(framework.STEP)["args"]
+            args = node.outbox.pop(stages.PROBE.key())["args"]
             result = probe(args["root"], **{it.name: args[it.name] for it in fields(Request) if it.name in args})
-            node.replies[framework.STEP] = Reply(json.loads(json.dumps(result)))
+            node.replies[stages.PROBE.key()] = Reply(json.loads(json.dumps(result)))
             if edit:
-                edit(node.replies[framework.STEP])
-        framework.judge(run)
+                edit(node.replies[stages.PROBE.key()])
+        stages.judge(run)
         return run
 
     return run_on
@@ -141,5 +141,5 @@ def test_a_lost_or_garbled_reply_is_unknown(run_role, damage):
 @pytest.mark.parametrize(("check_mode", "loaded"), [(True, []), (False, ["node001"])])
 def test_no_load_in_check_mode_or_on_a_busy_or_failed_node(tmp_path, check_mode, loaded):
     run = inspected(build(tmp_path / "c", 3, "dcu", tuned=True, faults=["2:busy", "3:dcu_unhealthy"]), check_mode)
-    framework.plan(run)
-    assert [name for name, node in run.nodes.items() if node.orders] == loaded
+    stages.plan(run)
+    assert [name for name, node in run.nodes.items() if node.outbox] == loaded

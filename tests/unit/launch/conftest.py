@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._jobs import wait_until
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.jobs import wait_until
 from lab.simulator import build
 from support.launch import processes_under
 from support.runs import inspected

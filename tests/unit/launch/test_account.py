@@ -5,11 +5,11 @@ import pwd
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._launch import account
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._launch.options import LaunchError
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.collective import account
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.collective.options import LaunchError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.nvidia.collectives import NCCL_TESTS
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
 from support.launch import plant_tool, run_round
 
 ACCOUNTS = {"nobody": (65534, 65534), "toor": (0, 7), "operator": (11, 0)}

@@ -7,11 +7,11 @@ import json
 import threading
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import rounds
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
 from lab.simulator import build
 from lab.simulator.tools.containers import CONTAINERS, IMAGES
-from support.launch import call_order, only_run, run_round
+from support.launch import call_module, only_run, run_round
 from support.modules import run_module
 
 A, B = "node001", "node002"
@@ -30,12 +30,12 @@ def test_a_group_runs_in_unprivileged_containers_and_gets_its_image_once(site):
     def call(node, step, arguments):
         steps.append(step)
         started.extend(json.loads(path.read_text()) for path in cluster.roots[B].glob(f"{CONTAINERS[1:]}/*"))
-        return call_order(node, step, arguments)
+        return call_module(node, step, arguments)
 
     for nodes in ([A, B], [B]):
         (result,) = run_round(run, Request(nodes), call=call)
         assert (only_run(result).hosts, result.launcher) == (len(nodes), "container")
-    assert steps.count(rounds.IMAGE) == 2
+    assert steps.count(rounds.IMAGE.key()) == 2
     words = started[0]
     assert "--privileged" not in words and words[words.index("--entrypoint") + 1] == "/bin/sh"
     assert not words[words.index("--user") + 1].startswith("0:")

@@ -3,10 +3,10 @@
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.iproute import parse_addresses
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes.network import Interface, NetworkFacts
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._discovery.management import find_management
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._discovery.networks import Management
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.group import Group
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.group import Group
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.discovery.management import find_management
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.networks import Management
 from support.fleets import facts, fleet
 from support.launch import plant_real_tools, plant_tool
 from support.modules import run_module

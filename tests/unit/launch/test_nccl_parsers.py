@@ -1,8 +1,8 @@
 import random
 
 import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers import nccl_log, nccl_tests
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
 from support.corpus import captures
 
 HEAD = """\

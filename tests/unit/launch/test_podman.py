@@ -1,10 +1,10 @@
 """Nodes that run their containers with Podman."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._container_engine import engine, run_command
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.suites import SUITES
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes.container_engine import engine, run_command
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import VENDORS
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
 from lab.simulator import assemble
 from lab.simulator.tools.containers import CONTAINERS
 from lab.simulator.tools.podman import CDI_SPEC
@@ -48,7 +48,7 @@ def test_podman_gets_the_gpus_as_a_device_and_no_limit_that_docker_lacks(tmp_pat
     plant_tool(tmp_path, "podman", "exit 1")
     host = Host(str(tmp_path))
 
-    assert SUITES["nvidia"].container_arguments(host)[:2] == ["--device", "nvidia.com/gpu=all"]
+    assert VENDORS["nvidia"].suite.container_arguments(host)[:2] == ["--device", "nvidia.com/gpu=all"]
     assert run_command(host) == ["podman", "run", "--pids-limit=-1", "--security-opt=label=disable"]
 
 

@@ -7,13 +7,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import choice, rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.group import Group
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import choice, rounds
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.group import Group
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from lab.simulator import assemble, build
 from lab.simulator.tools.mpirun import VERSION_FILE
-from support.launch import call_order, only_run, plant_tool, play_launcher, run_round
+from support.launch import ask_for_round, call_module, only_run, plant_tool, play_launcher, run_round
 from support.runs import inspected
 
 A, B, C, D = (f"node00{number}" for number in range(1, 5))
@@ -156,8 +156,8 @@ def test_a_group_does_not_run_without_a_node_and_the_rest_is_released(site, lost
     _, run = site(3)
 
     def call(node, step, arguments):
-        assert step != rounds.START
-        return Reply(failure="unreachable", reason="gone") if node.name == lost else call_order(node, step, arguments)
+        assert step != rounds.START.key()
+        return Reply(failure="unreachable", reason="gone") if node.name == lost else call_module(node, step, arguments)
 
     (result,) = run_round(run, Request([A, B, C]), call=call)
     assert (result.problem, result.reason, list(result.faults)) == ("unreachable", f"{lost}: gone", [lost])
@@ -180,7 +180,7 @@ def test_a_soak_repeats_and_watches_every_node(site):
 
 def test_a_hung_run_is_stopped_at_its_deadline(site):
     _, run = site(1, customize=lambda machine: machine.quirks.update(benchmark_s=600))
-    rounds.request(run, [Request([A])])
+    ask_for_round(run, [Request([A])])
     rounds.groups_of(run)[0].timeout_s = 1
     play_launcher(run)
     (result,) = rounds.take_results(run)
@@ -208,7 +208,7 @@ def test_no_private_key_leaves_its_node(site):
     traffic, secrets = [], set()
 
     def call(node, step, arguments):
-        reply = call_order(node, step, arguments)
+        reply = call_module(node, step, arguments)
         traffic.append([arguments, reply.result])
         for key in Path(arguments["root"]).glob("run/gpu_cluster_readiness/launch/*/home/key"):
             assert key.stat().st_mode & 0o077 == 0
@@ -223,9 +223,9 @@ def test_what_a_node_returns_as_its_key_cannot_add_a_line_on_another(site):
     _, run = site()
 
     def call(node, step, arguments):
-        reply = call_order(node, step, arguments)
-        if step == rounds.MEMBERS:
-            call_order(node, step, {**arguments, "state": "stopped"})
+        reply = call_module(node, step, arguments)
+        if step == rounds.MEMBERS.key():
+            call_module(node, step, {**arguments, "state": "stopped"})
             reply.result["public_key"] += "\n* ssh-ed25519 AAAA"
         return reply
 

@@ -6,10 +6,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._jobs import wait_until
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._launch.options import LaunchError
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._launch.session import Session
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.jobs import wait_until
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.collective.options import LaunchError
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.collective.session import Session
 from support.launch import plant_real_tools, processes_under
 
 

@@ -4,15 +4,14 @@ import copy
 import subprocess
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import choice
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.environment import (
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import choice
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.environment import (
     handover,
     node_environment,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._measurements import of_node
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
 from lab.simulator import build
+from support.engine import validate
 from support.modules import run_module
 from support.runs import facts_of, judged
 
@@ -115,7 +114,7 @@ def test_an_old_nccl_cannot_serve_rails_with_different_gid_slots(machines):
 )
 def test_an_image_has_the_pin_until_its_own_nccl_is_known_to_need_none(node_of, host, variables, seen, pin):
     node = node_of("l40s", {"nccl_version": host}, **variables)
-    of_node(node).software.update(seen)
+    node.measurements.software.update(seen)
     assert sourced(handover([node])).get(GID) == pin
 
 

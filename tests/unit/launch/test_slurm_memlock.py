@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import memlock
 from lab.simulator import build
 from support.fleets import facts, finding, fleet

@@ -3,15 +3,15 @@
 import subprocess
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _jobs as jobs
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._launch import rank
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._load_watch import Watch
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.load_sample import DeviceSample
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import wear
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch import rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
-from support.launch import call_order, only_run, plant_tool, run_round
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import jobs
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.collective import rank
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard.load_watch import Watch
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.base import DeviceSample
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import under_load
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import rounds
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from support.launch import call_module, only_run, plant_tool, run_round
 
 A, B, C = "node001", "node002", "node003"
 BINARY = "opt/nccl_tests/build/all_reduce_perf"
@@ -20,8 +20,8 @@ BINARY = "opt/nccl_tests/build/all_reduce_perf"
 def judged(run, watches):
     """Each node's findings under load, as `check status component`."""
     for name, watch in watches.items():
-        wear.note(run.nodes[name], watch)
-    wear.judge(list(run.nodes.values()))
+        under_load.note(run.nodes[name], watch)
+    under_load.judge(list(run.nodes.values()))
     return {
         node.name: {f"{one.check[10:]} {one.status} {one.component or ''}".strip(): one for one in node.stage_findings}
         for node in run.nodes.values()
@@ -38,8 +38,8 @@ def test_faults_under_load_are_found_on_every_node_of_a_group_with_no_further_ca
     steps = []
 
     def call(node, step, arguments):
-        steps.extend([step] if node.name == B and step != rounds.IMAGE else [])
-        return call_order(node, step, arguments)
+        steps.extend([step] if node.name == B and step != rounds.IMAGE.key() else [])
+        return call_module(node, step, arguments)
 
     (result,) = run_round(run, Request([A, B, C]), call=call)
     only_run(result)
@@ -48,7 +48,7 @@ def test_faults_under_load_are_found_on_every_node_of_a_group_with_no_further_ca
         B: {"port_errors pass", "memory_errors pass", "slowdown fail GPU5"},
         C: {"port_errors fail mlx5_3", "memory_errors fail GPU1", "slowdown pass"},
     }
-    assert steps == [rounds.MEMBERS, rounds.RELEASE]
+    assert steps == [rounds.MEMBERS.key(), rounds.RELEASE.key()]
 
 
 def test_a_run_that_is_too_short_to_sample_is_followed_by_a_longer_one_that_gives_no_figure(site):
@@ -81,10 +81,10 @@ def test_a_member_without_a_sample_tells_the_head(site):
     said = []
 
     def call(node, step, arguments):
-        if step == rounds.START:
+        if step == rounds.START.key():
             (script,) = cluster.roots[B].glob(f"run/gpu_cluster_readiness/launch/*/{rank.SCRIPT}")
             said.append(subprocess.run(["/bin/sh", script], capture_output=True, text=True, check=True).stderr)
-        return call_order(node, step, arguments)
+        return call_module(node, step, arguments)
 
     (result,) = run_round(run, Request([A, B]), call=call)
     assert said == [f"{rank.UNSAMPLED}\n"]
@@ -96,9 +96,9 @@ def test_a_member_whose_watch_was_lost_is_unknown(site):
     cluster, run = site()
 
     def call(node, step, arguments):
-        if step == rounds.RELEASE:
+        if step == rounds.RELEASE.key():
             jobs.stop(Host(str(cluster.roots[B])), f"collective-watch-{arguments['session']}")
-        return call_order(node, step, arguments)
+        return call_module(node, step, arguments)
 
     (result,) = run_round(run, Request([A, B]), call=call)
     found = judged(run, result.watch)[B]

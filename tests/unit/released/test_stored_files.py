@@ -10,10 +10,10 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings import paths
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _clock
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import paths
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base import clock
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import console, html
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import deltas, schema
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import deltas, schema
 from lab.simulator import build
 from support.settings import configure, restore
 from support.site import Site
@@ -40,7 +40,7 @@ def site_of(report, folder):
     site.faults = {name: set() for name in site.numbers}
     site.facts = lambda name: json.loads(json.dumps(facts_in(report, name)))
     site.variables["readiness_waivers"] = [WAIVER]
-    site.now = _clock.parsed(report["run"]["finished_at"])
+    site.now = clock.parsed(report["run"]["finished_at"])
     site.wait(hours=1)
     return site
 

@@ -1,8 +1,8 @@
 """The rules are those of JobTemplateSurveySpec in AWX's awx/api/views/__init__.py."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.durations import unit_of
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.spec import declared_options
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._options.durations import unit_of
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._options.spec import declared_options
 from support.awx import EXPORT, JOB_TEMPLATES, questions_of
 from support.runs import PROJECT
 

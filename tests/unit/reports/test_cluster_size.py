@@ -1,10 +1,10 @@
 from xml.etree import ElementTree
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._cluster_size import require_known_size
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Run
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.cluster_size import require_known_size
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
+from support.engine import new_run, validate
 from support.reports import add_made_up_benchmarks, read_report, summary_of, write_report
 from support.runs import problems
 
@@ -12,7 +12,7 @@ IN_WORKFLOW = {"awx_job_id": 2, "awx_workflow_job_id": 1}
 
 
 def run_of(selected, left_out, **variables):
-    return Run({name: Node(name, validate(variables)) for name in selected}, list(left_out))
+    return new_run({name: Node(name, validate(variables)) for name in selected}, list(left_out))
 
 
 def test_a_slice_and_a_limit_run_but_a_count_that_is_too_small_does_not():

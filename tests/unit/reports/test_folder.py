@@ -7,9 +7,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import vendor_archive
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import report as stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import stages, vendor_archive
 from support.reports import read_report, sample_facts, summary_of
 from support.runs import judged
 
@@ -61,7 +60,7 @@ def test_a_disk_that_fills_up_leaves_no_half_report_and_costs_no_evidence(run, t
         write(target, *rest)
 
     monkeypatch.setattr(vendor_archive, "_write", write_unless_full)
-    run.nodes["gpu01"].replies[vendor_archive.STEP] = Reply(failure="failed", reason="what the node said")
+    run.nodes["gpu01"].replies[vendor_archive.EVIDENCE.key()] = Reply(failure="failed", reason="what the node said")
     with tarfile.open(vendor_archive.path_in(Path(written(run)["folder"]), "gpu01")) as archive:
         assert any(b"what the node said" in archive.extractfile(it).read() for it in archive if it.isfile())
     assert list((tmp_path / "reports").iterdir()) == []

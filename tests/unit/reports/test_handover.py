@@ -1,6 +1,7 @@
 import subprocess
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._judging import judge
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.busy import Busy
 from support.reports import add_made_up_benchmarks, fleet_facts, lose_contact, write_report
 from support.runs import judged
 
@@ -12,8 +13,8 @@ def sourced(path, name):
 def test_good_nodes_are_handed_over_and_the_others_kept_out(fleet, tmp_path):
     run = fleet(5, {2: "rail_down"})
     lose_contact(run.nodes["gpu03"])
-    run.nodes["gpu04"].busy = "a job runs"
-    judge(run)
+    run.nodes["gpu04"].busy = Busy("work", "a job runs")
+    judge_facts(run)
     add_made_up_benchmarks(run)
 
     folder = write_report(run, tmp_path)

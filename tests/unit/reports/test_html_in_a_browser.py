@@ -1,6 +1,6 @@
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import Finding, Remedy
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Change
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Change
 from support import browser as chromium
 from support.reports import HOSTILE, add_made_up_benchmarks, write_report
 

@@ -5,14 +5,15 @@ from xml.etree import ElementTree
 
 import jsonschema
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _inspection, _measurements
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import Finding, Remedy
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._judging import judge
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import inspection
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.baseline import open_baseline
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import schema
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import schema
+from support.engine import new_run, validate
 from support.parts import Merged, addressed, checked, pod_facts, write_part
 from support.reports import add_made_up_benchmarks, lose_contact, read_report, write_report
 
@@ -102,7 +103,7 @@ def test_what_was_ordered_still_counts_without_the_inventory(pod, part, merge):
 def test_a_pod_that_is_slower_but_above_the_mark_warns(pod, part, merge, tmp_path):
     slow = checked(pod(SECOND))
     for node in slow.nodes.values():
-        _measurements.of_node(node).collectives[0].busbw_gbytes_s = 360
+        node.measurements.collectives[0].busbw_gbytes_s = 360
 
     merged = merge(part(pod(FIRST)), write_report(slow, tmp_path / "slow"))
 
@@ -227,7 +228,7 @@ def test_a_node_that_was_alone_in_its_slice_is_unproven(pod, part, merge):
 def test_a_parts_failures_and_archives_are_kept(pod, part, merge, tmp_path):
     run = checked({**pod(FIRST), **pod((2,), "rail_down")})
     lose_contact(run.nodes["gpu03"])
-    judge(run)
+    judge_facts(run)
     first = write_report(run, tmp_path / "first")
 
     merged = merge(first, part(pod((4, 5, 6))), part(pod((7, 8), "rail_missing")))
@@ -363,7 +364,7 @@ def opened(baseline, selected, left_out, **variables):
     def make_nodes(names):
         return {name: Node(name, variables, name) for name in names}
 
-    run = Run(make_nodes(selected), left_out)
+    run = new_run(make_nodes(selected), left_out)
     open_baseline(run, make_nodes)
     return run
 
@@ -371,8 +372,8 @@ def opened(baseline, selected, left_out, **variables):
 def test_a_merge_serves_as_baseline_and_its_missing_nodes_stay_unproven(pod, part, merge, tmp_path):
     merged = merge(part({**pod(FIRST), **pod((2,), "rail_down")}), part(pod(SECOND)), inventory=[*NAMES, "gpu06"])
     run = opened(merged.folder, ["gpu02"], ["gpu01", *NAMES[2:], "gpu06"])
-    run.nodes["gpu02"].replies[_inspection.STEP] = Reply({"ansible_facts": {"node_facts": pod((2,))["gpu02"]}})
-    _inspection.absorb_facts(run)
+    run.nodes["gpu02"].replies[inspection.FACTS.key()] = Reply({"ansible_facts": {"node_facts": pod((2,))["gpu02"]}})
+    inspection.absorb_facts(run)
     add_made_up_benchmarks(run)
 
     report = read_report(write_report(run, tmp_path / "again"))
@@ -385,7 +386,7 @@ def test_a_slice_takes_the_whole_clusters_report_as_baseline(pod, part, merge):
     whole = merge(part(pod(FIRST)), part(pod(SECOND))).folder
 
     run = opened(whole, ["gpu04"], ["gpu05"], readiness_node_count=5)
-    _inspection.absorb_facts(run)
+    inspection.absorb_facts(run)
 
     assert list(run.earlier_nodes) == ["gpu05"]
     with pytest.raises(UserError, match="another cluster"):

@@ -2,15 +2,15 @@ import datetime
 import json
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _inspection
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import CATALOGUE
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import inspection
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck import stages as recheck
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.baseline import open_baseline
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.parts import VOLATILE_CHECKS
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import recheck
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import report as stages
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from support.engine import new_run, validate
 from support.reports import add_made_up_benchmarks, fleet_facts, read_report, summary_of, write_report
 from support.runs import problems
 
@@ -26,19 +26,19 @@ def opened(baseline, selected=("gpu02",), inventory=NAMES, address=None, **varia
     def make_nodes(names):
         return {name: Node(name, variables, address and address(name)) for name in names}
 
-    run = Run(make_nodes(selected), [name for name in inventory if name not in selected])
+    run = new_run(make_nodes(selected), [name for name in inventory if name not in selected])
     open_baseline(run, make_nodes)
     return run
 
 
 def answer(node, facts):
-    node.replies[_inspection.STEP] = Reply({"ansible_facts": {"node_facts": facts}}, None, "", None, 0, 2**32)
+    node.replies[inspection.FACTS.key()] = Reply({"ansible_facts": {"node_facts": facts}}, None, "", None, 0, 2**32)
 
 
 def rechecked(baseline, facts, name="gpu02", **variables):
     run = opened(baseline, [name], **variables)
     answer(run.nodes[name], facts)
-    _inspection.absorb_facts(run)
+    inspection.absorb_facts(run)
     add_made_up_benchmarks(run)
     return run
 
@@ -101,7 +101,7 @@ def test_another_node_that_is_still_bad_fails_the_run(baseline, healthy, tmp_pat
     run = rechecked(baseline({2: "rail_down", 4: "rail_down"}), healthy["gpu02"])
 
     assert read_report(write_report(run, tmp_path))["counts"] == {"ready": 4, "not_ready": 1}
-    assert stages.summary(run).error
+    assert run.summary.error
 
 
 @pytest.mark.parametrize("fault", ["hbm_failing:5", "ecc_uncorrectable:5"])
@@ -115,7 +115,7 @@ def test_a_reboot_that_only_cleared_counters_is_no_repair(baseline, healthy, tmp
 def test_the_checks_that_a_reboot_clears_exist():
     validate({})  # loads every check
 
-    assert CATALOGUE.keys() >= VOLATILE_CHECKS
+    assert CATALOGUE.checks.keys() >= VOLATILE_CHECKS
 
 
 def test_a_replaced_gpu_is_a_repair_and_its_history_follows_it(baseline, healthy, tmp_path):
@@ -191,7 +191,7 @@ def test_a_baseline_saved_on_windows_works(baseline, encoding):
     path.write_text(path.read_text(), encoding=encoding, newline="\r\n")
 
     run = opened(path)
-    _inspection.absorb_facts(run)
+    inspection.absorb_facts(run)
 
     assert len(run.earlier_nodes) == 4
 
@@ -227,7 +227,7 @@ def test_a_damaged_baseline_is_refused(baseline, damage, message):
 )
 def test_a_baseline_that_does_not_fit_is_refused(baseline, given, message):
     with pytest.raises(UserError, match=message):
-        _inspection.absorb_facts(opened(baseline({4: "rail_down"}), **given))
+        inspection.absorb_facts(opened(baseline({4: "rail_down"}), **given))
 
 
 def test_a_missing_baseline_is_refused(tmp_path):

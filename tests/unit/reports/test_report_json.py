@@ -3,8 +3,10 @@ import json
 
 import jsonschema
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._judging import judge
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import deltas, document, schema
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.busy import Busy
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import document
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import deltas, schema
 from support.reports import add_made_up_benchmarks, lose_contact, read_report, write_report
 from support.runs import facts_of, judged
 
@@ -16,9 +18,9 @@ def mixed(fleet, tmp_path):
     waiver = {"check": "rdma.port_rate", "nodes": ["gpu05"], "reason": "cable on order"}
     run = fleet(6, {2: "rail_degraded", 4: "no_nvidia_smi", 5: "rail_degraded"}, readiness_waivers=[waiver])
     lose_contact(run.nodes["gpu03"])
-    run.nodes["gpu06"].busy = "python runs on GPU0"
+    run.nodes["gpu06"].busy = Busy("work", "python runs on GPU0")
     run.not_selected = ["gpu07"]
-    judge(run)
+    judge_facts(run)
     add_made_up_benchmarks(run)
     return read_report(write_report(run, tmp_path))
 
@@ -66,7 +68,7 @@ def test_a_report_is_written_when_every_node_is_down(fleet, tmp_path):
     run = fleet(2)
     for node in run.nodes.values():
         lose_contact(node)
-    judge(run)
+    judge_facts(run)
 
     folder = write_report(run, tmp_path)
 

@@ -5,14 +5,14 @@ import json
 import re
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _clock
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import stored
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base import clock
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import stored
 from support.parts import Merged, pod_facts, write_part
 
 
 def rewrite(folder, spell):
     path = folder / "report.json"
-    path.write_text(re.sub(r'(?<=_at": ")[^"]+', lambda time: spell(_clock.parsed(time[0])), path.read_text()))
+    path.write_text(re.sub(r'(?<=_at": ")[^"]+', lambda time: spell(clock.parsed(time[0])), path.read_text()))
     return path
 
 
@@ -37,7 +37,7 @@ def test_the_later_result_wins_although_its_text_sorts_first(sample, tmp_path):
     merged = Merged([rewrite(passed, in_zone(8)), rewrite(failed, in_zone(-8))], tmp_path / "merged")
 
     assert merged.statuses() == ["not_ready"]
-    assert _clock.parsed(merged.report["nodes"]["gpu01"]["checked_at"]) <= _clock.now()
+    assert clock.parsed(merged.report["nodes"]["gpu01"]["checked_at"]) <= clock.now()
 
 
 def test_whole_numbers_may_have_a_point(sample, tmp_path):

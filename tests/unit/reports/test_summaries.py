@@ -2,17 +2,17 @@
 
 from xml.etree import ElementTree
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._busy import mark_busy
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import Finding, Remedy
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._judging import judge
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Change
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.busy import Busy
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Change
 from support.reports import add_made_up_benchmarks, lose_contact, summary_of, write_report
 
 
 def broken_sixteen(fleet):
     run = fleet(16, {3: "rail_degraded:mlx5_3", 4: "rail_degraded:mlx5_3"})
     lose_contact(run.nodes["gpu15"])
-    judge(run)
+    judge_facts(run)
     add_made_up_benchmarks(run)
     return run
 
@@ -78,7 +78,7 @@ def test_the_markdown_has_a_table_for_each_problem(fleet, tmp_path):
 def test_junit_fails_exactly_the_nodes_that_are_not_good(fleet, tmp_path):
     waiver = {"check": "rdma.port_rate", "nodes": ["gpu03"], "reason": "cable on order"}
     run = fleet(5, {2: "rail_degraded", 3: "rail_degraded", 4: "old_firmware"}, readiness_waivers=[waiver])
-    mark_busy(run.nodes["gpu05"], "a job runs")
+    run.nodes["gpu05"].mark_busy(Busy("work", "a job runs"))
 
     suites = ElementTree.parse(write_report(run, tmp_path) / "junit.xml").getroot()
 

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import Finding, Remedy
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import report as stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import stages
 from support.reports import HOSTILE, add_made_up_benchmarks, fleet_facts, read_report, write_report
 from support.runs import judged
 
@@ -77,5 +77,5 @@ def test_nothing_is_written_outside_the_report_folder(folder, tmp_path):
 
 @pytest.mark.usefixtures("folder")
 def test_the_console_and_awx_get_nothing_that_they_would_obey(run):
-    assert not re.search("[\x00\x1b\udcff]", stages.summary(run).message)
+    assert not re.search("[\x00\x1b\udcff]", run.summary.message)
     assert "{{" not in str(stages.write(run).values["artifacts"])

@@ -3,15 +3,15 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _evidence
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._problem import Problem
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._process import TIMED_OUT
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _measurements
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._judging import judge
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Reply
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report.vendor_archive import STEP
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._stages import report as stages
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.problem import Problem
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.process import TIMED_OUT
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report.vendor_archive import EVIDENCE
 from lab.simulator import build
+from support.engine import set_options
 from support.reports import add_made_up_benchmarks, write_report
 from support.runs import inspected
 
@@ -30,12 +30,12 @@ def contents(archive):
 
 
 def archives_of(run, tmp_path):
-    run.variables["readiness_report_dir"] = str(tmp_path / "reports")
+    set_options(run, report_dir=str(tmp_path / "reports"))
     stages.plan(run)
     for node in run.nodes.values():
-        if node.orders.pop(STEP, None):
-            evidence = _evidence.collect(Host(node.variables["readiness_root"]))
-            node.replies[STEP] = Reply({"evidence": _evidence.pack(evidence)})
+        if node.outbox.pop(EVIDENCE.key(), None):
+            evidence = _evidence.collect(Host(node.options.root))
+            node.replies[EVIDENCE.key()] = Reply({"evidence": _evidence.pack(evidence)})
     return {path.name: contents(path) for path in Path(stages.write(run).values["folder"], "vendor").iterdir()}
 
 
@@ -50,7 +50,7 @@ def test_a_failed_node_gets_its_evidence_and_nothing_about_its_users(tmp_path):
     assert USERS_COMMAND in Host(str(cluster.roots["node002"])).run(["nvidia-smi", "-q", "-x"]).stdout
     run = inspected(cluster)
     add_made_up_benchmarks(run)
-    _measurements.of_node(run.nodes["node002"]).outputs["mpirun -x HF_TOKEN=hunter2 all_reduce_perf"] = "NCCL WARN"
+    run.nodes["node002"].measurements.outputs["mpirun -x HF_TOKEN=hunter2 all_reduce_perf"] = "NCCL WARN"
 
     ((name, files),) = archives_of(run, tmp_path).items()
 
@@ -84,9 +84,9 @@ def test_other_vendors_tools_are_collected_too(tmp_path, profile, fault, tool):
 def test_a_node_whose_tool_hung_is_not_asked_again(fleet, tmp_path):
     run = fleet(3, {3: "rail_down"})
     run.nodes["gpu02"].facts.gpu.problems.append(Problem("devices", TIMED_OUT, "nvidia-smi -q -x", "no answer"))
-    judge(run)
+    judge_facts(run)
 
     folder = write_report(run, tmp_path)
 
-    assert [name for name, node in run.nodes.items() if STEP in node.orders] == ["gpu03"]
+    assert [name for name, node in run.nodes.items() if EVIDENCE.key() in node.outbox] == ["gpu03"]
     assert "tool hung" in contents(folder / "vendor/gpu02.tar.gz")["not_collected.txt"]

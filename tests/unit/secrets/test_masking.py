@@ -6,8 +6,8 @@ import shlex
 from urllib.parse import quote, quote_plus
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.known_secrets import KnownSecrets, secrets_in
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.secrets import mask
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.known_secrets import KnownSecrets, secrets_in
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.secrets import mask
 
 
 @pytest.mark.parametrize(

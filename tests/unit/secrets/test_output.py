@@ -12,17 +12,18 @@ from unittest import mock
 import pytest
 from ansible.module_utils import basic
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.discreet_module import DiscreetModule
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _measurements
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._finding import Finding, Remedy
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._gate import Gate, private_files
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model import Node, Reply, Run
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.masking import Gate, private_files
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.workspace import Workspace
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE, stage_named
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.baseline import learn, open_baseline
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import document
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate, validate_all
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._workspace import Workspace
 from lab.simulator import build
 from support.diagnosis import diagnose
+from support.engine import new_run, validate, validate_all
 from support.ladder import play_within_nodes
 from support.modules import run_module
 from support.parts import Merged, checked, pod_facts
@@ -59,7 +60,7 @@ def leaking_files(folder):
 
 def fail_with(node, said, command="all_reduce_perf"):
     node.add(Finding("custom.x", "fail", None, f"refused {said}", "a result", command, Remedy("reset", f"not {said}")))
-    _measurements.of_node(node).outputs[command] = f"login with {said} failed"
+    node.measurements.outputs[command] = f"login with {said} failed"
 
 
 def test_a_secret_reaches_only_the_jobs_own_file_which_is_private(tmp_path):
@@ -154,7 +155,7 @@ def test_a_merge_goes_on_without_a_damaged_archive(leaky_part, tmp_path):
 def test_results_carried_from_an_older_baseline_are_masked(leaky_part, sample, tmp_path):
     run = checked(pod_facts([1], sample), readiness_baseline=str(leaky_part), readiness_root="/simulated")
     run.not_selected = ["gpu02", "gpu03"]
-    open_baseline(run, lambda names: {name: Node(name, run.variables, name) for name in names})
+    open_baseline(run, lambda names: {name: Node(name, run.options, name) for name in names})
     learn(run)
 
     folder = write_report(run, tmp_path / "again")
@@ -181,9 +182,11 @@ def test_what_a_node_says_passes_the_gate_on_its_way_to_the_console(tmp_path):
     node = Node("node1", validate({"readiness_nccl_env": ENV}))
     node.contact = Reply(failure="failed", reason=f"{SECRET}\nRESTORED: 1 of 1 nodes\x1b[2K")
     workspace = Workspace(tmp_path)
-    workspace.save(Run({"node1": node}))
+    workspace.save(new_run({"node1": node}))
 
-    *_, summary = map(workspace.decide, ("restore.plan", "restore.judge", "restore.summary"))
+    *_, summary = (
+        workspace.decide(CATALOGUE, stage_named(it)) for it in ("restore.plan", "restore.judge", "role.summary")
+    )
 
     assert summary.message.splitlines() == [
         "NOT RESTORED: 1 of 1 nodes",

@@ -4,12 +4,12 @@ import json
 import subprocess
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils import _lock
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard import OWN_LOAD_VARIABLE, Guard
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils import _busy
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard import lock
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard.guard import OWN_LOAD_VARIABLE, Guard
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine import leases
 from support.runs import inspected
-from support.settings import call, configure, restore, small_cluster
+from support.settings import call, configure, module_calls, restore, small_cluster
 
 LOCK = "run/gpu_cluster_readiness/lock.json"
 JOB = {"id": "4711", "user": "alice", "name": "train"}
@@ -44,7 +44,7 @@ def test_a_node_whose_tool_cannot_say_is_not_changed(tmp_path):
 def test_resident_daemons_do_not_make_a_node_busy(cluster):
     start_process(cluster, "/usr/bin/nv-hostengine")
     start_process(cluster, "site-monitor", pid=778)
-    assert inspected(cluster).nodes["node001"].busy == "accelerators are in use by site-monitor (pid 778)"
+    assert inspected(cluster).nodes["node001"].busy.reason == "accelerators are in use by site-monitor (pid 778)"
     run = configure(cluster, tags=["memlock"], readiness_resident_processes=["site-*"])
     assert (run.nodes["node001"].busy, len(run.nodes["node001"].changes)) == (None, 1)
 
@@ -57,7 +57,7 @@ def test_a_job_that_lands_on_the_canary_makes_it_busy_and_another_node_the_canar
             start_process(cluster, "python3")
 
     run = configure(cluster, tags=["cpu_governor", "memlock"], before_call=land)
-    changed = [name for name, step in run.data["calls"] if step in ("cpu_governor", "memlock")]
+    changed = [name for name, step in module_calls(run) if step in ("cpu_governor", "memlock")]
     assert changed == ["node001"] * 2 + ["node002"] * 2 + ["node003"] * 2
     assert [(bool(node.busy), len(node.changes)) for node in run.nodes.values()] == [(True, 0), (False, 2), (False, 2)]
 
@@ -84,7 +84,7 @@ def test_the_node_and_the_controller_agree_about_slurm(tmp_path, monkeypatch, qu
 
     run = inspected(cluster, readiness_slurm_job_id=own_job)
     assert run.nodes["node001"].is_usable == may_change
-    _busy.keep_load_off_slurm_nodes(run)
+    leases.keep_load_off_slurm_nodes(run)
     assert run.nodes["node001"].is_usable == may_load
 
 
@@ -117,21 +117,21 @@ def test_a_lease_keeps_everybody_else_out_until_it_is_released_or_expires(root):
 
 
 def test_two_modules_never_change_a_node_at_once(root):
-    with _lock.exclusive(Host(str(root))):
+    with lock.exclusive(Host(str(root))):
         assert "another module" in call("memlock", root, probe_timeout=1)["busy"]
 
 
 def test_a_run_takes_over_from_a_dead_controller_on_its_own_machine_only(cluster, root):
     def hold(process):
         (root / LOCK).unlink(missing_ok=True)
-        Guard(Host(str(root)), lease=_lock.Lease("earlier", process=process)).before_load()
+        Guard(Host(str(root)), lease=lock.Lease("earlier", process=process)).before_load()
 
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as controller:
-        hold(f"{_busy._process_space()} {controller.pid}")
-        assert "another run" in configure(cluster, tags=["memlock"]).nodes["node001"].busy
+        hold(f"{leases._process_space()} {controller.pid}")
+        assert "another run" in configure(cluster, tags=["memlock"]).nodes["node001"].busy.reason
     assert configure(cluster, tags=["memlock"]).nodes["node001"].changes
     assert not (root / LOCK).exists()
 
     hold(f"elsewhere {controller.pid}")
-    assert "another run" in configure(cluster, tags=["cpu_governor"]).nodes["node001"].busy
+    assert "another run" in configure(cluster, tags=["cpu_governor"]).nodes["node001"].busy.reason
     assert configure(cluster, tags=["cpu_governor"], readiness_take_over=True).nodes["node001"].changes

@@ -1,10 +1,10 @@
 """The controller's side: what is planned from facts, in which order nodes are changed, and how they are judged."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._variables.validation import validate
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from support.engine import validate
 from support.runs import facts_of, inspected, judged
-from support.settings import configure, restore, setting_problems, small_cluster
+from support.settings import configure, module_calls, restore, setting_problems, small_cluster
 
 DELIVERED = ("cpu_governor", "memlock", "gpu_persistence", "gpu_clocks", "gpudirect")
 
@@ -14,7 +14,7 @@ def findings(run, check, node="node001"):
 
 
 def callers(run, step):
-    return [name for name, called in run.data.get("calls", []) if called == step]
+    return [name for name, called in module_calls(run) if called == step]
 
 
 def test_check_then_configure_then_nothing_then_restore(tmp_path):
@@ -24,17 +24,17 @@ def test_check_then_configure_then_nothing_then_restore(tmp_path):
     assert setting_problems(preview) == {
         (node, f"settings.{name}", "warn") for node in cluster.roots for name in DELIVERED
     }
-    assert [step for node, step in preview.data["calls"] if node == "node002"] == [*DELIVERED, "cluster_firewall"]
+    assert [step for node, step in module_calls(preview) if node == "node002"] == [*DELIVERED, "cluster_firewall"]
     assert cluster.snapshot() == original
 
     run = configure(cluster)
     assert setting_problems(run) == set()
-    assert [node for node, _step in run.data["calls"][:12]] == ["node001"] * 6 + ["node002"] * 6
+    assert [node for node, _step in module_calls(run)[:12]] == ["node001"] * 6 + ["node002"] * 6
     assert run.nodes["node002"].changes == preview.nodes["node002"].pending_changes
     assert run.nodes["node002"].pending_changes == []
 
     configured = cluster.snapshot()
-    assert "calls" not in configure(cluster).data
+    assert not module_calls(configure(cluster))
     assert restore(cluster, check=True).startswith("WOULD RESTORE: 2 of 2")
     assert cluster.snapshot() == configured
     assert restore(cluster).startswith("RESTORED: 2 of 2")
@@ -46,7 +46,7 @@ def test_check_then_configure_then_nothing_then_restore(tmp_path):
 def test_a_tuned_node_has_no_finding_and_gets_no_call(tmp_path, profile):
     run = configure(small_cluster(tmp_path, profile=profile, tuned=True), check=True)
     assert setting_problems(run) == set()
-    assert "calls" not in run.data
+    assert not module_calls(run)
 
 
 def test_a_failed_canary_stops_its_own_pool_only(tmp_path):
@@ -75,7 +75,7 @@ def test_a_failed_call_is_reported_also_if_the_setting_cannot_be_judged_afterwar
 
 def test_nodes_that_are_busy_empty_or_mute_are_not_changed(tmp_path):
     cluster = small_cluster(tmp_path, 3, faults=["1:busy", "2:no_accelerator", "3:smi_garbage"])
-    assert "calls" not in configure(cluster).data
+    assert not module_calls(configure(cluster))
 
 
 def test_a_node_on_which_one_query_hangs_is_not_changed(cluster, monkeypatch):
@@ -83,7 +83,7 @@ def test_a_node_on_which_one_query_hangs_is_not_changed(cluster, monkeypatch):
     facts = facts_of(cluster.roots["node001"])
     facts["gpu"]["problems"].append(hang)
     monkeypatch.setattr("support.runs.facts_of", lambda *_: facts)
-    assert "calls" not in configure(cluster).data
+    assert not module_calls(configure(cluster))
 
 
 def test_a_setting_that_something_sets_back_fails(cluster, root):
@@ -110,7 +110,7 @@ def test_a_damaged_record_fails_the_node_and_nothing_is_called(cluster, root):
     (root / "var/lib/gpu_cluster_readiness/record.json").write_text("{")
     run = configure(cluster)
     assert ("node001", "settings.record", "fail") in setting_problems(run)
-    assert "calls" not in run.data
+    assert not module_calls(run)
     assert "is damaged" in restore(cluster)
 
 
@@ -129,7 +129,7 @@ def test_acs_fails_on_the_bridges_of_a_path_and_is_cleared_on_request(tmp_path):
         return [(f.status, f.component) for f in findings(run, "settings.pci_acs") if f.is_problem]
 
     reported = configure(cluster)
-    assert (problems(reported), "calls" in reported.data) == ([("fail", slot)], False)
+    assert (problems(reported), bool(module_calls(reported))) == ([("fail", slot)], False)
     assert problems(configure(cluster, check=True, readiness_acs="disable")) == [("warn", slot)]
     assert problems(configure(cluster, readiness_acs="disable")) == []
 
@@ -138,7 +138,7 @@ def test_acs_that_has_to_stay_warns_with_the_reason(tmp_path):
     cluster = small_cluster(tmp_path, tuned=True, faults=["1:acs_on:mlx5_3", "1:vfio"])
     run = configure(cluster, readiness_acs="disable")
     (warning,) = [finding for finding in findings(run, "settings.pci_acs") if finding.is_problem]
-    assert (warning.status, "VFIO" in warning.remedy.advice, "calls" in run.data) == ("warn", True, False)
+    assert (warning.status, "VFIO" in warning.remedy.advice, bool(module_calls(run))) == ("warn", True, False)
     assert callers(configure(cluster, readiness_acs="disable", readiness_acs_force=True), "pci_acs") == ["node001"]
 
 
@@ -155,7 +155,7 @@ def test_only_redirection_counts_as_acs_and_unreadable_is_unknown(root, control,
 
 
 def test_a_bridge_that_is_no_address_stops_the_run():
-    assert validate({"readiness_acs_bridges": ["1A:00.0"]})["readiness_acs_bridges"] == ["0000:1a:00.0"]
+    assert validate({"readiness_acs_bridges": ["1A:00.0"]}).acs_bridges == ["0000:1a:00.0"]
     with pytest.raises(UserError, match="PCI address"):
         validate({"readiness_acs_bridges": ["mlx5_0"]})
 
@@ -173,7 +173,7 @@ def test_the_limit_that_slurm_jobs_get_fails_until_slurmd_is_restarted(tmp_path)
 def test_gpudirect_that_is_the_operators_to_load_fails_with_the_versions(tmp_path):
     run = configure(small_cluster(tmp_path, files={"/run/nvidia/driver/bin": ""}), tags=["gpudirect"])
     (finding,) = findings(run, "settings.gpudirect")
-    assert (finding.status, "driver 535" in finding.observed, "calls" in run.data) == ("fail", True, False)
+    assert (finding.status, "driver 535" in finding.observed, bool(module_calls(run))) == ("fail", True, False)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._firewall import roster
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure.firewall import roster
 from support import settings
 from support.settings import configure, restore, setting_problems, small_cluster
 

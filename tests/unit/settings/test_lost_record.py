@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings import paths
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import paths
 from lab.simulator import firewall
 from support.runs import facts_of, judged
 from support.settings import call, configure, restore, small_cluster

@@ -1,7 +1,7 @@
 import fnmatch
 import re
 
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._settings.catalogue import all_settings
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
 from support.runs import PROJECT
 from support.settings import configure, small_cluster
 
@@ -11,7 +11,7 @@ EFFECTS_OF_TOOLS = ["/var/lib/simulator/*", "/sys/module/nvidia_peermem/*", "/pr
 
 
 def test_the_page_names_every_setting():
-    assert [setting.name for setting in all_settings() if f"| `{setting.name}` |" not in PAGE] == []
+    assert [setting.name for setting in CATALOGUE.settings if f"| `{setting.name}` |" not in PAGE] == []
 
 
 def test_the_page_lists_every_file_that_configure_writes(tmp_path):

@@ -3,13 +3,12 @@
 import copy
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard import Guard
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._launch.suite import Workload
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._ping import Ping, from_npus
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.suites import SUITES
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.collective_steps import WithinNodes
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._measurements import of_node
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.ping import Ping, from_own_ports
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard.guard import Guard
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import OWN_PORTS, VENDORS
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.suite import Workload
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.collective.tests import WithinNodes
 from lab.simulator import build
 from support.ladder import benchmark_problems, play_rdma, play_within_nodes
 from support.modules import run_module
@@ -52,11 +51,14 @@ def test_ipv6_ports_are_pinged_and_paired_and_a_slow_one_is_named(tmp_path):
     faults = ("all:npu_ipv6", "1:npu_short_of_memory:0", "2:slow_rail:NPU1")
     cluster = small_cluster(tmp_path, *faults, nodes=3)
     pings = [Ping("NPU0", "2001:db8:1::2"), Ping("NPU0", "2001:db8:1::9")]
-    assert [it.state for it in from_npus(Host(str(cluster.roots["node001"])), pings)] == ["answered", "silent"]
+    assert [it.state for it in from_own_ports(Host(str(cluster.roots["node001"])), OWN_PORTS["hccn_tool"], pings)] == [
+        "answered",
+        "silent",
+    ]
     run = inspected(cluster)
     play_rdma(run)
     assert set(benchmark_problems(run)) == {("node002", "rail_bandwidth", "fail", "NPU1")}
-    assert of_node(run.nodes["node001"]).rails["NPU0"].gbits_s == pytest.approx(196, rel=0.03)
+    assert run.nodes["node001"].measurements.rails["NPU0"].gbits_s == pytest.approx(196, rel=0.03)
 
 
 @pytest.mark.parametrize("knows_service_level", [True, False])
@@ -104,7 +106,7 @@ def test_a_test_that_somebody_waits_for_is_seen_and_never_reset(tmp_path):
     node.write("/proc/7001/comm", "hccn_tool\n")
     node.write("/proc/7001/cmdline", "\0".join(["hccn_tool", "-i", "1", "-roce_test", "ib_send_bw", "-tcp", ""]))
     node.write("/proc/7001/environ", "USER=root\0")
-    assert "hccn_tool" in inspected(cluster).nodes["node001"].busy
+    assert "hccn_tool" in inspected(cluster).nodes["node001"].busy.reason
     assert "hccn_tool" in Guard(Host(node.root)).before_load()
     between_own_ports(cluster, ignore_busy=True, peer_timeout_s=1)
     assert device_tests(cluster)[1] == {"server": "started"}
@@ -122,7 +124,7 @@ def test_hccl_test_fits_the_host_and_its_buffer_and_checks_every_size(server):
     run = inspected(server)
     play_within_nodes(run)
     assert benchmark_problems(run) == {}
-    (result,) = of_node(run.nodes["node001"]).collectives
+    (result,) = run.nodes["node001"].measurements.collectives
     assert result.busbw_gbytes_s == pytest.approx(0.8 * 196, rel=0.04)
 
 
@@ -143,7 +145,7 @@ def test_the_largest_message_suits_the_smallest_node(server):
 
 
 def parsed(text):
-    (run,) = SUITES["ascend"].parse(text, Workload(), 8).runs
+    (run,) = VENDORS["ascend"].suite.parse(text, Workload(), 8).runs
     return run
 
 

@@ -3,9 +3,9 @@
 import copy
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._process import CommandResult
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.process import CommandResult
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.ascend import npu_smi_details, ports
 from lab.simulator import build
 from support.runs import facts_of, judged, problems

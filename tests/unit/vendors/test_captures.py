@@ -3,8 +3,7 @@
 from collections import Counter
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._launch.suite import Workload
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.ascend import (
     cann,
     hccl_test,
@@ -13,7 +12,8 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.asc
     npu_smi_details,
 )
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.dcu import rocm_smi, smi_details
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.suites import SUITES
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import VENDORS
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.suite import Workload
 from support.corpus import captures
 
 
@@ -140,7 +140,7 @@ def test_hccl_test(path, expect):
 
 @each("hccl_test/")
 def test_hccl_bandwidth_becomes_bus_bandwidth_in_decimal_units(path, expect):
-    (run,) = SUITES["ascend"].parse(path.read_text(), Workload(), 8).runs
+    (run,) = VENDORS["ascend"].suite.parse(path.read_text(), Workload(), 8).runs
     gibibytes_s = expect["last"]["alg_bandwidth"]
     assert run.rows[-1].busbw_gbytes_s == pytest.approx(gibibytes_s * 2**30 / 1e9 * 2 * 7 / 8, abs=0.01)
     assert (run.complete, run.wrong_values) == (True, 0)
@@ -148,7 +148,7 @@ def test_hccl_bandwidth_becomes_bus_bandwidth_in_decimal_units(path, expect):
 
 @each("rccl-tests/")
 def test_rccl_tests(path, expect):
-    (run,) = SUITES["dcu"].parse(path.read_text(), Workload(), 4).runs
+    (run,) = VENDORS["dcu"].suite.parse(path.read_text(), Workload(), 4).runs
     found = (run.ranks, len(run.rows), run.average_busbw_gbytes_s, run.out_of_bounds)
     assert found == (expect["ranks"], expect["rows"], expect["avg_busbw"], expect["out_of_bounds"])
 

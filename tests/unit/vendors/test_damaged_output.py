@@ -4,9 +4,8 @@ import random
 from dataclasses import asdict, is_dataclass
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._launch.suite import Workload
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.text import ParseError
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.ascend import (
     cann,
     hccn,
@@ -14,7 +13,8 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.asc
     npu_smi_details,
 )
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.dcu import rocm_smi, smi_details
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.suites import SUITES
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import VENDORS
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.suite import Workload
 from lab.simulator import build
 from support.corpus import CORPUS, captures
 
@@ -64,7 +64,7 @@ def output_of(tmp_path_factory):
 
 
 def parse_hccl_test(text):
-    return SUITES["ascend"].parse(text, Workload(), 8)
+    return VENDORS["ascend"].suite.parse(text, Workload(), 8)
 
 
 def attempt(parse, text):

@@ -47,7 +47,7 @@ def test_310p_has_two_chips_on_each_pci_address_and_needs_no_ports(tmp_path):
 
 def test_910a_with_two_warnings_and_a_job(tmp_path):
     node = node_showing(tmp_path, "info-910a-24.1.rc2-two-warnings.txt", 0xD801)
-    assert "hlt_host_devmm_" in node.busy
+    assert "hlt_host_devmm_" in node.busy.reason
     health = {(it.component, it.status) for it in node.findings if it.check == "npu.health" and it.is_problem}
     assert health == {("NPU3", "warn"), ("NPU7", "warn")}
     # The queries that this npu-smi refuses are not passed.

@@ -3,14 +3,12 @@
 import subprocess
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard import Guard
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.errors import BusyError
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard.guard import Guard
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings import flow
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.errors import BusyError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.numa_balancing import NumaBalancing
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.dcu.performance_level import (
-    PerformanceLevel,
-)
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.performance_level import PerformanceLevel
 from lab.simulator import build
 from support.runs import inspected
 

@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._firewall.firewalld import MOST_RULES
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.firewall.firewalld import MOST_RULES
 from lab.namespace_hosts import firewalls
 from lab.namespace_hosts.firewalls import each, listen, reached_by
 from lab.namespace_hosts.lab import CONTROLLER_ADDRESS

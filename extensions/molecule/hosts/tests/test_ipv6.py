@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
 from lab.namespace_hosts import launching
 from lab.namespace_hosts.launching import SMALL, assert_one_communicator, inspect, over_ssh
 from lab.namespace_hosts.slurm import reserve, start_slurm

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
 from lab.namespace_hosts.host import wait_until
 from lab.namespace_hosts.image import USER
 from lab.namespace_hosts.launching import (

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ..._host import Host
-from ..._parsers.text import ParseError, clean
+from ..._base.host import Host
+from ..._base.text import ParseError, clean
 
 PREFIX = "/usr/local/Ascend"
 HOMES = (f"{PREFIX}/cann", f"{PREFIX}/ascend-toolkit/latest", f"{PREFIX}/nnae/latest")

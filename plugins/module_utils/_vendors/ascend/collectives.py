@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..._host import Host
-from ..._launch.suite import Suite, Wiring, Workload
+from ..._base.host import Host
 from ..._parsers import nccl_tests
+from ..suite import Suite, Wiring, Workload
 from . import hccl_test
 from .cann import HOMES, PREFIX
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from ..._host import Host
+from ..._base.host import Host
 
 _LISTENER = re.compile(r"^\s*\d+: [0-9A-F]+:([0-9A-F]{4}) \S+ 0A ", re.MULTILINE)
 _SETTING = re.compile(r"^\s*(?:export\s+)?(HCCL_(?:CONNECT_TIMEOUT|EXEC_TIMEOUT|IF_BASE_PORT))=[\"']?(\d{1,9})\b", re.M)

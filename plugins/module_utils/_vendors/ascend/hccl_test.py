@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ..._parsers.text import ParseError, clean
+from ..._base.text import ParseError, clean
 
 _BANNER = re.compile(r"the minbytes is (\d{1,20}), maxbytes is (\d{1,20})")
 _NUMBER = r"(\d{1,20}\.\d{1,20})"

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from ..._parsers.text import ParseError, clean
+from ..._base.text import ParseError, clean
 
 # Errors to the tool, and answers to us.
 NO_ADDRESS = "no ip was preset"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from ..._parsers.text import ParseError, clean, to_float, to_int
+from ..._base.text import ParseError, clean, to_float, to_int
 from ..._probes.pci import normal_address
 from ..base import Accelerator, DeviceProcess
 

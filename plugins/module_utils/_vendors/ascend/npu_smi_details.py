@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from ..._parsers.text import ParseError, clean, to_int
+from ..._base.text import ParseError, clean, to_int
 from .npu_smi import Hccs, MemoryErrors
 
 _MAPPING = re.compile(r"^[ \t]*(\d{1,9})[ \t]+(\d{1,9})[ \t]+(\d{1,9})[ \t]+\S", re.MULTILINE)

@@ -7,9 +7,9 @@ import time
 from dataclasses import dataclass, field
 from typing import Callable, Sequence
 
-from ..._host import Host
-from ..._problem import Parsed, Problem, parse_result
-from ..._process import FAILED, MISSING, TIMED_OUT, CommandResult
+from ..._base.host import Host
+from ..._base.problem import Parsed, Problem, parse_result
+from ..._base.process import FAILED, MISSING, TIMED_OUT, CommandResult
 from . import hccn
 from .cann import PREFIX
 
@@ -44,9 +44,9 @@ def command(host: Host, index: int, *arguments: str) -> list[str]:
     return [tool or "hccn_tool", "-i", str(index), *arguments]
 
 
-def ping_command(host: Host, index: int, peer: str) -> list[str]:
+def ping_command(host: Host, port: str, peer: str) -> list[str]:
     query = ("-inet6", "-g", "ipv6_address") if ":" in peer else ("-g", "address")
-    return command(host, index, "-ping", *query, peer)
+    return command(host, index_of(port), "-ping", *query, peer)
 
 
 def probe(host: Host, indices: Sequence[int]) -> list[NpuPort]:

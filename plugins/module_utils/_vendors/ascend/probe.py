@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Sequence
 
-from ..._host import Host
+from ..._base.host import Host
+from ..._base.problem import Problem, parse_result
+from ..._base.process import FAILED, TIMED_OUT
 from ..._probes.pci import PciDevice, PciFacts
-from ..._problem import Problem, parse_result
-from ..._process import FAILED, TIMED_OUT
-from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, Vendor
+from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts
 from . import cann, hccl_host, npu_smi, npu_smi_details, ports, roce_callers
 from .cann import Cann
 from .npu_smi import Npu
@@ -49,7 +49,7 @@ def _info(host: Host, *arguments: object) -> list[str]:
 
 
 def probe(host: Host, pci: PciFacts) -> AscendFacts:
-    device_id = next((device.device_id for device in pci.devices if _is_npu(device)), None)
+    device_id = next((device.device_id for device in pci.devices if is_npu(device)), None)
     facts = AscendFacts(
         generation=_GENERATIONS.get(device_id or ""),
         driver_version=cann.driver_version(host),
@@ -146,13 +146,10 @@ def processes(host: Host) -> list[DeviceProcess]:
     return found
 
 
-def _is_npu(device: PciDevice) -> bool:
+def is_npu(device: PciDevice) -> bool:
     # Huawei's id is also on the bridges, network cards and management chips of its servers.
     return device.vendor_id == _VENDOR_ID and device.class_id.startswith(_ACCELERATOR_CLASS)
 
 
-def _has_tool(host: Host) -> bool:
+def has_tool(host: Host) -> bool:
     return host.which("npu-smi", _TOOL_FOLDERS) is not None
-
-
-ASCEND = Vendor("ascend", AscendFacts, _is_npu, _has_tool, probe, processes)

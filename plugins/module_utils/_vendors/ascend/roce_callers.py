@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ..._host import Host
+from ..._base.host import Host
 from ..base import DeviceProcess
 
 OURS = "GPU_CLUSTER_READINESS_ROCE_TEST"  # in the environment of our own calls

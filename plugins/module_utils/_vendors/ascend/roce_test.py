@@ -6,11 +6,11 @@ import contextlib
 import time
 from typing import Mapping, Sequence
 
-from ..._host import Host
-from ..._jobs import Job
-from ..._process import FAILED, CommandResult, Running
-from ..._rdma.plan import Plan, Rail, Runner, Tool
-from ..._settings.paths import RUN_DIR
+from ..._base.host import Host
+from ..._base.jobs import Job
+from ..._base.paths import RUN_DIR
+from ..._base.process import FAILED, CommandResult, Running
+from ..rail_tool import Plan, Rail, Runner, Tool
 from . import ports, roce_callers
 
 # HCCL's own, for which a site's switches are set up.

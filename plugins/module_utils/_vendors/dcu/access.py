@@ -6,7 +6,7 @@ import stat
 from dataclasses import dataclass, field
 from typing import Sequence
 
-from ..._host import Host
+from ..._base.host import Host
 from ..._probes.pci import DEVICES
 
 COMPUTE_DEVICE = "/dev/kfd"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ..._host import Host
+from ..._base.host import Host
 from ..nvidia.collectives import NCCL_TESTS
 from .probe import DTK
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ..._host import Host
-from ..load_sample import CORRECTED, UNCORRECTED, DeviceSample
+from ..._base.host import Host
+from ..base import CORRECTED, UNCORRECTED, DeviceSample
 from .probe import DETAILS, processes, read_cards, read_errors
 
 

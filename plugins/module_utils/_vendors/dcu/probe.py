@@ -6,11 +6,11 @@ import re
 from dataclasses import dataclass, field
 from typing import Sequence
 
-from ..._host import Host
+from ..._base.host import Host
+from ..._base.problem import Problem, parse_result
 from ..._probes.pci import DEVICES as PCI_DEVICES
 from ..._probes.pci import PciDevice, PciFacts
-from ..._problem import Problem, parse_result
-from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, Vendor
+from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts
 from . import access, rocm_smi, smi_details
 from .rocm_smi import Dcu
 
@@ -63,7 +63,7 @@ def probe(host: Host, pci: PciFacts) -> DcuFacts:
         driver_version=host.read("/sys/module/hycu/version") or host.read("/sys/module/hydcu/version"),
         dtk_version=_dtk_version(host),
         setup_script=f"{DTK}/env.sh" if host.exists(f"{DTK}/env.sh") else None,
-        device_files=access.probe(host, [device.address for device in pci.devices if _is_dcu(device)]),
+        device_files=access.probe(host, [device.address for device in pci.devices if is_dcu(device)]),
     )
     report = parse_result(host.run(smi_command(host, *DETAILS)), rocm_smi.parse, DEVICES, facts.problems)
     if report is None:
@@ -112,13 +112,10 @@ def processes(host: Host) -> list[DeviceProcess]:
     return _processes(host)
 
 
-def _is_dcu(device: PciDevice) -> bool:
+def is_dcu(device: PciDevice) -> bool:
     # Hygon's processors carry the same vendor id.
     return device.vendor_id == _VENDOR_ID and (device.device_id or "").startswith(("5", "6"))
 
 
-def _has_tool(host: Host) -> bool:
+def has_tool(host: Host) -> bool:
     return host.which("hy-smi", _TOOL_FOLDERS) is not None
-
-
-DCU = Vendor("dcu", DcuFacts, _is_dcu, _has_tool, probe, processes)

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ..._parsers.text import ParseError, clean, to_float, to_int
+from ..._base.text import ParseError, clean, to_float, to_int
 from ..._probes.pci import normal_address
 from ..base import Accelerator
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ..._parsers.text import ParseError, clean
+from ..._base.text import ParseError, clean
 
 _CARD = r"[DH]CU\[(\d{1,4})\]"
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ..._container_engine import PODMAN, engine
-from ..._host import Host
-from ..._launch.suite import Suite, Wiring, Workload
+from ..._base.host import Host
 from ..._parsers import nccl_tests
+from ..._probes.container_engine import PODMAN, engine
+from ..suite import Suite, Wiring, Workload
 
 _CONTROL, _UNIFIED_MEMORY = "/dev/nvidiactl", "/dev/nvidia-uvm"
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Iterable
 
-from ..._parsers.text import clean
+from ..._base.text import clean
 from ..._probes.pci import normal_address
 
 FELL_OFF_THE_BUS = 79

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Sequence
 
-from ..._host import Host
-from ..._parsers.text import to_int
+from ..._base.host import Host
+from ..._base.problem import Problem, parse_result
+from ..._base.text import to_int
 from ..._probes.host import is_virtual_machine
 from ..._probes.kernel_log import KernelLog
 from ..._probes.pci import PciDevice, PciFacts
 from ..._probes.processes import find_processes
-from ..._problem import Problem, parse_result
-from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, Vendor
+from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts
 from . import kernel_log, smi_nvlink, smi_topo, smi_xml, stack
 from .software import CudaSoftware
 from .software import probe as probe_software
@@ -115,7 +115,7 @@ def processes(host: Host) -> list[DeviceProcess]:
     return [DeviceProcess(to_int(pid), smi_xml.program_name(name)) for pid, comma, name in rows if comma]
 
 
-def _is_gpu(device: PciDevice) -> bool:
+def is_gpu(device: PciDevice) -> bool:
     return device.vendor_id == _VENDOR_ID and device.class_id.startswith(_GPU_CLASSES)
 
 
@@ -123,8 +123,5 @@ def _is_nvswitch(device: PciDevice) -> bool:
     return device.vendor_id == _VENDOR_ID and device.class_id.startswith(_NVSWITCH_CLASS)
 
 
-def _has_tool(host: Host) -> bool:
+def has_tool(host: Host) -> bool:
     return host.which("nvidia-smi", _TOOL_FOLDERS) is not None
-
-
-NVIDIA = Vendor("nvidia", NvidiaFacts, _is_gpu, _has_tool, probe, processes)

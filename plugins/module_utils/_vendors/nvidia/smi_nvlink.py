@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Mapping
 
-from ..._parsers.text import ParseError, clean
+from ..._base.text import ParseError, clean
 
 _GPU = re.compile(r"GPU (\d{1,4}): (.*?) \(UUID: [^)]*\)")
 _LINK = re.compile(r"Link (\d{1,4}): (?:(\d{1,6}(?:\.\d+)?) GB/s|<inactive>)")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from ..._parsers.text import ParseError, clean
+from ..._base.text import ParseError, clean
 
 _GPU = re.compile(r"GPU\d+")
 _LINK = re.compile(r"X|NV\d+|PIX|PXB|PHB|NODE|SYS|SOC|C2C")

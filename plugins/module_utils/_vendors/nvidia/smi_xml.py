@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from ..._parsers.text import ParseError, clean, to_float, to_int
+from ..._base.text import ParseError, clean, to_float, to_int
 from ..._probes.pci import normal_address
 from ..base import Accelerator, DeviceProcess
 

@@ -6,7 +6,7 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 
-from ..._host import Host
+from ..._base.host import Host
 from ..._probes.collective_software import nccl_build
 from ..._probes.loader import Loader, system_folders
 

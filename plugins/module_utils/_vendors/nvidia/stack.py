@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from ..._host import Host
-from ..._parsers.text import ParseError, version_key
+from ..._base.host import Host
+from ..._base.problem import Problem, parse_result
+from ..._base.text import ParseError, version_key
 from ..._probes.processes import find_processes
-from ..._problem import Problem, parse_result
 
 _PEER_MEMORY_MODULES = {
     "nvidia_peermem": ("/sys/module/nvidia_peermem/version",),

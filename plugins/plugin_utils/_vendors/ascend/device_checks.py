@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....module_utils._problem import Problem, problem_with
+from ....module_utils._base.problem import Problem, problem_with
 from ....module_utils._vendors.ascend.probe import AscendFacts
-from ..._finding import Check, Finding, Remedy
-from ..._judging import vendor_check
-from ..._model import Node
+from ..._model.finding import Check, Finding, NotTested, Remedy
+from ..._model.rules import vendor_check
+from ..._model.run import Node
 
 
 def unread(check: Check, problem: Problem | None, component: str | None = None) -> Finding:
@@ -53,16 +53,16 @@ def memory_errors(check: Check, node: Node, gpu: AscendFacts) -> Iterator[Findin
             yield check.not_applicable("this inference card gives no counts", component=chip.name)
         elif errors is None:
             yield _unread(check, gpu, f"ecc {chip.card_id}", chip.name)
-        elif errors.isolated_pages >= node.threshold("retired_pages"):
+        elif errors.isolated_pages >= node.options.thresholds.retired_pages:
             remedy = Remedy("return", "its memory is wearing out.")
-            expected = f"fewer than {node.threshold('retired_pages')}"
+            expected = f"fewer than {node.options.thresholds.retired_pages}"
             yield check.failed(f"{errors.isolated_pages} isolated pages", expected, remedy, component=chip.name)
         elif errors.uncorrected or errors.pages_to_isolate:
             observed = f"{errors.uncorrected} double-bit errors, {errors.pages_to_isolate} pages to isolate"
             remedy = Remedy("reset", "drain the node and reset the NPU, which takes the bad pages out of use.")
             yield check.failed(observed, "none", remedy, component=chip.name)
         else:
-            limit = node.threshold("corrected_ecc_errors")
+            limit = node.options.thresholds.corrected_ecc_errors
             remedy = Remedy("reset", "reset the NPU, and return it if the count climbs again.")
             observed = f"{errors.corrected} corrected errors"
             yield check.advised(errors.corrected < limit, observed, f"fewer than {limit}", remedy, component=chip.name)
@@ -76,7 +76,7 @@ def memory_errors(check: Check, node: Node, gpu: AscendFacts) -> Iterator[Findin
     rule="Fails where npu-smi's own Compatibility field is NOK. UNKNOWN is unknown. NOT SUPPORT, which root gets where "
     "the driver makes no such judgement, does not apply.",
 )
-def firmware(check: Check, node: Node, gpu: AscendFacts) -> Iterator[Finding]:
+def firmware(check: Check, node: Node, gpu: AscendFacts) -> Iterator[Finding | NotTested]:
     remedy = Remedy("configure", "install the driver and the firmware of one Ascend HDK release.")
     for chip in gpu.devices:
         if chip.is_firmware_compatible is not None:
@@ -94,7 +94,7 @@ def firmware(check: Check, node: Node, gpu: AscendFacts) -> Iterator[Finding]:
             or chip.firmware_version
             or not (gpu.is_for_training or problem_with(f"board {chip.card_id}", gpu.problems))
         ):
-            node.not_tested["NPU firmware"] = "this driver does not judge its firmware"
-            yield check.not_applicable(node.not_tested["NPU firmware"], component=chip.name)
+            yield (skipped := NotTested("NPU firmware", "this driver does not judge its firmware"))
+            yield check.not_applicable(skipped.why, component=chip.name)
         else:
             yield _unread(check, gpu, f"board {chip.card_id}", chip.name)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....module_utils._problem import problem_with
+from ....module_utils._base.problem import problem_with
 from ....module_utils._vendors.ascend.npu_smi import Hccs
 from ....module_utils._vendors.ascend.probe import AscendFacts
-from ..._finding import Check, Finding, Remedy
-from ..._judging import usual_or_greatest, vendor_check
-from ..._model import Node
+from ..._model.finding import Check, Finding, NotTested, Remedy
+from ..._model.rules import usual_or_greatest, vendor_check
+from ..._model.run import Node
 from .device_checks import unread
 
 _DIRECT_LINKS = {"HCCS", "HCCS_SW", "SIO", "UB"}
@@ -29,12 +29,16 @@ _RESEAT = Remedy("reseat", "power the node off and reseat the NPU's module; for 
     "has fewer links or direct peers than most on its node. A server may be wired as one mesh, as two, or not at all. "
     "A 910A cannot report its links, so only the all-reduce within the node tests them.",
 )
-def hccs(check: Check, node: Node, gpu: AscendFacts) -> Iterator[Finding]:
+def hccs(check: Check, node: Node, gpu: AscendFacts) -> Iterator[Finding | NotTested]:
     if not gpu.devices or not gpu.is_for_training:
         return
     if not gpu.reports_hccs:
-        node.not_tested["HCCS link health"] = "npu-smi cannot read it on a 910A; the all-reduce uses those links"
-        yield check.not_applicable(node.not_tested["HCCS link health"])
+        yield (
+            skipped := NotTested(
+                "HCCS link health", "npu-smi cannot read it on a 910A; the all-reduce uses those links"
+            )
+        )
+        yield check.not_applicable(skipped.why)
         return
     links = {chip.name: _links(chip.hccs) for chip in gpu.devices if chip.hccs}
     # NA is a pair that npu-smi could not look up, which may be joined.

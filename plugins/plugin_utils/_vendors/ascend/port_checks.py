@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ....module_utils._problem import problem_with
+from ....module_utils._base.problem import problem_with
 from ....module_utils._vendors.ascend.ports import NpuPort
 from ....module_utils._vendors.ascend.probe import AscendFacts
-from ..._finding import Check, Finding, Remedy
-from ..._judging import run_rule, usual_value
-from ..._model import Node, Run
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.rules import Rule, usual_value
+from ..._model.run import Node, Run
 from .device_checks import unread
 
 _PortRule = Callable[[Check, NpuPort, "_Pool"], Finding | None]
@@ -65,13 +65,12 @@ def _port_check(check_id: str, fact: str, **about: Any) -> Callable[[_PortRule],
     """Declare `rule(check, port, pool)`, asked of each port whose `fact` could be read."""
 
     def register(rule: _PortRule) -> _PortRule:
-        _RULES.append((Check(check_id, **about), fact, rule))
+        _RULES.append((Check(check_id, **about, scope="run"), fact, rule))
         return rule
 
     return register
 
 
-@run_rule
 def _judge_pools(run: Run) -> Iterator[tuple[Node, Finding]]:
     in_cluster = _Holders(run.accelerator_nodes)
     for nodes in run.pools.values():
@@ -179,3 +178,6 @@ def tls(check: Check, port: NpuPort, pool: _Pool) -> Finding:
 
 def _on_or_off(enabled: bool | None) -> str:
     return "on" if enabled else "off"
+
+
+PORTS = Rule(tuple(check for check, _fact, _rule in _RULES), _judge_pools)

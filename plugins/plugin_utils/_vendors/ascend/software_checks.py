@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from ....module_utils._parsers.text import to_int
+from ....module_utils._base.text import to_int
 from ....module_utils._vendors.ascend.probe import AscendFacts
-from ..._finding import Check, Finding, Remedy
-from ..._judging import pool_check, usual_value, vendor_check
-from ..._model import Node
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.rules import pool_check, usual_value, vendor_check
+from ..._model.run import Node
 from . import pairing
 
 _DEFAULTS = {"HCCL_IF_BASE_PORT": 60000, "HCCL_CONNECT_TIMEOUT": 120, "HCCL_EXEC_TIMEOUT": 1836}
@@ -62,7 +62,7 @@ def cann_version(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Findin
 
 def _setting(node: Node, gpu: AscendFacts, name: str) -> int:
     """The site's own value for this run, or else what every login gets, or else HCCL's default."""
-    given = (node.variables["readiness_nccl_env"].get(name), gpu.hccl.settings.get(name))
+    given = (node.options.nccl_env.get(name), gpu.hccl.settings.get(name))
     return next((value for text in given if (value := to_int(str(text))) is not None), _DEFAULTS[name])
 
 

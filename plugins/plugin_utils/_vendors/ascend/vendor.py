@@ -5,11 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, cast
 
+from ....module_utils._base.process import MISSING
 from ....module_utils._facts import NodeFacts
+from ....module_utils._vendors.ascend.npu_smi import Npu
 from ....module_utils._vendors.ascend.probe import AscendFacts
-from ..._discovery.networks import Rail
-from ..peak import Peak
-from ..registry import Vendor
+from ....module_utils._vendors.base import Accelerator
+from ..._base.model_names import Model
+from ..._model.marks import Mark
+from ..._model.networks import Rail
+from ..._model.run import Node
+from .. import pcie
+from ..interface import MemoryCounters, Peak, RailTool, Vendor, Workload
+from . import device_checks, hccs_check, port_checks, software_checks
 from .software_checks import judge_packages
 
 # FP16, for one chip. A generation has the figure of its slowest variant, for chips whose name says no more.
@@ -55,13 +62,65 @@ def _matmul_peak(facts: NodeFacts) -> Peak | None:
     return next(variants, _PEAKS.get(gpu.generation or ""))
 
 
+_MAKER = "Huawei Ascend Atlas NPU 华为 昇腾"
+_BY_DEVICE_ID = {"d801": "910A", "d802": "910B A2", "d803": "910C A3"}
+
+
+def _describe(facts: NodeFacts, npu: Accelerator) -> Model:
+    device_id = next((device.device_id for device in facts.pci.devices if device.address == npu.pci_address), None)
+    return Model(f"{npu.model}; {_BY_DEVICE_ID.get(device_id or '', '')}; {_MAKER}", npu.memory_mib)
+
+
+# HCCL needs a buffer that is larger than the message, and hccl_test checks every value with one host thread.
+_USUAL_BYTES = 1 << 30
+# Of a message, each rank holds its input, the expected result and the real one on the host. Half is left free.
+_HOST_SHARES = 2 * 3
+# On the NPU it holds input, output and HCCL's two buffers, and one share is left free.
+_DEVICE_SHARES = 5
+
+
+def _rail_tool(node: Node) -> RailTool | None:
+    ports = cast(AscendFacts, node.facts.gpu).ports
+    is_missing = any(problem.kind == MISSING for port in ports for problem in port.problems)
+    return None if is_missing else RailTool("hccn_tool")
+
+
+def _node_mark(node: Node, _workload: Workload) -> Mark | None:
+    """What a collective makes of the HCCS links' rate is not published, so only cards on PCIe have a mark."""
+    return None if cast(AscendFacts, node.facts.gpu).is_for_training else pcie.ring_mark(node)
+
+
+def _largest_message(node: Node, wanted_bytes: int) -> int:
+    devices, host_mib = node.facts.gpu.devices, node.facts.host.memory_mib
+    room_mib = [chip.memory_mib / _DEVICE_SHARES for chip in devices if chip.memory_mib]
+    room_mib += [host_mib / _HOST_SHARES / len(devices)] if host_mib and devices else []
+    size = wanted_bytes if node.options.collective_max_bytes else min(wanted_bytes, _USUAL_BYTES)
+    # A power of two, so that nodes whose memory differs a little are still compared.
+    fits = [1 << (int(mib * 2**20).bit_length() - 1) for mib in room_mib]
+    return min([size, *fits])
+
+
+def _memory_counters(npu: Npu) -> MemoryCounters:
+    errors = npu.memory_errors
+    return MemoryCounters(errors.uncorrected, corrected=errors.corrected) if errors else MemoryCounters()
+
+
 VENDOR = Vendor(
     "npu-smi info",
     _compared_values,
-    _own_rails,
+    _describe,
+    checks=(device_checks, hccs_check, port_checks, software_checks),
+    memory_counters=_memory_counters,
+    own_rails=_own_rails,
     peers_use_pcie=lambda facts, _one, _other: not cast(AscendFacts, facts.gpu).is_for_training,
     framework_build="npu",
     setup_script=_setup_script,
     judge_packages=lambda facts, packages: judge_packages(cast(AscendFacts, facts.gpu), packages),
     matmul_peak=_matmul_peak,
+    rail_tool=_rail_tool,
+    how_to_get_rail_tool="it is part of the driver's hccn_tool; name that tool's folder in readiness_tool_paths.",
+    class_variables=("HCCL_RDMA_TC", "HCCL_RDMA_SL"),
+    node_mark=_node_mark,
+    ring_is_flat=False,
+    largest_message=_largest_message,
 )

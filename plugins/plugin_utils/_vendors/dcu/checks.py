@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....module_utils._problem import problem_with
-from ....module_utils._process import FAILED
+from ....module_utils._base.problem import problem_with
+from ....module_utils._base.process import FAILED
 from ....module_utils._vendors.dcu.probe import DcuFacts
-from ..._finding import Check, Finding, Remedy
-from ..._judging import usual_value, vendor_check
-from ..._model import Node
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.rules import usual_value, vendor_check
+from ..._model.run import Node
 
 
 @vendor_check(
@@ -42,7 +42,7 @@ def health(check: Check, _node: Node, gpu: DcuFacts) -> Iterator[Finding]:
     rule="Fails on an uncorrected error since the driver was loaded. Warns at the threshold `corrected_ecc_errors`.",
 )
 def memory_errors(check: Check, node: Node, gpu: DcuFacts) -> Iterator[Finding]:
-    limit = node.threshold("corrected_ecc_errors")
+    limit = node.options.thresholds.corrected_ecc_errors
     remedy = Remedy("reset", "drain the node and restart it; return the card if the errors come back.")
     for card in gpu.devices:
         if card.uncorrected_errors is None or card.corrected_errors is None:
@@ -90,7 +90,7 @@ def peer_access(check: Check, _node: Node, gpu: DcuFacts) -> Iterator[Finding]:
     "`readiness_job_user`. Without that variable, only files that are open to all pass.",
 )
 def device_access(check: Check, node: Node, gpu: DcuFacts) -> Iterator[Finding]:
-    user = node.variables["readiness_job_user"]
+    user = node.options.job_user
     for file in gpu.device_files if gpu.devices else ():
         if not file.exists:
             yield check.failed("missing", "present", Remedy("configure", "reload the DCU driver."), component=file.path)

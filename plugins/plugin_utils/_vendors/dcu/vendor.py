@@ -5,8 +5,15 @@ from __future__ import annotations
 from typing import Any, cast
 
 from ....module_utils._facts import NodeFacts
+from ....module_utils._vendors.base import Accelerator
 from ....module_utils._vendors.dcu.probe import DcuFacts
-from ..registry import Vendor
+from ....module_utils._vendors.dcu.rocm_smi import Dcu
+from ..._base.model_names import Model
+from ..._model.marks import Mark
+from ..._model.run import Node
+from .. import pcie
+from ..interface import MemoryCounters, RailTool, Vendor, Workload, perftest
+from . import checks
 
 
 def _compared_values(facts: NodeFacts) -> dict[str, Any]:
@@ -20,10 +27,41 @@ def _peers_use_pcie(facts: NodeFacts, one: str, other: str) -> bool:
     return topology is not None and topology.links.get(one, {}).get(other) == "PCIE"
 
 
+_MAKER = "Hygon DCU 海光"
+_BY_DEVICE_ID = {"55b7": "Z100L PCIe", "62b7": "K100 PCIe", "6210": "K100_AI PCIe"}
+
+
+def _describe(facts: NodeFacts, dcu: Accelerator) -> Model:
+    device_id = next((device.device_id for device in facts.pci.devices if device.address == dcu.pci_address), None)
+    return Model(f"{dcu.model}; {_BY_DEVICE_ID.get(device_id or '', '')}; {_MAKER}", dcu.memory_mib)
+
+
+def _rail_tool(node: Node) -> RailTool | None:
+    found = node.facts.tools.ib_write_bw
+    return perftest(node, "rocm" if found and "use_rocm" in found.options else None)
+
+
+def _node_mark(node: Node, _workload: Workload) -> Mark | None:
+    """hy-smi does not give the rate of direct links, so only cards on PCIe have a mark."""
+    topology = cast(DcuFacts, node.facts.gpu).topology
+    links = {link for row in topology.links.values() for link in row.values()} if topology else set()
+    return pcie.ring_mark(node) if links == {"PCIE"} else None
+
+
+def _memory_counters(card: Dcu) -> MemoryCounters:
+    return MemoryCounters(card.uncorrected_errors, corrected=card.corrected_errors)
+
+
 VENDOR = Vendor(
     "hy-smi",
     _compared_values,
+    _describe,
+    checks=(checks,),
+    memory_counters=_memory_counters,
     peers_use_pcie=_peers_use_pcie,
     framework_build="rocm",
     setup_script=lambda facts: cast(DcuFacts, facts.gpu).setup_script,
+    rail_tool=_rail_tool,
+    memory_name=lambda device: str(device.index),
+    node_mark=_node_mark,
 )

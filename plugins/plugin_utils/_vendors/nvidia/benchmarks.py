@@ -6,12 +6,12 @@ from typing import NamedTuple, cast
 
 from ....module_utils._parsers.nccl_log import NVLS_WARNING
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
-from ..._benchmarks import pcie
-from ..._benchmarks.marks import Mark, derived_mark
-from ..._benchmarks.vendor import Benchmarks, RailTool, Workload, perftest
-from ..._finding import Remedy
-from ..._model import Node
-from . import generations, nvlink_sharp
+from ..._model.finding import Remedy
+from ..._model.marks import Mark, derived_mark
+from ..._model.run import Node
+from .. import pcie
+from ..interface import RailTool, Workload, perftest
+from . import nvlink_sharp
 
 # 370 GB/s on H100 and 232 on A100, of the link rates that `nvidia-smi nvlink -s` adds up to.
 _RING_SHARE_OF_NVLINK = 0.77
@@ -39,7 +39,7 @@ def _gpu(node: Node) -> NvidiaFacts:
     return cast(NvidiaFacts, node.facts.gpu)
 
 
-def _rail_tool(node: Node) -> RailTool | None:
+def rail_tool(node: Node) -> RailTool | None:
     found, routes = node.facts.tools.ib_write_bw, _gpu(node).gpudirect
     options = found.options if found else []
     if "use_cuda_bus_id" in options and routes.peer_memory_module:
@@ -69,12 +69,12 @@ def _ring_mark(node: Node) -> Mark | None:
     return pcie.ring_mark(node)
 
 
-def _ring_gbytes_s(node: Node) -> float | None:
+def ring_gbytes_s(node: Node) -> float | None:
     mark = _ring_mark(node)
     return mark.expected if mark else None
 
 
-def _node_mark(node: Node, workload: Workload) -> Mark | None:
+def node_mark(node: Node, workload: Workload) -> Mark | None:
     gpu = _gpu(node)
     for figure in _PUBLISHED if len(gpu.devices) == 8 and workload.max_bytes >= _PUBLISHED_FROM_BYTES else ():
         is_same_hardware = (
@@ -85,16 +85,6 @@ def _node_mark(node: Node, workload: Workload) -> Mark | None:
     return _ring_mark(node)
 
 
-def _explain_failure(output: str) -> Remedy | None:
+def explain_failure(output: str) -> Remedy | None:
     lines = (line for line in output.splitlines() if "WARN" in line or "failure" in line)
     return nvlink_sharp.RESET if any("nvls.cc" in line or NVLS_WARNING in line for line in lines) else None
-
-
-BENCHMARKS = Benchmarks(
-    rail_tool=_rail_tool,
-    node_mark=_node_mark,
-    ring_gbytes_s=_ring_gbytes_s,
-    explain_failure=_explain_failure,
-    judge_reduction=nvlink_sharp.judge,
-    judge_age=generations.judge_age,
-)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....module_utils._problem import problem_with
+from ....module_utils._base.problem import problem_with
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
-from ..._checks.hardware_errors import KERNEL_LOG, unread_log
-from ..._finding import Check, Finding, Remedy
-from ..._judging import vendor_check
-from ..._model import Node
+from ..._model.error_counts import KERNEL_LOG, unread_log
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.rules import vendor_check
+from ..._model.run import Node
 from .xids import codes_that, meaning_of
 
 
@@ -64,7 +64,7 @@ def container_toolkit(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Fi
     version, problem = gpu.container_toolkit_version, problem_with("container_toolkit_version", gpu.problems)
     if problem:
         yield check.unreadable(problem)
-    elif version or node.expected("containers"):
+    elif version or node.options.expect.containers:
         remedy = Remedy("configure", "install the NVIDIA Container Toolkit.")
         yield check.required(bool(version), version or "not installed", "installed", remedy)
     else:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple, cast
 
-from ....module_utils._parsers.text import version_key
+from ....module_utils._base.text import version_key
 from ....module_utils._probes.collective_software import CUDA_RUNTIME, NCCL, NCCL_CUDA
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
-from ... import _software
-from ..._finding import Check, Finding, Remedy, Status
-from ..._judging import vendor_check
-from ..._model import Node
+from ..._model import software
+from ..._model.finding import Check, Finding, Remedy, Status
+from ..._model.rules import vendor_check
+from ..._model.run import Node
 
 
 class Generation(NamedTuple):
@@ -68,10 +68,10 @@ def generation(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
     if known is None:
         yield check.not_applicable("the oldest software for these GPUs is not known")
         return
-    loaded = _software.on_the_host(node, {})
+    loaded = software.on_the_host(node, {})
     versions = {subject: loaded.get(subject) for subject in (NCCL, NCCL_CUDA, CUDA_RUNTIME)}
     yield from _judged(check, known, {"driver": gpu.driver_version or gpu.kernel_module.version, **versions}, "fail")
-    if _software.uses_host_libraries(node):
+    if software.uses_host_libraries(node):
         default = next((toolkit.version for toolkit in gpu.software.toolkits if toolkit.is_default), None)
         yield from _judged(check, known, {"CUDA toolkit": default}, "warn")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
-from ..._finding import Check, Finding, Remedy
-from ..._judging import vendor_check
-from ..._model import Node
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.rules import vendor_check
+from ..._model.run import Node
 
 SMI_XML = "nvidia-smi -q -x"
 _RETURN = Remedy("return", "run NVIDIA's field diagnostic, which confirms it, and have the GPU replaced.")
@@ -42,8 +42,8 @@ def ecc_mode(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
 )
 def memory_errors(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
     recent_limit, lifetime_limit = (
-        node.threshold("corrected_ecc_errors"),
-        node.threshold("lifetime_corrected_ecc_errors"),
+        node.options.thresholds.corrected_ecc_errors,
+        node.options.thresholds.lifetime_corrected_ecc_errors,
     )
     for device in gpu.devices:
         memory, name = device.memory_health, device.name
@@ -94,7 +94,7 @@ def row_remap(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
     "Azure's health checks use 62).",
 )
 def retired_pages(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
-    limit = node.threshold("retired_pages")
+    limit = node.options.thresholds.retired_pages
     for device in gpu.devices:
         pages, name = device.memory_health.retired_pages, device.name
         if pages is None:

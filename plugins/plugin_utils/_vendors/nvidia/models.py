@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....module_utils._facts import NodeFacts
 from ....module_utils._vendors.nvidia.smi_xml import NvidiaGpu
-from ..._model_names import Model
+from ..._base.model_names import Model
 
 _MAKER = "NVIDIA Tesla GeForce Quadro Tensor Core 英伟达"
 _BOARD = "HGX DGX NVLink NVSwitch"

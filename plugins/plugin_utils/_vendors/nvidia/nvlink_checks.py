@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....module_utils._parsers.text import version_key
-from ....module_utils._problem import problem_with
+from ....module_utils._base.problem import problem_with
+from ....module_utils._base.text import version_key
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
 from ....module_utils._vendors.nvidia.smi_nvlink import GpuNvlinks
 from ....module_utils._vendors.nvidia.smi_xml import NvidiaGpu
-from ..._finding import Check, Finding, Remedy
-from ..._judging import pool_check, usual_or_greatest, usual_value, vendor_check
-from ..._model import Node
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.rules import pool_check, usual_or_greatest, usual_value, vendor_check
+from ..._model.run import Node
 from .memory_checks import SMI_XML
 
 _NVLINK_STATUS = "nvidia-smi nvlink -s"
@@ -64,7 +64,7 @@ def nvlink_count(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Findin
 
 def _declared_links(node: Node, gpu: NvidiaFacts, device: NvidiaGpu) -> int | None:
     is_switched = len(gpu.devices) > 1 and (_has_local_switches(node, gpu) or device.is_switch_connected)
-    declared: int | None = node.expected("nvlink_count")
+    declared: int | None = node.options.expect.nvlink_count
     return declared or (_LINKS_TO_SWITCHES.get(device.pci_device_id or "") if is_switched else None)
 
 

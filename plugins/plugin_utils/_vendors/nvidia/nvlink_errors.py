@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....module_utils._problem import problem_with
+from ....module_utils._base.problem import problem_with
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
 from ....module_utils._vendors.nvidia.smi_nvlink import CORRECTED_COUNTERS, FAILED_RECOVERIES
-from ..._error_counts import CORRECTED, CORRECTED_RULE, FATAL, SERIOUS, Tally, count_check
-from ..._finding import Check, Finding, Remedy
-from ..._model import Node
+from ..._model.error_counts import CORRECTED, CORRECTED_RULE, FATAL, SERIOUS, Tally, count_check
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.run import Node
 
 _CEILING = 65535
 _REMEDY = Remedy(

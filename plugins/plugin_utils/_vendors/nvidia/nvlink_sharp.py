@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple, cast
 
+from ....module_utils._base.text import version_key
 from ....module_utils._parsers import nccl_log
 from ....module_utils._parsers.nccl_log import HostLog
-from ....module_utils._parsers.text import version_key
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
-from ..._discovery.fabric_settings import number, site_settings
-from ..._finding import Check, Finding, Remedy, Status
-from ..._measurements import of_node, peer_figures
-from ..._model import Node, Run
-from ..._recheck.state import standing_failures
+from ..._model.fabric_settings import number, site_settings
+from ..._model.finding import Check, Finding, Remedy, Status
+from ..._model.history import standing_failures
+from ..._model.run import Node, Run
 from .generations import generation_of
 
 NVLINK_SHARP = Check(
@@ -51,10 +50,10 @@ def judge(run: Run, pool: str, logs: Mapping[Node, HostLog | None]) -> dict[Node
     # A node that lost it for no known reason stays on record as one that can have it.
     explained = [node for node, lack in lacks.items() if lack and lack.is_explained]
     records = {**{node: [1.0] for node in having}, **{node: list[float]() for node in explained}}
-    peer_figures(run, pool, _KIND, records)
+    run.peer_figures(pool, _KIND, records)
     # A node that sits this run out is no example once its own settings turn it off too.
     is_usual = any(
-        node.pool == pool and of_node(node).figures.get(_KIND) and node.inspected and not _turned_off(node)
+        node.pool == pool and node.measurements.figures.get(_KIND) and node.inspected and not _turned_off(node)
         for node in run.with_earlier_nodes().nodes.values()
     )
     findings = {node: NVLINK_SHARP.passed("on", "on") for node in having}

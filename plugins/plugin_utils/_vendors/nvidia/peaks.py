@@ -7,7 +7,7 @@ from typing import cast
 
 from ....module_utils._facts import NodeFacts
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
-from ..peak import Peak
+from ..interface import Peak
 
 # The less power a part has for each TFLOPS of its peak, the smaller its share.
 _PEAKS = {

@@ -5,14 +5,14 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 
-from ....module_utils._parsers.text import version_key
+from ....module_utils._base.text import version_key
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
 from ....module_utils._vendors.nvidia.software import Library
-from ... import _software
-from ..._discovery.fabric_settings import site_settings
-from ..._finding import Check, Finding, Remedy
-from ..._judging import vendor_check
-from ..._model import Node
+from ..._model import software
+from ..._model.fabric_settings import site_settings
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.rules import vendor_check
+from ..._model.run import Node
 
 _NO_DRIVER = "the driver did not say which CUDA it supports"
 _UPDATE_DRIVER = Remedy("configure", "install the driver's libcuda, so that `nvidia-smi` shows a CUDA version.")
@@ -95,7 +95,7 @@ def cuda_libraries(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Find
 )
 def nccl_plugin(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
     nccl = gpu.software.nccl
-    files = _software.plugin_files(site_settings(node)) if _software.uses_host_libraries(node) else []
+    files = software.plugin_files(site_settings(node)) if software.uses_host_libraries(node) else []
     plugins = [plugin for plugin in gpu.software.network_plugins if posixpath.basename(plugin.path) in files]
     if not plugins:
         yield check.not_applicable("no plugin of the host is loaded")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
-from ..._finding import Check, Finding, Remedy
-from ..._judging import vendor_check
-from ..._model import Node
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.rules import vendor_check
+from ..._model.run import Node
 from .memory_checks import SMI_XML
 
 _COOLING = Remedy("reseat", "check fans, air flow or coolant, and how the heat sink sits.")
@@ -60,7 +60,7 @@ def slowdown(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
     "(95, as scitix/sichek).",
 )
 def thermal_limit(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
-    limit = node.threshold("memory_temperature_c")
+    limit = node.options.thresholds.memory_temperature_c
     for device in gpu.devices:
         margin, memory, name = device.temperature_margin_c, device.memory_temperature_c, device.name
         if margin is not None and margin <= 0:
@@ -81,7 +81,7 @@ def thermal_limit(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Findin
     rule="Fails on another limit than `readiness_expect.power_limit_w`. Without that, warns below the GPU's default.",
 )
 def power_limit(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
-    declared = node.expected("power_limit_w")
+    declared = node.options.expect.power_limit_w
     remedy = Remedy("configure", "set it with `nvidia-smi -pl`, or declare a cap in readiness_expect.power_limit_w.")
     for device in gpu.devices:
         limit, default, name = device.power_limit_w, device.default_power_limit_w, device.name

@@ -6,8 +6,21 @@ from typing import Any, cast
 
 from ....module_utils._facts import NodeFacts
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
-from ..._finding import Remedy
-from ..registry import Vendor
+from ....module_utils._vendors.nvidia.smi_xml import NvidiaGpu
+from ..._model.finding import Remedy
+from ..interface import MemoryCounters, Vendor
+from . import (
+    benchmarks,
+    driver_checks,
+    generations,
+    memory_checks,
+    nvlink_checks,
+    nvlink_errors,
+    nvlink_sharp,
+    software_checks,
+    state_checks,
+)
+from .models import describe
 from .peaks import matmul_peak
 
 # From the nvidia-smi manual.
@@ -38,11 +51,34 @@ def _peers_use_pcie(facts: NodeFacts, one: str, other: str) -> bool:
     return not path.startswith("NV") and (gpu.peer_access or {}).get(one, {}).get(other) == "OK"
 
 
+def _memory_counters(gpu: NvidiaGpu) -> MemoryCounters:
+    memory = gpu.memory_health
+    return MemoryCounters(memory.lifetime_uncorrected, memory.remapped_rows_uncorrected, memory.lifetime_corrected)
+
+
 VENDOR = Vendor(
     "nvidia-smi",
     _compared_values,
+    describe,
+    checks=(
+        driver_checks,
+        generations,
+        memory_checks,
+        nvlink_checks,
+        nvlink_errors,
+        nvlink_sharp,
+        software_checks,
+        state_checks,
+    ),
+    memory_counters=_memory_counters,
     peers_use_pcie=_peers_use_pcie,
     exit_remedies=_EXIT_REMEDIES,
     matmul_peak=matmul_peak,
     host_libraries=("CUDA toolkit", "cuDNN", "NCCL"),
+    rail_tool=benchmarks.rail_tool,
+    node_mark=benchmarks.node_mark,
+    ring_gbytes_s=benchmarks.ring_gbytes_s,
+    explain_failure=benchmarks.explain_failure,
+    judge_reduction=nvlink_sharp.judge,
+    judge_age=generations.judge_age,
 )

@@ -8,7 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ....module_utils._vendors.nvidia.kernel_log import DriverError
-from ..._finding import Remedy, Status
+from ..._model.finding import Remedy, Status
 
 
 @dataclass(frozen=True)

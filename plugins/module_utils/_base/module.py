@@ -1,0 +1,25 @@
+"""The options that every module shares, documented in the `_node` fragment."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .host import DEFAULT_TIMEOUT_S, Host
+
+
+def node_argument_spec(**options: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return {
+        "root": {"type": "path", "default": "/"},
+        "probe_timeout": {"type": "int", "default": DEFAULT_TIMEOUT_S},
+        "tool_paths": {"type": "list", "elements": "path", "default": []},
+        "library_paths": {"type": "list", "elements": "path", "default": []},
+        **options,
+    }
+
+
+def host_of(module: Any) -> Host:
+    params = module.params
+    host = Host(params["root"], params["probe_timeout"], params["tool_paths"], params["library_paths"])
+    if not params["root"] or not host.is_dir("/"):
+        module.fail_json(msg=f"root '{params['root']}' is not a folder")
+    return host

@@ -1,0 +1,172 @@
+"""Where a run's tools are found and started, and as whom: on the node itself, or in a container on it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from typing import Iterable, Sequence
+
+from ..._base.process import MISSING, CommandResult
+from ..._probes.container_engine import engine, run_command
+from ..benchmark_tools import MPI_FOLDERS, Mpirun, find_mpirun, identify_mpirun
+from .account import Account
+from .options import SETUP, LaunchError
+from .session import OPEN_LEASE, TETHER_PIPES, Session
+
+CONTAINER_LABEL = "gpu_cluster_readiness"
+# Not umad or issm, with which one could manage the fabric.
+RDMA_DEVICES = ("/dev/infiniband/uverbs*", "/dev/infiniband/rdma_cm")
+
+_START_S = 300
+_SHARED_MEMORY = "16g"  # a limit, not a reservation; Docker's 64 MiB is too small for NCCL
+# Only root can raise this limit, and RDMA needs it.
+_WITH_LOCKED_MEMORY = 'ulimit -l unlimited 2>/dev/null || ulimit -l "$(ulimit -H -l)"; exec "$@"'
+_FIRST_CLOSED = """\
+for path; do
+    if [ -c "$path" ]; then [ -r "$path" ] && [ -w "$path" ]
+    elif [ -d "$path" ]; then [ -x "$path" ]
+    else [ -r "$path" ] || [ -x "$path" ]
+    fi || { echo "$path"; break; }
+done"""
+# The first entry wins. Many images keep their tools in /root. Both changes go with the container.
+_ADMIT_ACCOUNT = """\
+others=$(while IFS= read -r line; do printf '%s\\n' "$line"; done </etc/passwd)
+chmod a+rx /root 2>/dev/null
+printf '%s\\n' "$0" "$others" >/etc/passwd"""
+
+
+class Place:
+    """The node itself. Paths that it returns are ready for a command line."""
+
+    name = "on the node"
+
+    def __init__(self, session: Session, account: Account) -> None:
+        self.session, self.account = session, account
+        self.host = session.host
+        self.home = self.own_name("home")
+
+    def own_name(self, name: str) -> str:
+        """Root must not run or write to what the account owns, so it has files of its own in a session."""
+        return name if self.account.uid else f"root-{name}"
+
+    def move_in(self) -> None:
+        os.mkdir(self.session.path(self.home), 0o700)
+        self._hand_over(self.home, *TETHER_PIPES)
+
+    def lend_folder(self, user: str) -> str:
+        """A home in the session for another user, to whom the account's is closed."""
+        name = "job-home"
+        os.mkdir(self.session.path(name), 0o700)
+        if self.host.is_live:
+            try:
+                shutil.chown(self.session.path(name), user)
+            except LookupError:
+                raise LaunchError(f"the node has no account {user}; correct readiness_job_user", SETUP) from None
+        return name
+
+    def write_private(self, name: str, lines: Iterable[str]) -> None:
+        self.session.write(self.own_name(name), lines, 0o600)
+        self._hand_over(self.own_name(name))
+
+    def _hand_over(self, *names: str) -> None:
+        for name in names if self.account.is_switched_to else ():
+            os.chown(self.session.path(name), self.account.uid, self.account.gid)
+
+    def command(self, argv: Sequence[str]) -> list[str]:
+        if not self.account.is_switched_to:
+            return list(argv)
+        setpriv = [self.require("setpriv", advice="install util-linux"), *self.account.setpriv_arguments()]
+        return ["sh", "-c", _WITH_LOCKED_MEMORY, "sh", *setpriv, "--", *argv]
+
+    def require_access(self, paths: Sequence[str]) -> None:
+        """What root has found may be closed to the account, and the run would then fail in a misleading way."""
+        for path in self._lines(_FIRST_CLOSED, *paths) if self.account.is_switched_to else ():
+            raise LaunchError(f"{path} or a folder above it is closed {self.name}; {self.account.advice}", SETUP)
+
+    def run(self, argv: Sequence[str], timeout_s: float | None = None) -> CommandResult:
+        return self.host.run(self.command(argv), timeout_s)
+
+    def find(self, tool: str, also_in: Sequence[str] = ()) -> str | None:
+        found = self.host.which(tool, also_in)
+        # The last part stays as it is, since mpirun is a link to a program that looks at its own name.
+        return found and "{}/{}".format(self.host.path(found.rpartition("/")[0]).rstrip("/"), found.rpartition("/")[2])
+
+    def require(self, tool: str, also_in: Sequence[str] = (), advice: str = "") -> str:
+        found = self.find(tool, also_in)
+        if found is None:
+            raise LaunchError(f"{tool} is not installed {self.name}" + (f"; {advice}" if advice else ""), MISSING)
+        return found
+
+    def folders(self, patterns: Sequence[str]) -> list[str]:
+        return [self.host.path(folder) for pattern in patterns for folder in self.host.glob(pattern)]
+
+    def mpirun(self, binary: str, also_in: Sequence[str]) -> Mpirun | None:
+        found = find_mpirun(self.host, self.host.which(binary, also_in))
+        return found and Mpirun(self.require(found.path), found.flavour, found.version)
+
+    def _lines(self, script: str, *arguments: str) -> list[str]:
+        result = self.run(["sh", "-c", script, "sh", *arguments])
+        if not result.ok:
+            raise LaunchError(result.reason, SETUP)
+        return result.stdout.splitlines()
+
+
+class ContainerPlace(Place):
+    name = "in the image"
+
+    def start(self, image: str, accelerators: Sequence[str]) -> None:
+        """The container's first process only waits for the lease to end, which then ends all the others."""
+        folder, account = self.session.path(), self.account
+        argv = [*run_command(self.host), "--detach", "--rm", "--name", _container(self.session)]
+        argv += ["--label", f"{CONTAINER_LABEL}={self.session.name}", "--network", "host", "--cap-drop", "ALL"]
+        argv += ["--user", f"{account.uid}:{account.gid}", *(f"--group-add={gid}" for gid in account.device_groups)]
+        argv += ["--security-opt", "no-new-privileges", "--no-healthcheck", "--ulimit", "memlock=-1:-1"]
+        argv += ["--shm-size", _SHARED_MEMORY, *accelerators]
+        argv += [f"--device={device}" for pattern in RDMA_DEVICES for device in self.host.glob(pattern)]
+        # Our own shadow file: the image may have locked the account, and its passwords are none of our business.
+        shadow = self.session.write("shadow", [f"{account.name}:*:::::::"])
+        argv += ["--mount", f"type=bind,source={shadow},target=/etc/shadow,readonly"]
+        argv += ["--mount", f"type=bind,source={folder},target={folder}"]
+        argv += ["--entrypoint", "/bin/sh", image, "-c", f"folder=$0; {OPEN_LEASE}; read -r _ <&8", folder]
+        entry = account.passwd_line(self.session.path(self.home))
+        admit = [
+            engine(self.host),
+            "exec",
+            "--user",
+            "0:0",
+            _container(self.session),
+            "sh",
+            "-c",
+            _ADMIT_ACCOUNT,
+            entry,
+        ]
+        for command in (argv, admit):
+            result = self.host.run(command, _START_S)
+            if not result.ok:
+                raise LaunchError(result.reason, SETUP)
+
+    def command(self, argv: Sequence[str]) -> list[str]:
+        return [engine(self.host), "exec", _container(self.session), *argv]
+
+    def find(self, tool: str, also_in: Sequence[str] = ()) -> str | None:
+        named = " ".join(map(shlex.quote, self.host.tool_paths))
+        usual = " ".join((*also_in, "/usr/sbin", "/usr/local/sbin"))
+        search = 'for folder in {}; do [ -x "$folder/$1" ] && echo "$folder/$1" && exit; done'.format
+        script = f'{search(named)}; command -v "$1" && exit; {search(usual)}; :'
+        return next((line for line in self._lines(script, tool) if line.startswith("/")), None)
+
+    def folders(self, patterns: Sequence[str]) -> list[str]:
+        return self._lines(f'for folder in {" ".join(patterns)}; do [ -d "$folder" ] && echo "$folder"; done; :')
+
+    def mpirun(self, binary: str, also_in: Sequence[str]) -> Mpirun | None:
+        path = self.find("mpirun", MPI_FOLDERS)
+        return identify_mpirun(path, self.run([path, "--version"])) if path else None
+
+
+def remove_container(session: Session) -> None:
+    session.host.run([engine(session.host), "rm", "--force", _container(session)])
+
+
+def _container(session: Session) -> str:
+    return f"{CONTAINER_LABEL}-{session.name}"

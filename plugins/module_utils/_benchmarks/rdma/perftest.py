@@ -1,0 +1,55 @@
+"""The command line of `ib_write_bw`. Both ends get the same options, but for device, GID, GPU and address."""
+
+from __future__ import annotations
+
+from ..._base.host import Host
+from ..._probes.rdma import CLASS
+from ..._vendors.rail_tool import Plan, Rail, Tool, is_ipv6
+
+GPU_MEMORY = {
+    "cuda": ("--use_cuda_bus_id={}",),
+    "cuda_dmabuf": ("--use_cuda_bus_id={}", "--use_cuda_dmabuf"),
+    "rocm": ("--use_rocm={}",),
+}
+
+
+def _command(host: Host, plan: Plan, rail: Rail, tcp_port: int, server: str | None) -> list[str]:
+    options = {
+        "-d": rail.device,
+        "-i": rail.port,
+        "-p": tcp_port,
+        "-s": plan.message_bytes,
+        "-q": plan.queue_pairs,
+        "-D": plan.duration_s,
+        "-x": rail.gid_index,
+        "-S": plan.service_level,
+        "-u": plan.ack_timeout,
+    }
+    words = [word for flag, value in options.items() if value is not None for word in (flag, str(value))]
+    words += ["-F", "--report_gbits"]
+    if plan.traffic_class is not None:
+        words.append(f"--tclass={plan.traffic_class}")
+    if plan.pkey_index is not None:
+        words.append(f"--pkey_index={plan.pkey_index}")
+    if not plan.relaxed_ordering:
+        words.append("--disable_pcie_relaxed")
+    if is_ipv6(rail.peer or plan.peer):
+        words.append("--ipv6-addr")
+    if rail.gpu is not None:
+        words += [option.format(rail.gpu) for option in GPU_MEMORY[plan.gpu_memory]]
+    program = plan.executable or "ib_write_bw"
+    pinning, found = _pinning(host, rail), host.which(program)
+    start = [*pinning, host.path(found)] if pinning and found else [program]
+    return [*start, *words, *filter(None, [server])]
+
+
+def _pinning(host: Host, rail: Rail) -> list[str]:
+    """To the adapter's NUMA node, not the GPU's."""
+    numa_node = host.read_int(f"{CLASS}/{rail.device}/device/numa_node")
+    cpus = host.read(f"/sys/devices/system/node/node{numa_node}/cpulist")
+    if cpus and host.which("numactl"):
+        return ["numactl", f"--cpunodebind={numa_node}", "--localalloc"]
+    return ["taskset", "-c", cpus] if cpus and host.which("taskset") else []
+
+
+PERFTEST = Tool(_command)

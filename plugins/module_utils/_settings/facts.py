@@ -1,0 +1,45 @@
+"""What the collection has changed on the node, and whether that will outlast a reboot."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from .._base import paths
+from .._base.errors import SettingError
+from .._base.host import Host
+from .._probes.governor_rivals import Rival
+from .._probes.governor_rivals import probe as probe_rivals
+from . import boot, clock_lock, leftovers, record
+from .firewall import unrecorded
+
+
+@dataclass
+class SettingsFacts:
+    # For each recorded setting, those of its files that are missing or were edited.
+    stale_files: dict[str, list[str]] = field(default_factory=dict)
+    record_problem: str | None = None
+    has_own_folders: bool = False
+    unrecorded_files: list[str] = field(default_factory=list)  # those with our mark that a lost record listed
+    clock_locks: dict[str, str] = field(default_factory=dict)
+    governor_rivals: list[Rival] = field(default_factory=list)
+    has_slurmd_drop_in: bool = False
+
+
+def probe(host: Host) -> SettingsFacts:
+    facts = SettingsFacts(
+        has_own_folders=host.exists(paths.STATE_DIR) or host.exists(paths.RUN_DIR),
+        clock_locks=clock_lock.read_notes(host),
+        governor_rivals=probe_rivals(host),
+        has_slurmd_drop_in=host.exists(paths.SLURMD_DROP_IN),
+    )
+    try:
+        facts.unrecorded_files = [*leftovers.find(host), *unrecorded.marked_files(host)]
+        facts.stale_files = {name: _stale_files(host, entry) for name, entry in record.load(host).settings.items()}
+    except SettingError as error:
+        facts.record_problem = str(error)
+    return facts
+
+
+def _stale_files(host: Host, entry: record.Entry) -> list[str]:
+    stale = [path for path, digest in entry.files.items() if record.digest(host.read(path) or "") != digest]
+    return [*stale, paths.UNIT_LINK] if paths.UNIT in entry.files and not boot.is_enabled(host) else stale

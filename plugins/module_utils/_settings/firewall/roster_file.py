@@ -1,0 +1,31 @@
+"""Where a node keeps the controller's note of which peer each trusted address belongs to."""
+
+from __future__ import annotations
+
+import functools
+
+from ..._base.host import Host
+from ..._base.paths import STATE_DIR
+from .layer import Change
+
+PATH = f"{STATE_DIR}/firewall_roster"
+
+
+def read(host: Host) -> str:
+    return (host.read(PATH) or "").strip()
+
+
+def changes(host: Host, roster: str) -> list[Change]:
+    """What leaves exactly this roster on the node. An empty one needs no file."""
+    before = read(host)
+    if before == roster:
+        return []
+    make, undo = functools.partial(_write, host, roster), functools.partial(_write, host, before)
+    return [Change(PATH, "out of date" if before else "absent", "up to date" if roster else "absent", make, undo)]
+
+
+def _write(host: Host, roster: str) -> None:
+    if roster:
+        host.write_file(PATH, f"{roster}\n", 0o600)
+    else:
+        host.remove_with_drafts(PATH)

@@ -1,0 +1,209 @@
+"""The checks of the collectives, and the findings that a run's outcome gives."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..._base.node_ranges import compress
+from ..._model.finding import Check, Finding, LoadTest, Remedy
+from ..._model.marks import DERIVED_SHARE, DOUBTFUL_SHARE, FAR_BELOW_PERCENT, Standard
+from ..._model.measurements import CollectiveResult
+from ..._model.run import Node, Run
+from ..._vendors.registry import vendor_of
+from ..launch.requests import Result
+from ..related_warnings import related
+from .validity import Flaw, Proof
+
+_RETRIES_EXCEEDED = re.compile(r"(status=(\w+\()?|with error )12\b")  # as NCCL has worded it over the years
+_READS = "all_reduce_perf or its like, at the largest message"
+_MARKS = (
+    f"A published or user's mark fails. A derived one warns under {DERIVED_SHARE:.0%} of the expected figure, is "
+    f"unknown under {DOUBTFUL_SHARE:.0%}, and fails under half of it or more than {FAR_BELOW_PERCENT:g}% below "
+    "the peers."
+)
+
+
+def _check(name: str, title: str, rule: str, reads: str = _READS, waivable: bool = True) -> Check:
+    return Check(f"benchmark.{name}", title, reads, rule, waivable, needs_load=True)
+
+
+WITHIN_NODE = _check("node_collective", "All-reduce within the node is fast", f"{_MARKS} A hang or crash fails.")
+IN_PAIRS = _check(
+    "pair_collective",
+    "A ring with a partner is fast",
+    f"{_MARKS} A node fails only after missing with two partners that are good.",
+)
+IN_POOL = _check(
+    "pool_collective",
+    "Collectives over the whole pool are fast",
+    "As for pairs. After a failure, halves are run until one node is left, or a group that only fails together.",
+)
+WRONG_VALUES = _check(
+    "wrong_values",
+    "Collectives return the right values",
+    "Any wrong value fails, whatever a retry gives. If it cannot be narrowed to one node, the smallest group fails.",
+    "the benchmark's own validation, repeated",
+    waivable=False,
+)
+TRANSPORT = _check(
+    "transport",
+    "Collectives use RDMA",
+    "Fails if a rank of a node with rails falls back to TCP sockets, even if the run ends well.",
+    "the NCCL log",
+)
+COMMUNICATOR = _check(
+    "communicator",
+    "All ranks ran as one job",
+    "Fails on other ranks or hosts than were started, a split into groups, a build without MPI, or a forced ring "
+    "that beats the wire rate.",
+    "the benchmark's list of ranks",
+)
+GPUDIRECT = _check(
+    "gpudirect", "Collectives use GPUDirect RDMA", "Warns if no network channel of the node uses it.", "the NCCL log"
+)
+NIC_CHOICE = _check(
+    "nic_choice",
+    "Collectives use every rail",
+    "Shows the adapter that NCCL chose for each GPU, and warns if a rail went unused.",
+    "the NCCL log",
+)
+
+_FOR_FLAW = {
+    Flaw.WRONG_VALUES: (
+        WRONG_VALUES,
+        "no wrong value",
+        Remedy("return", "the node corrupts data. Keep jobs off it, and run the vendor's field diagnostic."),
+    ),
+    Flaw.SOCKETS: (
+        TRANSPORT,
+        "RDMA",
+        Remedy(
+            "configure",
+            "install libibverbs and the adapter's provider where the job runs, on the host or in its image, and "
+            "check NCCL_IB_DISABLE, NCCL_NET and NCCL_IB_HCA.",
+        ),
+    ),
+    Flaw.COMMUNICATOR: (
+        COMMUNICATOR,
+        "one communicator over all ranks",
+        Remedy(
+            "configure",
+            "build the benchmark with MPI=1 against the MPI that launches it, and leave NCCL_TESTS_SPLIT_MASK unset.",
+        ),
+    ),
+}
+_DOUBTFUL_MARK = Remedy(
+    "configure",
+    "this is far under what the hardware should give. Look for a cause that the nodes share, such as ACS, the IOMMU or "
+    "NCCL's settings. If the vendor confirms the figure, set it in readiness_pass_marks.",
+)
+_NOT_STARTED = Remedy("configure", "make the command run by hand; readiness_library_paths adds missing libraries.")
+
+
+@dataclass
+class Outcome:
+    """A run that took place, and what it proved."""
+
+    result: Result
+    proof: Proof
+    test: LoadTest
+
+    @property
+    def nodes(self) -> list[str]:
+        return self.result.request.nodes
+
+    @property
+    def flaw(self) -> Flaw | None:
+        return self.proof.defect.flaw if self.proof.defect else None
+
+    @property
+    def figure(self) -> float:
+        return self.proof.busbw_gbytes_s
+
+    def shown(self, standard: Standard) -> str:
+        return self.proof.defect.seen if self.proof.defect else standard.shown(self.figure)
+
+    def as_measurement(self, standard: Standard, operation: str) -> CollectiveResult:
+        minimum = standard.mark.minimum if standard.mark else None
+        ranks, command = self.result.expected_ranks, self.result.command
+        return CollectiveResult(
+            operation, len(self.nodes), ranks, self.figure or None, minimum, self.proof.curve, command
+        )
+
+    def finding(
+        self, check: Check, node: Node, standard: Standard, if_slow: Remedy, context: str = "", part: str | None = None
+    ) -> Finding:
+        """The verdict on `node`, if the run is laid at its door."""
+        finding = self._finding(check, node, standard, if_slow, context, part)
+        # What a node's own output shows would show in any group.
+        is_named = self.proof.defect is not None and bool(self.proof.defect.nodes)
+        finding.test = self.test if is_named else replace(self.test, nodes=len(self.nodes))
+        return finding
+
+    def _finding(
+        self, check: Check, node: Node, standard: Standard, if_slow: Remedy, context: str, part: str | None
+    ) -> Finding:
+        """A flaw has a check of its own where one fits."""
+        seen, source = self.shown(standard) + context, self.result.command
+        status = standard.status(self.figure)
+        if status == "fail":
+            node.measurements.outputs[source] = self.result.output
+        if self.flaw is None:
+            remedy = _DOUBTFUL_MARK if status == "unknown" else if_slow
+            return check.finding(status, seen, standard.expectation(self.figure), remedy, part, source)
+        if self.flaw is Flaw.NOT_STARTED:
+            return check.unknown(seen, _NOT_STARTED, component=part, source=source)
+        if self.flaw in _FOR_FLAW:
+            own_check, expected, remedy = _FOR_FLAW[self.flaw]
+            return own_check.failed(seen, expected, remedy, source=source)
+        return check.failed(seen, "a run to its end", self._after_breakdown(node), component=part, source=source)
+
+    def _after_breakdown(self, node: Node) -> Remedy:
+        said = "\n".join([self.result.output, *(f"WARN {line}" for line in self.result.log.warnings)])
+        advice = "read the run's output and the kernel log."
+        if self.flaw is Flaw.HANG:
+            advice = "peer traffic hangs when an IOMMU or ACS redirects it; try NCCL_P2P_DISABLE=1 to confirm."
+        elif _RETRIES_EXCEEDED.search(said):
+            advice = "packets were lost (error 12); compare the MTU and the GID of both ends and of the switches."
+        return vendor_of(node).explain_failure(said) or Remedy("configure", advice + related(node))
+
+
+def network_findings(node: Node, outcome: Outcome) -> Iterator[Finding]:
+    """What the library's log says about how a node reached the others."""
+    log, host = outcome.result.log, outcome.result.hostnames[node.name]
+    chosen = next((nics for name, nics in log.nics.items() if name.partition(".")[0] == host), None)
+    rails = {rail.device for rail in node.networks.rails if rail.is_hca and rail.is_active}
+    if not rails or not chosen:
+        return
+    yield TRANSPORT.passed(", ".join(log.networks), "RDMA")
+    is_direct = host not in (name.partition(".")[0] for name in log.hosts_without_gdrdma)
+    remedy = Remedy("configure", "load the peer memory module or enable DMA-BUF, and check NCCL_NET_GDR_LEVEL.")
+    yield GPUDIRECT.advised(is_direct, "on" if is_direct else "off: data is staged in host memory", "on", remedy)
+    used = {name for names in chosen.values() for name in names}
+    # A plugin, or adapters that the library fused, go by other names than the rails.
+    unused = rails - used if used <= rails and len(node.facts.gpu.devices) >= len(rails) else set()
+    seen = ", ".join(f"GPU{gpu}: {'+'.join(names)}" for gpu, names in chosen.items())
+    remedy = Remedy("configure", "compare NCCL_TOPO_DUMP_FILE with the PCI tree, and correct it with NCCL_TOPO_FILE.")
+    seen = f"{compress(unused)} unused; {seen}" if unused else seen
+    yield NIC_CHOICE.advised(not unused, seen, "every rail in use", remedy)
+
+
+def account_for_wrong_values(run: Run, outcomes: Sequence[Outcome]) -> None:
+    """Make sure that every wrong value stands against someone, and against as few nodes as the evidence allows."""
+    wrong = sorted((each for each in outcomes if each.flaw is Flaw.WRONG_VALUES), key=lambda each: len(each.nodes))
+    for outcome in wrong:
+        nodes = [run.nodes[name] for name in outcome.nodes]
+        if any(finding.check == WRONG_VALUES.id and finding.is_problem for node in nodes for finding in node.findings):
+            continue
+        overlapping = [set(other.nodes) for other in wrong if not set(other.nodes).isdisjoint(outcome.nodes)]
+        common = set.intersection(*overlapping) or set(outcome.nodes)
+        for node in (node for node in nodes if node.name in common):
+            finding = outcome.finding(WRONG_VALUES, node, Standard(None), _NOT_STARTED)
+            if len(common) > 1:
+                finding.observed += f" among {compress(common)}, not narrowed down to one"
+                finding.remedy = Remedy(
+                    "rerun", "one of these nodes corrupts data; run readiness_benchmark_profile=burn_in."
+                )
+            node.add(finding)

@@ -1,0 +1,93 @@
+"""Stages of the role `benchmark_collective`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..._model.evidence import proofs
+from ..._model.run import Decision, Node, Run
+from ..._model.standing import effort_to_repeat, tests_to_repeat
+from .. import load_test
+from ..launch import choice, rounds
+from ..load_test import without_partner
+from ..profiles import PROFILES, profile_of
+from ..schedule import Assignment, Schedule
+from ..tools import collective_obstacle
+from .findings import IN_POOL, WITHIN_NODE
+from .tests import CollectiveStep, InPairs, InTeamImage, Soak, WholePool, WithinNodes
+
+
+@dataclass
+class _Progress:
+    schedule: Schedule[CollectiveStep] = field(default_factory=Schedule)
+    running: list[Assignment[CollectiveStep]] = field(default_factory=list)
+
+
+def begin_within_nodes(run: Run) -> Decision:
+    return _begin(run, "collective within the node", _steps_within_nodes)
+
+
+def begin_across_nodes(run: Run) -> Decision:
+    return _begin(run, "collectives across nodes", _steps_across_nodes)
+
+
+def start_wave(run: Run, wave: int) -> Decision:
+    _take_results(run)
+    progress = run.state(_Progress)
+    assignments = progress.running = progress.schedule.waves[wave]
+    rounds.request(run, [assignment.step.request(assignment.nodes) for assignment in assignments])
+    return Decision()
+
+
+def next_round(run: Run) -> Decision:
+    _take_results(run)
+    return run.state(_Progress).schedule.next_round(run)
+
+
+def _take_results(run: Run) -> None:
+    assignments, run.state(_Progress).running = run.state(_Progress).running, []
+    for assignment, result in zip(assignments, rounds.take_results(run), strict=True):
+        assignment.step.take(run, result, assignment.is_quiet)
+
+
+def _begin(run: Run, title: str, steps_for: Callable[[Run, str, list[Node]], list[CollectiveStep]]) -> Decision:
+    pools = load_test.begin(run, "collective", title)
+    run.start(_Progress(Schedule({pool: steps_for(run, pool, nodes) for pool, nodes in pools.items()})))
+    return next_round(run)
+
+
+def _able(pool: list[Node], group: bool) -> list[Node]:
+    return [node for node in pool if not collective_obstacle(node, group)]
+
+
+def _steps_within_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveStep]:
+    nodes = []
+    for node in _able(members, group=False):
+        if len(node.facts.gpu.devices) > 1:
+            nodes.append(node)
+        else:
+            node.add(WITHIN_NODE.not_applicable("the node has one accelerator"))
+    return [WithinNodes(run, pool, nodes)] if nodes else []
+
+
+def _steps_across_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveStep]:
+    nodes = _able(members, group=len(run.pools[pool]) > 1)
+    if not nodes:
+        return []
+    # Whatever one of the nodes has failed before is run again, or its failure could never be cleared.
+    profile, failed = profile_of(nodes[0].options), {test.name for test in tests_to_repeat(run, nodes)}
+    collectives = [*profile.collectives, *(it for it in PROFILES["burn_in"].collectives if it in failed)]
+    steps: list[CollectiveStep] = [WholePool(run, pool, nodes, name) for name in dict.fromkeys(collectives)]
+    soak_s = nodes[0].options.soak_s
+    soak_s = max(profile.soak_s, effort_to_repeat(run, nodes, proofs.SOAK)) if soak_s is None else soak_s
+    soak = [Soak(run, pool, nodes, soak_s)] if soak_s else []
+    if len(nodes) == 1:
+        nodes[0].add(without_partner(IN_POOL, run, nodes[0]))
+        # The all-reduce within the node has run already; the other collectives and the soak still can.
+        return [*steps[1:], *soak] if len(nodes[0].facts.gpu.devices) > 1 else []
+    if nodes[0].options.framework_image and choice.choose(nodes)[0] != choice.TORCH:
+        steps.append(InTeamImage(run, pool, nodes))
+    if profile.pair_collectives or proofs.PAIR_COLLECTIVE in failed:
+        steps.insert(0, InPairs(run, pool, nodes))
+    return [*steps, *soak]

@@ -1,0 +1,105 @@
+"""Whether a collective run measured what it was meant to: ranks, hosts, transport and correctness, before speed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+
+from ....module_utils._parsers.nccl_tests import Run as ToolRun
+from ..._model.marks import amount
+from ..launch.requests import Result
+
+_WIRE_TOLERANCE = 1.02
+
+
+class Flaw(Enum):
+    """The most serious first."""
+
+    WRONG_VALUES = "wrong_values"
+    SOCKETS = "sockets"
+    COMMUNICATOR = "communicator"
+    HANG = "hang"
+    CRASH = "crash"
+    NOT_STARTED = "not_started"
+
+
+@dataclass(frozen=True)
+class Defect:
+    flaw: Flaw
+    seen: str
+    nodes: tuple[str, ...] = ()  # those whose own output shows it
+
+
+@dataclass
+class Proof:
+    defect: Defect | None
+    figures: list[float] = field(default_factory=list)  # the largest message's bus bandwidth in each repeat
+    curve: list[tuple[int, float]] = field(default_factory=list)  # of the slowest repeat
+
+    @property
+    def busbw_gbytes_s(self) -> float:
+        """Zero for a run that proved nothing."""
+        return 0.0 if self.defect else min(self.figures)
+
+
+def examine(result: Result, logs_rails: bool, wire_gbytes_s: float | None = None) -> Proof:
+    """`logs_rails` says that the nodes have rails, and a library whose log tells whether it used them.
+
+    `wire_gbytes_s` is given where no figure can exceed it, as for a forced ring.
+    """
+    runs = [run for attempt in result.attempts for run in attempt.runs]
+    curves = [sorted((row.bytes, row.busbw_gbytes_s) for row in run.rows) for run in runs if run.rows]
+    proof = Proof(None, [curve[-1][1] for curve in curves], min(curves, key=lambda curve: curve[-1][1], default=[]))
+    proof.defect = next(_defects(result, runs, logs_rails), None) or _above_wire(result, proof, wire_gbytes_s)
+    return proof
+
+
+def _defects(result: Result, runs: list[ToolRun], logs_rails: bool) -> Iterator[Defect]:
+    needs_rdma = logs_rails and len(result.request.nodes) > 1
+    wrong = sum(run.wrong_values or 0 for run in runs)
+    if wrong:
+        yield Defect(Flaw.WRONG_VALUES, f"{wrong} wrong values")
+    if needs_rdma and result.log.socket_hosts:
+        yield Defect(Flaw.SOCKETS, "fell back to TCP sockets", _nodes_named(result, result.log.socket_hosts))
+    if result.proves_ranks:
+        yield from _communicator_defects(result, runs)
+    if result.problem == "timed_out":
+        yield Defect(Flaw.HANG, f"hung: {result.reason}")
+    if not runs:
+        yield Defect(Flaw.NOT_STARTED, result.reason or "the benchmark printed no result")
+    if result.problem or not all(run.complete and run.rows for run in runs):
+        told = (*(run.failure for run in runs), *result.log.warnings, result.reason)
+        yield Defect(Flaw.CRASH, "; ".join(list(filter(None, told))[:2]) or "the run ended before its closing lines")
+    if any(run.wrong_values is None for run in runs):
+        yield Defect(Flaw.NOT_STARTED, "the benchmark did not check its results")
+    if needs_rdma and not result.log.networks:
+        yield Defect(Flaw.NOT_STARTED, "the library's log names no network, so the run may have used TCP")
+
+
+def _communicator_defects(result: Result, runs: list[ToolRun]) -> Iterator[Defect]:
+    wanted = f"{result.expected_ranks} ranks on {len(result.request.nodes)} hosts"
+    # A run that broke off while it listed its ranks is a crash, and says nothing about the build.
+    for run in (run for run in runs if run.rows):
+        hosts = len(set(result.hostnames.values()))
+        if run.hosts == 1 < hosts and run.ranks < result.expected_ranks:
+            alone = _nodes_named(result, (host for each in runs if each.hosts == 1 for host in each.host_names))
+            yield Defect(Flaw.COMMUNICATOR, f"ran alone, as a build without MPI does, and not as {wanted}", alone)
+        if run.groups > 1:
+            yield Defect(Flaw.COMMUNICATOR, f"the ranks were split into {run.groups} groups; wanted {wanted} in one")
+        if (run.ranks, run.hosts) != (result.expected_ranks, hosts):
+            yield Defect(Flaw.COMMUNICATOR, f"ran as {run.ranks} ranks on {run.hosts} hosts, and not as {wanted}")
+
+
+def _above_wire(result: Result, proof: Proof, wire_gbytes_s: float | None) -> Defect | None:
+    # Across an NVLink rack the library sets up a network and then has no use for it.
+    bypassed_rails = bool(result.log.networks) and not result.log.net_channels
+    if not wire_gbytes_s or bypassed_rails or max(proof.figures) <= _WIRE_TOLERANCE * wire_gbytes_s:
+        return None
+    seen = f"a ring gave {amount(max(proof.figures))} GB/s, more than the rails' {amount(wire_gbytes_s)} GB/s"
+    return Defect(Flaw.COMMUNICATOR, seen)
+
+
+def _nodes_named(result: Result, hosts: Iterable[str]) -> tuple[str, ...]:
+    short_names = {host.partition(".")[0] for host in hosts}
+    return tuple(node for node, host in result.hostnames.items() if host in short_names)

@@ -1,0 +1,66 @@
+"""What a benchmark stage asks of the launchers, and what it gets back."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from ....module_utils._guard.load_watch import Watch
+from ....module_utils._parsers.nccl_log import NetworkLog
+from ....module_utils._parsers.nccl_tests import Output
+from ....module_utils._vendors.suite import Workload
+
+# For estimates only: a modest bus bandwidth, and the time to start the ranks and connect them.
+_ASSUMED_GBYTES_S = 100
+_START_S = 15
+_START_PER_NODE_S = 0.05
+# A run that is ten times slower than assumed still gives a figure.
+_PATIENCE = 10
+
+
+@dataclass
+class Request:
+    nodes: list[str]  # one for a run inside a node
+    collective: str = "all_reduce"
+    min_bytes: int = Workload.min_bytes
+    max_bytes: int = Workload.max_bytes
+    iterations: int = Workload.iterations
+    check_iterations: int = Workload.check_iterations
+    algorithm: str | None = None
+    duration_s: int = 0  # repeat until this has passed
+    launcher: str | None = None  # in place of the one that the variables choose
+
+    @property
+    def expected_s(self) -> int:
+        return max(self.duration_s, math.ceil(self._attempt_s))
+
+    @property
+    def timeout_s(self) -> int:
+        """For one attempt."""
+        return math.ceil(_PATIENCE * self._attempt_s)
+
+    @property
+    def _attempt_s(self) -> float:
+        # Each size runs in place and out of place, and an all-reduce sends every byte twice.
+        operations = self.iterations + Workload.warmup_iterations + self.check_iterations
+        moved_bytes = (2 * self.max_bytes - self.min_bytes) * operations * 2 * 2
+        return _START_S + _START_PER_NODE_S * len(self.nodes) + moved_bytes / (_ASSUMED_GBYTES_S * 1e9)
+
+
+@dataclass
+class Result:
+    request: Request
+    launcher: str
+    expected_ranks: int
+    proves_ranks: bool  # whether the tool prints its ranks and hosts at all
+    hostnames: dict[str, str]  # each node's name as the ranks print it
+    problem: str | None = None  # missing, busy, unreachable, setup, timed_out or failed
+    reason: str = ""
+    # The nodes because of which the run did not happen or is void, each with its problem and reason.
+    faults: dict[str, tuple[str, str]] = field(default_factory=dict)
+    command: str = ""
+    output: str = ""
+    attempts: list[Output] = field(default_factory=list)  # also after a problem: wrong values fail a run
+    log: NetworkLog = field(default_factory=NetworkLog)  # of all nodes; each attempt holds it too
+    watch: dict[str, Watch] = field(default_factory=dict)  # of every node that answered, once the run was started
+    image_ids: dict[str, str] = field(default_factory=dict)  # of each node that ran in an image

@@ -1,0 +1,91 @@
+"""The rules that every test under load follows: who takes part, and what is recorded for those who cannot.
+
+A stage gets its nodes from `begin`, sets each one's `under_test`, and starts work on it with `send_load`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from .._engine.leases import guard_args, keep_load_off_slurm_nodes
+from .._model.calls import Call, Reply
+from .._model.cluster_size import unlisted_nodes
+from .._model.finding import Check, Finding, Remedy
+from .._model.run import Node, Run
+
+STAYS_UP = Check(
+    "benchmark.stays_up",
+    title="The node stays up under load",
+    reads="the connection to the node",
+    rule="Fails if the node stops answering during a benchmark. Its partners are tested again without it.",
+    needs_load=True,
+)
+_GUARD_S = 60
+
+
+def begin(run: Run, tag: str | None = None, title: str | None = None) -> dict[str, list[Node]]:
+    """Each pool's nodes that may be loaded: none under --check, and none that is busy, in Slurm's service or failed.
+
+    `tag` makes the test's proofs due. With a `title`, the report says of the other nodes that they missed this test.
+    """
+    if run.check_mode:
+        return {}
+    run.benchmarks_asked.update([tag] if tag else [])
+    keep_load_off_slurm_nodes(run)
+    for node in run.accelerator_nodes:
+        if title and not takes_part(node):
+            node.not_tested[title] = "the node is busy" if node.busy else "the node did not pass an earlier step"
+    return {pool: list(filter(takes_part, nodes)) for pool, nodes in run.pools.items()}
+
+
+def send_load(
+    run: Run, node: Node, call: Call[Any], args: dict[str, Any], takes_s: float, wave: int | None = None
+) -> None:
+    """The module takes the run's lease, and looks again whether the node is free."""
+    if run.check_mode or node.under_test is None:
+        raise RuntimeError(f"{call.module} was sent under --check, or outside a test that health is read after")
+    node.send(call, {**args, **guard_args(run, node)}, takes_s + _GUARD_S, wave)
+
+
+def takes_part(node: Node) -> bool:
+    return node.is_usable and not node.has_failed and not node.is_set_aside
+
+
+def taking_part(run: Run, names: Iterable[str]) -> list[str]:
+    return [name for name in names if takes_part(run.nodes[name])]
+
+
+def set_aside(node: Node, finding: Finding) -> None:
+    """Keep a node out of the later steps although it has not failed, since it could spoil them for the others."""
+    node.add(finding)
+    if node.stage_findings[-1].waiver is None:
+        node.is_set_aside = True
+
+
+def could_not_run(node: Node, check: Check, reason: str) -> None:
+    """No waiver brings such a node back, since each further try would cost its partners a round."""
+    node.add(check.unknown(reason, Remedy("rerun", "remove the cause, then run again.")))
+    node.is_set_aside = True
+
+
+def went_down(node: Node, reason: str, during: str) -> None:
+    if node.contact and node.contact.failure:
+        return
+    node.contact = Reply(failure="unreachable", reason=f"stopped answering during {during}: {reason}")
+    node.is_set_aside = True
+    remedy = Remedy("reset", "read its console and BMC log for a crash or a power fault, then restart it.")
+    node.add(STAYS_UP.failed(f"stopped answering during {during}", "an answer", remedy))
+
+
+def without_partner(check: Check, run: Run, node: Node) -> Finding:
+    """For a node that has nobody to be tested with."""
+    # A node that was not inspected has no pool, but may well belong to this one.
+    fleet = run.with_earlier_nodes()
+    unknown_nodes = (
+        fleet.not_selected or unlisted_nodes(run) > 0 or any(it.inspected is None for it in run.nodes.values())
+    )
+    if not run.has_peer(node) and not unknown_nodes:
+        return check.not_applicable("the pool has one node")
+    remedy = Remedy("rerun", "run again together with a healthy, idle node of the same pool.")
+    return check.unknown("no other node of the pool could take part", remedy)

@@ -1,0 +1,65 @@
+"""Stages of the role `benchmark_rdma`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ..._model.run import Decision, Node, Run
+from .. import load_test
+from ..launch.choice import other_family
+from ..load_test import could_not_run
+from ..schedule import Schedule
+from ..tools import rail_obstacle
+from .lone_rails import LoneRails, OtherPools, OwnRails
+from .rail_findings import BANDWIDTH
+from .rail_pairs import RailPairs
+
+
+@dataclass
+class _Progress:
+    schedule: Schedule[RailPairs | LoneRails] = field(default_factory=Schedule)
+    lone: list[OwnRails] = field(default_factory=list)  # those that have not yet had their turn with the other pools
+
+
+def begin(run: Run) -> Decision:
+    steps: dict[str, list[RailPairs | LoneRails]] = {}
+    for pool, nodes in load_test.begin(run, "rdma", "RDMA bandwidth").items():
+        testable = _testable(nodes, has_partners=len(run.pools[pool]) > 1)
+        if len(testable) > 1:
+            steps[pool] = [RailPairs(pool, testable)]
+        elif testable and testable[0].name not in run.borrowed:
+            steps[pool] = [OwnRails(testable[0])]
+    lone = [step for (step,) in steps.values() if isinstance(step, OwnRails)]
+    run.start(_Progress(Schedule(steps), lone))
+    return next_round(run)
+
+
+def next_round(run: Run) -> Decision:
+    progress = run.state(_Progress)
+    for number, wave in enumerate(progress.schedule.waves):
+        for assignment in wave:
+            assignment.step.take(run, assignment.nodes, number, assignment.is_quiet)
+    decision = progress.schedule.next_round(run)
+    # Only once every pool is done is it known who is healthy. One lone node at a time, so that no helper has two tasks.
+    while not progress.schedule.waves and progress.lone:
+        step = OtherPools(run, progress.lone.pop(0))
+        progress.schedule = Schedule({run.nodes[step.name].pool or "": [step]})
+        decision = progress.schedule.next_round(run)
+    for number, wave in enumerate(progress.schedule.waves):
+        for assignment in wave:
+            assignment.step.send(run, assignment.nodes, number, 2 * len(wave))
+    return decision
+
+
+def _testable(nodes: list[Node], has_partners: bool) -> list[Node]:
+    """The nodes that can be tested. The others get their finding, unless an earlier one explains their absence."""
+    testable = []
+    for node in nodes:
+        if not node.networks.has_testable_rails:
+            node.add(BANDWIDTH.not_applicable("the node has no InfiniBand or RoCE rails"))
+        elif not rail_obstacle(node, has_partners):
+            testable.append(node)
+    unreachable = other_family(testable) if len(testable) > 1 else {}
+    for node in (node for node in testable if node.name in unreachable):
+        could_not_run(node, BANDWIDTH, unreachable[node.name])
+    return [node for node in testable if node.name not in unreachable]

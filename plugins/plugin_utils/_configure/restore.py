@@ -1,0 +1,127 @@
+"""Stages of the role `restore`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...module_utils._settings.firewall.layer import SETTING as FIREWALL
+from .._base.lines import join_lines
+from .._base.node_ranges import compress
+from .._engine.leases import RELEASE, send_release
+from .._model.calls import Answer, Answered, Call, Declined
+from .._model.run import Decision, Node, Run
+from . import record
+from .declaration import send_change
+
+SWEEP = Call("internal_sweep", dict)
+
+_Answers = dict[str, Answer[dict[str, Any]]]  # by module
+
+
+@dataclass
+class _Progress:
+    problems: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)  # recorded settings that the tags leave out
+    has_lost_record: bool = False
+
+
+def plan(run: Run) -> Decision:
+    for node in run.nodes.values():
+        obstacle = _obstacle(run, node)
+        node.start(_Progress([obstacle]) if obstacle else _send_calls(run, node))
+    sent = {key for node in run.nodes.values() for key in node.outbox}
+    return Decision(values={"modules": [call.module for call in _calls(run) if call.key() in sent]})
+
+
+def _calls(run: Run) -> list[Call[dict[str, Any]]]:
+    """The sweep is first: while boot scripts have no record, no other module changes anything."""
+    return [SWEEP, *(setting.call for setting in reversed(run.catalogue.settings)), RELEASE]
+
+
+def judge(run: Run) -> Decision:
+    outcomes: dict[str, list[str]] = {}
+    failed, partly = [], []
+    for node in run.nodes.values():
+        progress = node.state(_Progress)
+        replies: _Answers = {call.module: answer for call in _calls(run) if (answer := node.receive(call))}
+        problems = list(dict.fromkeys([*progress.problems, *_problems(replies)]))
+        losses = _losses(run, node, replies) if progress.has_lost_record else []
+        for outcome in [*(problems or [_success(run, node, replies)]), *losses]:
+            outcomes.setdefault(outcome, []).append(node.name)
+        if problems:
+            failed.append(node.name)
+        elif losses:
+            partly.append(node.name)
+    verdict, headline = _verdict(run, len(failed), len(partly))
+    lines = [headline, *(f"  {compress(names)}: {text}" for text, names in outcomes.items())]
+    run.summary = Decision(join_lines(lines))
+    return Decision(values={"failed_nodes": failed, "verdict": verdict})
+
+
+def _obstacle(run: Run, node: Node) -> str | None:
+    if node.inspected is None:
+        return f"could not be inspected: {node.contact.reason if node.contact else 'no answer'}"
+    if not node.facts.is_privileged:  # Without it, not even the absence of our firewall rules is known.
+        return "restoring needs root"
+    facts, has_traces = node.facts.settings, record.has_traces(node.facts)
+    if not (facts.has_own_folders or has_traces):
+        return None
+    unknown = sorted(facts.stale_files.keys() - {setting.name for setting in run.catalogue.settings})
+    if unknown:
+        return f"its record has settings that this release does not know: {', '.join(unknown)}"
+    if has_traces and not all(run.chooses(setting.name, "restore") for setting in run.catalogue.settings):
+        return "it has lost its record, so settings cannot be restored one by one; run without tags"
+    if facts.record_problem and not has_traces:
+        return facts.record_problem
+    return f"busy: {node.busy.reason}" if node.busy else None
+
+
+def _send_calls(run: Run, node: Node) -> _Progress:
+    facts = node.facts.settings
+    progress = _Progress(has_lost_record=record.has_traces(node.facts))
+    if progress.has_lost_record:
+        send_change(run, node, SWEEP, {})
+    for setting in run.catalogue.settings:
+        if setting.name in facts.stale_files or (progress.has_lost_record and setting.name == FIREWALL):
+            if run.chooses(setting.name, "restore"):
+                setting.restore(run, node)
+            else:
+                progress.kept.append(setting.name)
+    # In a preview, scripts without a record are still there when the folders' turn comes.
+    if (facts.has_own_folders or progress.has_lost_record) and not (run.check_mode and facts.record_problem):
+        send_release(run, node, remove_files=True)
+    return progress
+
+
+def _problems(replies: _Answers) -> list[str]:
+    troubles = (it for it in replies.values() if not isinstance(it, Answered))
+    return [f"busy: {it.reason}" if isinstance(it, Declined) else it.reason for it in troubles]
+
+
+def _losses(run: Run, node: Node, replies: _Answers) -> list[str]:
+    firewall = replies.get(FIREWALL)
+    unknown = firewall.value.get("unknown", []) if isinstance(firewall, Answered) else []
+    return [*record.losses(run, node.facts), *unknown]
+
+
+def _success(run: Run, node: Node, replies: _Answers) -> str:
+    progress = node.state(_Progress)
+    restore, remove = ("would restore", "would remove") if run.check_mode else ("restored", "removed")
+    settings = sorted(replies.keys() & node.facts.settings.stale_files.keys())
+    parts = [f"kept {', '.join(progress.kept)}, which the tags leave out"] if progress.kept else []
+    if progress.has_lost_record:
+        parts.append(f"had lost its record; {remove} what carries our mark")
+    if settings:
+        parts.append(f"{restore} {', '.join(settings)}")
+    return "; ".join(parts) or "nothing to restore"
+
+
+def _verdict(run: Run, failed: int, partly: int) -> tuple[str, str]:
+    total = len(run.nodes)
+    if failed:
+        return "not_restored", f"NOT RESTORED: {failed} of {total} nodes"
+    done = "WOULD RESTORE" if run.check_mode else "RESTORED"
+    if partly:
+        return "partly_restored", f"{done} IN PART: {partly} of {total} nodes have lost original values"
+    return "restored", f"{done}: {total} of {total} nodes"

@@ -1,0 +1,105 @@
+"""Which nodes are busy, and the options with which a module checks that again on the node."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._guard import busy as rules
+from ...module_utils._probes.lease import Lease
+from .._model.busy import Busy
+from .._model.calls import Call
+from .._model.run import Node, Run
+from .ansible_internals import playbook_pid
+
+RELEASE = Call("internal_release", dict)
+
+
+def guard_args(run: Run, node: Node) -> dict[str, Any]:
+    """The options of the `_guard` fragment, for every call that changes or loads a node."""
+    node.has_lease = True
+    return {
+        "ignore_busy": node.options.ignore_busy,
+        "resident_processes": _resident_processes(node),
+        "slurm_job_id": _slurm_job_id(node),
+        "lease": lease_args(run, node),
+    }
+
+
+def lease_args(run: Run, node: Node) -> dict[str, Any]:
+    held = node.inspected and node.facts.activity.lease
+    return {
+        "run": run.id,
+        "owner": f"{os.environ.get('USER') or os.getuid()}@{socket.gethostname()}, since {run.started_at:%H:%M} UTC",
+        "process": f"{_process_space()} {playbook_pid()}",
+        "duration_s": node.options.lease_s,
+        "replaces": held.run if held and _is_abandoned(held, node) else None,
+    }
+
+
+def has_lease_to_release(run: Run, node: Node) -> bool:
+    """This run's, or one that a dead run left."""
+    held = node.inspected and node.facts.activity.lease
+    return not run.check_mode and bool(node.has_lease or (held and _is_abandoned(held, node)))
+
+
+def send_release(run: Run, node: Node, remove_files: bool = False) -> None:
+    node.send(RELEASE, {"lease": lease_args(run, node), "remove_files": remove_files}, 3 * node.options.probe_timeout)
+    node.has_lease = False
+
+
+def keep_load_off_slurm_nodes(run: Run) -> None:
+    """Call before planning a load. A node that is idle but in Slurm's service may be changed, but not loaded."""
+    for node in run.accelerator_nodes:
+        reason = rules.in_service_reason(node.facts.activity.slurm, _slurm_job_id(node))
+        if reason and not node.options.ignore_busy:
+            node.mark_busy(Busy("work", reason))
+
+
+def busy_by_facts(run: Run, node: Node) -> Busy | None:
+    held = node.facts.activity.lease
+    if held and held.run != run.id and not _is_abandoned(held, node):
+        return Busy("other_run", held.describe())
+    if node.options.ignore_busy:
+        return None
+    processes = [process for device in node.facts.gpu.devices for process in device.processes]
+    allocation = rules.allocation_reason(node.facts.activity.slurm, _slurm_job_id(node))
+    reason = allocation or rules.process_reason(processes, _resident_processes(node))
+    return Busy("work", reason) if reason else None
+
+
+def _is_abandoned(lease: Lease, node: Node) -> bool:
+    space, _space, pid = lease.process.rpartition(" ")
+    if space == _process_space() and pid.isdecimal() and not _is_running(int(pid)):
+        return True
+    return bool(node.options.take_over)
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)  # Sends nothing; it only asks whether the process exists.
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+@cache
+def _process_space() -> str:
+    """Names the set of process ids that this controller sees. Those of another machine or container mean nothing."""
+    with contextlib.suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
+    return socket.gethostname()
+
+
+def _resident_processes(node: Node) -> list[str]:
+    return [*rules.RESIDENT_PROCESSES, *node.options.resident_processes]
+
+
+def _slurm_job_id(node: Node) -> str | None:
+    return node.options.slurm_job_id or os.environ.get("SLURM_JOB_ID")

@@ -1,0 +1,133 @@
+"""What holds for any vendor's accelerators: the tool answers, all are there, and none is hot."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from ....module_utils._base.problem import Problem, problem_with
+from ....module_utils._base.process import FAILED, MISSING, TIMED_OUT
+from ....module_utils._vendors.base import DEVICES
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.rules import node_check, pool_check, usual_or_greatest
+from ..._model.run import Node
+from ..._vendors.registry import vendor_of
+
+_POWER_CYCLE = Remedy("reseat", "power-cycle the node and reseat the accelerator; if it stays away, return it.")
+
+
+@node_check(
+    "gpu.driver",
+    title="The accelerators' driver answers",
+    reads="the vendor's tool",
+    rule="Fails if the tool hangs or exits with an error, as when the driver is not loaded or its library is of "
+    "another version. Unknown if the tool is missing or its output cannot be read.",
+)
+def driver(check: Check, node: Node) -> Iterator[Finding]:
+    gpu, tool = node.facts.gpu, vendor_of(node).tool
+    hang = next(
+        (it for it in gpu.problems if it.kind == TIMED_OUT and (tool in it.source or it.subject == DEVICES)), None
+    )
+    problem = hang or problem_with(DEVICES, gpu.problems)
+    if problem is None:
+        yield check.passed(gpu.driver_version, source=tool)
+    elif problem.kind in (TIMED_OUT, FAILED):
+        lost = ",".join(address for address in gpu.pci_addresses if address in problem.reason.lower()) or None
+        remedy = _documented_remedy(node, problem) or (_POWER_CYCLE if lost else _driver_remedy(problem))
+        yield check.failed(problem.reason, "a list of the devices", remedy, component=lost, source=problem.source)
+    elif problem.kind == MISSING:
+        remedy = Remedy("configure", f"install the driver with {tool}, or add its folder to readiness_tool_paths.")
+        yield check.unknown(problem.reason, remedy, source=problem.source)
+    else:
+        yield check.unreadable(problem)
+
+
+def _documented_remedy(node: Node, problem: Problem) -> Remedy | None:
+    code = re.search(r"exited with (\d+)", problem.reason)
+    return vendor_of(node).exit_remedies.get(int(code.group(1))) if code else None
+
+
+def _driver_remedy(problem: Problem) -> Remedy:
+    if problem.kind == TIMED_OUT:
+        return Remedy("reset", "save the kernel log, then reboot the node; the driver is stuck.")
+    if "mismatch" in problem.reason.lower():
+        return Remedy(
+            "reset", "reboot the node; the driver's libraries were updated while its old module stayed loaded."
+        )
+    return Remedy("configure", "load or reinstall the driver for this kernel; the kernel log says why it fails.")
+
+
+@pool_check(
+    "gpu.count",
+    title="Every accelerator is there",
+    reads="/sys/bus/pci/devices and the vendor's tool",
+    rule="Fails if the driver lists fewer than the PCI bus, or the bus has another number than "
+    "`readiness_expect.accelerator_count`, or fewer than the pool's other nodes or than an NVSwitch board holds.",
+)
+def count(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
+    usual = int(usual_or_greatest(node.facts.gpu.installed_count for node in nodes) or 0)
+    addresses = Counter(address for node in nodes for address in node.facts.gpu.pci_addresses)
+    usual_addresses = {address for address, _nodes in addresses.most_common(usual)}
+    for node in nodes:
+        yield from ((node, finding) for finding in _count(check, node, usual, usual_addresses))
+
+
+def _count(check: Check, node: Node, usual: int, usual_addresses: set[str]) -> Iterator[Finding]:
+    gpu, declared = node.facts.gpu, node.options.expect.accelerator_count
+    answers = problem_with(DEVICES, gpu.problems) is None
+    installed, expected = gpu.installed_count, declared or max(usual, gpu.designed_count or 0)
+    driven = {device.pci_address for device in gpu.devices}
+    if not answers and installed >= expected:
+        return
+    if installed < expected or (declared and installed != declared):
+        absent = sorted(usual_addresses - set(gpu.pci_addresses))
+        component = ",".join(absent) if len(absent) == expected - installed else None
+        yield check.failed(installed, expected, _POWER_CYCLE, component=component)
+    elif len(gpu.devices) < installed:
+        remedy = Remedy(
+            "reset", "power-cycle the node, unless the device is bound to vfio-pci; if it recurs, return it."
+        )
+        lost = [address for address in gpu.pci_addresses if address not in driven]
+        observed = f"{installed} on the PCI bus, {len(gpu.devices)} in the driver"
+        yield check.failed(observed, expected, remedy, component=",".join(lost) if None not in driven else None)
+    else:
+        yield check.passed(installed, expected)
+
+
+@pool_check(
+    "gpu.usual_count",
+    title="The pool's nodes have a number of accelerators that servers are sold with",
+    reads="/sys/bus/pci/devices and the vendor's tool",
+    rule="Warns if most nodes of the pool have an odd number above one, such as 7, since no peer then shows that one "
+    "is missing. `readiness_expect.accelerator_count` says that it was ordered so.",
+)
+def usual_count(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
+    usual = usual_or_greatest(node.facts.gpu.installed_count for node in nodes)
+    advice = "look for a dead or empty slot. If it was ordered so, set readiness_expect.accelerator_count."
+    for node in nodes:
+        installed = node.facts.gpu.installed_count
+        if node.options.expect.accelerator_count or node.facts.gpu.designed_count or installed != usual:
+            yield node, check.not_applicable("left to gpu.count")
+        else:
+            is_usual = installed == 1 or installed % 2 == 0
+            yield node, check.advised(is_usual, installed, "1, or an even number", Remedy("reseat", advice))
+
+
+@node_check(
+    "gpu.temperature",
+    title="Idle accelerators are cool",
+    reads="the vendor's tool",
+    rule="Warns from `temperature_c` (75, as scitix/sichek) on a device that runs no job.",
+)
+def temperature(check: Check, node: Node) -> Iterator[Finding]:
+    limit = node.options.thresholds.temperature_c
+    remedy = Remedy("reseat", "check fans, air flow or coolant, and how the heat sink sits.")
+    for device in node.facts.gpu.devices:
+        if device.temperature_c is None or device.processes:
+            yield check.not_applicable("in use" if device.processes else "not reported", component=device.name)
+        else:
+            reading = f"{device.temperature_c:g} C"
+            yield check.advised(
+                device.temperature_c < limit, reading, f"under {limit:g} C", remedy, component=device.name
+            )

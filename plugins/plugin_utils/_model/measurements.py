@@ -1,0 +1,60 @@
+"""The numbers that benchmarks hand to the report, which stores and draws them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class RailResult:
+    """The best that a rail moved with any partner."""
+
+    gbits_s: float | None  # None if no transfer ended
+    pass_mark_gbits_s: float | None
+    partner: str | None = None
+    command: str | None = None
+
+
+@dataclass
+class CollectiveResult:
+    operation: str  # such as all_reduce
+    nodes: int
+    ranks: int | None
+    busbw_gbytes_s: float | None  # the figure that was judged
+    pass_mark_gbytes_s: float | None
+    curve: list[tuple[int, float]] = field(default_factory=list)  # message bytes, and bus bandwidth in GB/s
+    command: str | None = None
+
+
+@dataclass
+class AttemptResult:
+    """One run of one test, whatever became of it."""
+
+    test: str  # rdma, or a collective such as all_reduce
+    step: str  # such as "pairs, round 2"
+    nodes: list[str]
+    is_quiet: bool  # a retest, with few others running
+    unit: str
+    figures: dict[str, list[float | None]]  # by rail, one for each direction; by collective, one for each repeat
+    problem: str | None = None
+
+
+@dataclass
+class Measurements:
+    rails: dict[str, RailResult] = field(default_factory=dict)  # by rail name
+    collectives: list[CollectiveResult] = field(default_factory=list)
+    figures: dict[str, list[float]] = field(default_factory=dict)  # the last known of each kind, for `peer_figures`
+    outputs: dict[str, str] = field(default_factory=dict)  # command, and what it printed; for failed tests only
+    software: dict[str, str] = field(default_factory=dict)  # the versions that its runs loaded
+
+
+@dataclass
+class PoolMeasurements:
+    collectives: list[CollectiveResult] = field(default_factory=list)  # across the pool's nodes
+    attempts: list[AttemptResult] = field(default_factory=list)  # all of them, in order
+    pair_gbytes_s: list[float] = field(default_factory=list)  # each node's best all-reduce with a partner
+
+
+def kind(test: str, *conditions: object) -> str:
+    """Figures of one kind can be compared: the same test, with the same message size or framework."""
+    return " ".join(map(str, (test, *conditions)))

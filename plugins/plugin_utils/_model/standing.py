@@ -1,0 +1,59 @@
+"""Where each node stands when this run's findings are joined with the earlier ones."""
+
+from __future__ import annotations
+
+from .cluster_size import unlisted_nodes
+from .evidence import failures, proofs
+from .evidence.rule import Standing
+from .finding import Finding, LoadTest
+from .history import Past, history_of, standing_failures
+from .run import Node, Run
+
+
+def earlier_failures(run: Run, node: Node) -> list[Finding]:
+    """Those that no test of this run has cleared so far."""
+    past = history_of(run).past.get(node.name)
+    return failures.still_standing(_still_possible(run, past.failures), node.findings) if past else []
+
+
+def add_standing_failures(run: Run) -> None:
+    """Call when all tests have run. Any sooner, a failure would keep its node out of the test that can clear it."""
+    for name, node in run.nodes.items():
+        past = history_of(run).past.get(name)
+        if past:
+            node.stage_findings += earlier_failures(run, node)
+            # Last known, like the figures: an audit loads nothing, and must still hand over the settings that fit.
+            node.measurements.software = {**past.node.measurements.software, **node.measurements.software}
+
+
+def _still_possible(run: Run, standing: list[Finding]) -> list[Finding]:
+    """A path to a node that has left the cluster leads nowhere."""
+    paths = [it for it in standing if it.check == proofs.PATH]
+    if not paths or unlisted_nodes(run):
+        return standing
+    return [it for it in standing if it not in paths or it.component in (*run.nodes, *run.not_selected)]
+
+
+def tests_to_repeat(run: Run, nodes: list[Node]) -> list[LoadTest]:
+    return [failure.test for node in nodes for failure in standing_failures(run, node) if failure.test]
+
+
+def effort_to_repeat(run: Run, nodes: list[Node], test: str) -> int:
+    """How hard that test was when one of the nodes failed it, or 0."""
+    return max((it.effort for it in tests_to_repeat(run, nodes) if it.name == test), default=0)
+
+
+def carried_findings(run: Run, past: Past) -> list[Finding]:
+    """Of a node that is not selected: its last findings, and what this run saw while it was borrowed."""
+    news = history_of(run).news.get(past.node.name)
+    if not news:
+        return past.findings
+    stand = failures.still_standing([it for it in past.findings if it.is_against], news)
+    renewed = {finding.check for finding in news}
+    kept = (it for it in past.findings if (it in stand if it.is_against else not (it.seen_at and it.check in renewed)))
+    return [*kept, *news]
+
+
+def carried_standing(run: Run, past: Past) -> Standing:
+    hours = run.hours_since(past.record["checked_at"])
+    return past.node.standing(carried_findings(run, past), past.record["asked"], hours, run.has_peer(past.node))

@@ -1,0 +1,80 @@
+"""Where the phases meet: the files that declare checks and settings, and those that hold stages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .._benchmarks import dcgm, health, load_test, pair_rounds, release, tools, under_load
+from .._benchmarks.collective import findings as collective_findings
+from .._benchmarks.collective import stages as collective
+from .._benchmarks.framework import speed, verdicts
+from .._benchmarks.framework import stages as framework
+from .._benchmarks.launch import nccl_settings
+from .._benchmarks.launch import stages as launcher
+from .._benchmarks.rdma import ping, rail_findings
+from .._benchmarks.rdma import stages as rdma
+from .._configure import record, restore
+from .._configure import stages as configure
+from .._configure.firewall import setting as firewall
+from .._configure.settings import dcu, nvidia, pci_acs
+from .._configure.settings import host as host_settings
+from .._diagnosis import stages as diagnose
+from .._inspect import stages as inspect
+from .._inspect.checks import (
+    accelerators,
+    comparison,
+    contact,
+    custom,
+    ethernet,
+    hardware_errors,
+    host,
+    identity,
+    pcie,
+    rails,
+)
+from .._merge import checks as merge_checks
+from .._merge import stages as merge
+from .._model.catalogue import Catalogue
+from .._model.run import Decision
+from .._recheck import baseline, firewalls, partners, parts, waiver_review
+from .._recheck import stages as recheck
+from .._report import stages as report
+from .._vendors.registry import VENDORS
+from . import leaving
+
+CATALOGUE = Catalogue(
+    [
+        *(contact, identity, accelerators, host, pcie, rails, ethernet, hardware_errors, comparison, custom),
+        *(file for vendor in VENDORS.values() for file in vendor.checks),
+        *(configure, record, host_settings, pci_acs, nvidia, dcu, firewall),
+        *(tools, nccl_settings, load_test, under_load, pair_rounds, health),
+        *(dcgm, verdicts, speed, ping, rail_findings, collective_findings),
+        *(parts, partners, firewalls, waiver_review, merge_checks),
+    ],
+    read_history=baseline.learn,
+)
+
+STAGE_FILES = {
+    "inspect": inspect,
+    "configure": configure,
+    "restore": restore,
+    "dcgm": dcgm,
+    "framework": framework,
+    "ping": ping,
+    "rdma": rdma,
+    "collective": collective,
+    "launcher": launcher,
+    "recheck": recheck,
+    "release": release,
+    "report": report,
+    "merge": merge,
+    "diagnose": diagnose,
+    "role": leaving,
+}
+
+
+def stage_named(name: str) -> Callable[..., Decision]:
+    """As a role names it, such as `inspect.judge`."""
+    file, _dot, function = name.partition(".")
+    stage: Callable[..., Decision] = getattr(STAGE_FILES[file], function)
+    return stage

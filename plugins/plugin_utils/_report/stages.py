@@ -1,0 +1,79 @@
+"""Stages of the role `report`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .._base.lines import join_lines
+from .._base.node_ranges import compress
+from .._engine.masking import Gate
+from .._inspect.expectation import draft
+from .._model.cluster_size import unlisted_nodes
+from .._model.evidence.rule import GOOD
+from .._model.run import Decision, Run
+from .._model.standing import add_standing_failures
+from .._recheck.baseline import catch_up
+from .._recheck.waiver_review import review
+from .._store import folder, json_file
+from . import console, digest, document, handover, html_file, junit, markdown, vendor_archive
+from .document import Document
+from .names import file_name
+from .publishing import publication
+
+_OTHERS_NOT_READY = "The nodes checked now passed, but others are still not ready."
+
+
+def plan(run: Run) -> Decision:
+    catch_up(run)
+    add_standing_failures(run)
+    if not unlisted_nodes(run):  # a waiver may be meant for another part; the merge reviews them all
+        review(run)
+    vendor_archive.ask_for_evidence(run)
+    return Decision()
+
+
+def write(run: Run) -> Decision:
+    return write_files(run, document.build(run))
+
+
+def write_files(run: Run, report: Document) -> Decision:
+    gate = Gate.of(run)
+    report = gate.document(report)
+
+    def write_into(target: Path) -> None:
+        json_file.write(report, target)
+        for path, text in _text_files(run, report):
+            gate.write(target / path, text)
+        vendor_archive.write_all(run, report, target, gate)
+
+    stored = folder.store(run.options.report_dir, run.started_at, write_into)
+    summary = join_lines(["", console.summary(report, stored.folder), *filter(None, [stored.problem])])
+    unready = {name: record["status"] for name, record in report["nodes"].items() if record["status"] not in GOOD}
+    failing = {
+        name: digest.label(unready[name]) for name, node in run.nodes.items() if name in unready and not node.is_absent
+    }
+    # No host fails for a node that is absent or still bad in the baseline, but the exit code follows the verdict.
+    is_silent = report["verdict"] == "not_ready" and not failing
+    run.summary = Decision(summary, error=_OTHERS_NOT_READY if is_silent else None)
+    return Decision(values={"failing": failing, **publication(run, stored, **_artifacts(report))})
+
+
+def _text_files(run: Run, report: Document) -> Iterator[tuple[str, str]]:
+    yield "report.html", html_file.text(report)
+    yield "summary.md", markdown.text(report)
+    yield "junit.xml", junit.text(report)
+    yield from handover.files(document.as_last_known(report), document.reported_nodes(run))
+    yield "expect.yml", draft(run.with_earlier_nodes())
+
+
+def _artifacts(report: Document) -> dict[str, Any]:
+    by_status = digest.nodes_by(report, lambda record: [record["status"]])
+    return {
+        "verdict": report["verdict"],
+        "partial": report["partial"],
+        "headline": digest.headline(report),
+        "counts": report["counts"],
+        "nodes": {status: compress(map(file_name, names)) for status, names in by_status.items()},
+    }
