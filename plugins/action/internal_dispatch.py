@@ -7,7 +7,7 @@ from typing import Any
 from ..module_utils._base.known_secrets import secrets_in
 from ..plugin_utils._base.lines import Lines
 from ..plugin_utils._engine.ansible_internals import NodeAction, private_folder
-from ..plugin_utils._engine.masking import Gate
+from ..plugin_utils._engine.masking import Masker
 from ..plugin_utils._engine.remote import call_module
 from ..plugin_utils._engine.workspace import Workspace
 from ..plugin_utils._model.calls import call_key
@@ -24,14 +24,16 @@ class ActionModule(NodeAction):
             return {"changed": False, "skipped": True, "msg": "Nothing to do on this node."}
         reply = call_module(self, call, self.task_vars)
         workspace.put_reply(node, key, reply)
-        gate, name, result = Gate(secrets_in(call["args"])), call["module"], reply.result
+        masker, name, result = Masker(secrets_in(call["args"])), call["module"], reply.result
         # Ansible puts a sign before each line of a diff, so none can pass for ours.
-        diff = {side: str(gate.console(Lines(text))) for side, text in (result.get("diff") or {}).items()}
+        diff = {side: str(masker.console(Lines(text))) for side, text in (result.get("diff") or {}).items()}
         # Keeping the interpreter that Ansible discovered saves round trips in each later call.
         discovered = {key: value for key, value in result.get("ansible_facts", {}).items() if key != "node_facts"}
         shown: dict[str, Any] = {"ansible_facts": discovered, "diff": diff}
         if reply.trouble:
-            shown.update(failed=True, msg=str(gate.console(f"{name}: {str(reply.trouble).removeprefix(f'{name}: ')}")))
+            shown.update(
+                failed=True, msg=str(masker.console(f"{name}: {str(reply.trouble).removeprefix(f'{name}: ')}"))
+            )
         if self.verbosity:
-            shown["call"] = gate.document({"module": name, "arguments": call["args"], "result": result})
+            shown["call"] = masker.document({"module": name, "arguments": call["args"], "result": result})
         return {"changed": bool(result.get("changed")), **{key: value for key, value in shown.items() if value}}

@@ -7,7 +7,7 @@ from typing import Any
 from ..plugin_utils._engine import libraries  # noqa: F401  # isort: skip
 from ..plugin_utils._base.errors import UserError
 from ..plugin_utils._engine.ansible_internals import PlayAction
-from ..plugin_utils._engine.masking import Gate
+from ..plugin_utils._engine.masking import Masker
 
 # Ansible loads this file in its main process, so each forked worker inherits the imports instead of repeating them.
 from ..plugin_utils._play.entering import enter_role
@@ -20,4 +20,4 @@ class ActionModule(PlayAction):
         try:
             return {"changed": False, **enter_role(self)}
         except UserError as error:
-            return {"failed": True, "msg": str(Gate().console(error.message))}
+            return {"failed": True, "msg": str(Masker().console(error.message))}

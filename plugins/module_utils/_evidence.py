@@ -34,7 +34,7 @@ _PROCESS_LISTS = re.compile(
 
 
 @dataclass
-class Evidence:
+class VendorEvidence:
     outputs: dict[str, str]  # by command
     kernel_log: str
 
@@ -52,14 +52,14 @@ class _RecordingHost(Host):
         return result
 
 
-def collect(host: Host) -> Evidence:
+def collect(host: Host) -> VendorEvidence:
     recorder = _RecordingHost(host)
     registry.probe(recorder, pci.probe(host))
     rdma.probe(recorder)
     by_tool = [(posixpath.basename(result.argv[0]), result) for result in recorder.results]
     logs = [result for tool, result in by_tool if tool in _KERNEL_LOG_TOOLS] or [host.run(["dmesg"])]
     outputs = {result.command: _output(result) for tool, result in by_tool if tool in _HARDWARE_TOOLS}
-    return Evidence(dict(sorted(outputs.items())), "".join(map(_hardware_lines, logs)))
+    return VendorEvidence(dict(sorted(outputs.items())), "".join(map(_hardware_lines, logs)))
 
 
 def _output(result: CommandResult) -> str:
@@ -76,13 +76,13 @@ def _hardware_lines(log: CommandResult) -> str:
     return "".join(f"{line}\n" for line in (f"$ {log.command}", *kept, *([f"({log.reason})"] if log.problem else [])))
 
 
-def pack(evidence: Evidence) -> str:
+def pack(evidence: VendorEvidence) -> str:
     """Compressed, since the controller holds the evidence of every failed node at once."""
     return base64.b64encode(zlib.compress(json.dumps(asdict(evidence)).encode())).decode()
 
 
-def unpack(text: str) -> Evidence:
+def unpack(text: str) -> VendorEvidence:
     """Raises ValueError."""
     with contextlib.suppress(zlib.error, TypeError):
-        return Evidence(**json.loads(zlib.decompress(base64.b64decode(text))))
+        return VendorEvidence(**json.loads(zlib.decompress(base64.b64decode(text))))
     raise ValueError("not packed evidence")

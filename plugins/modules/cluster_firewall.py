@@ -124,7 +124,7 @@ from ..module_utils._settings.firewall import removal, transaction, unrecorded
 from ..module_utils._settings.firewall.addresses import Addresses
 
 
-def _wish(params: dict[str, Any]) -> transaction.Wish:
+def _goal(params: dict[str, Any]) -> transaction.FirewallGoal:
     if params["mode"] == "disable":
         return transaction.DISABLE
     if params["peers"] is None:
@@ -140,14 +140,14 @@ def _work(module: Any) -> dict[str, Any]:
     params, guard = module.params, guard_of(module)
     if params["confirm_within_s"] < 0:
         raise SettingError("confirm_within_s must not be negative")
-    result = transaction.Outcome().as_result()
+    result = transaction.FirewallOutcome().as_result()
     if params["state"] == "confirmed":
         if not module.check_mode:
             transaction.confirm(guard.host)
     elif params["state"] == "restored":
         result = removal.restore(guard, module.check_mode, params["confirm_within_s"])
     elif params["mode"] != "leave":
-        result = transaction.carry_out(guard, _wish(params), module.check_mode, params["confirm_within_s"]).as_result()
+        result = transaction.carry_out(guard, _goal(params), module.check_mode, params["confirm_within_s"]).as_result()
     if not module.check_mode and (result["changed"] or params["state"] == "confirmed"):
         unrecorded.update_list(guard.host)
     return result

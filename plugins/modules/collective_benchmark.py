@@ -341,7 +341,7 @@ from typing import Any
 
 from ..module_utils._base.module import node_argument_spec
 from ..module_utils._benchmarks.collective import steps
-from ..module_utils._benchmarks.collective.benchmark import Report
+from ..module_utils._benchmarks.collective.benchmark import CollectiveReport
 from ..module_utils._benchmarks.collective.options import LAUNCHERS
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
 from ..module_utils._logs.discreet_module import DiscreetModule
@@ -412,7 +412,7 @@ def main() -> None:
     )
     guard = guard_of(module)
     try:
-        result = asdict(Report()) if module.check_mode else steps.take(guard, module.params)
+        result = asdict(CollectiveReport()) if module.check_mode else steps.take(guard, module.params)
     except steps.BadOptionError as error:
         module.fail_json(msg=str(error))
     module.exit_json(changed=False, **result)

@@ -64,14 +64,14 @@ from dataclasses import asdict
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._base.module import node_argument_spec
-from ..module_utils._benchmarks.dcgm import LONGEST_S, Diagnosis, diagnose
+from ..module_utils._benchmarks.dcgm import LONGEST_S, DcgmResult, diagnose
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
 
 
 def main() -> None:
     level = {"type": "int", "choices": list(LONGEST_S), "default": 1}
     module = AnsibleModule(node_argument_spec(level=level, **guard_argument_spec()), supports_check_mode=True)
-    diagnosis = Diagnosis() if module.check_mode else diagnose(guard_of(module), module.params["level"])
+    diagnosis = DcgmResult() if module.check_mode else diagnose(guard_of(module), module.params["level"])
     module.exit_json(changed=False, **asdict(diagnosis))
 
 

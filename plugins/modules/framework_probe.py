@@ -147,7 +147,7 @@ frameworks:
 from dataclasses import fields
 
 from ..module_utils._base.module import node_argument_spec
-from ..module_utils._benchmarks.framework.runner import FRAMEWORKS, NO_RESULT, Request, probe
+from ..module_utils._benchmarks.framework.runner import FRAMEWORKS, NO_RESULT, ProbeRequest, probe
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
 from ..module_utils._logs.discreet_module import DiscreetModule
 
@@ -178,7 +178,7 @@ def main() -> None:
             module.fail_json(msg=f"{name} must be above 0, not {module.params[name]}")
     if module.check_mode:
         module.exit_json(changed=False, **NO_RESULT)
-    request = Request(**{option.name: module.params[option.name] for option in fields(Request)})
+    request = ProbeRequest(**{option.name: module.params[option.name] for option in fields(ProbeRequest)})
     module.exit_json(changed=False, **probe(guard_of(module), request))
 
 

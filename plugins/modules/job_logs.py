@@ -178,7 +178,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._base.module import host_of, node_argument_spec
 from ..module_utils._logs.catalog.shipped import SHIPPED
-from ..module_utils._logs.collect import DEFAULT_MAX_EVENTS, DEFAULT_SCAN_TIMEOUT_S, Request, check_request, collect
+from ..module_utils._logs.collect import DEFAULT_MAX_EVENTS, DEFAULT_SCAN_TIMEOUT_S, LogRequest, check_request, collect
 from ..module_utils._logs.signature import parse_signatures
 
 
@@ -198,7 +198,7 @@ def main() -> None:
         ),
         supports_check_mode=True,
     )
-    request = Request(**{option.name: module.params[option.name] for option in fields(Request)})
+    request = LogRequest(**{option.name: module.params[option.name] for option in fields(LogRequest)})
     try:
         check_request(request)
         signatures = parse_signatures(module.params["signatures"], SHIPPED)

@@ -222,7 +222,7 @@ from ..module_utils._base.module import host_of, node_argument_spec
 from ..module_utils._benchmarks.rdma.pair import measure
 from ..module_utils._benchmarks.rdma.perftest import GPU_MEMORY, PERFTEST
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
-from ..module_utils._vendors.rail_tool import LOOPBACK, Plan, Rail
+from ..module_utils._vendors.rail_tool import LOOPBACK, PairPlan, RailEnd
 from ..module_utils._vendors.registry import OWN_PORTS
 
 _TOOLS = {"perftest": PERFTEST, **{name: ports.bandwidth for name, ports in OWN_PORTS.items()}}
@@ -231,12 +231,12 @@ _TOOLS = {"perftest": PERFTEST, **{name: ports.bandwidth for name, ports in OWN_
 def _start(module: Any) -> dict[str, Any]:
     params = dict(module.params)
     for side in ("rails", "peer_rails"):
-        params[side] = [Rail(**rail) for rail in params[side] or ()]
+        params[side] = [RailEnd(**rail) for rail in params[side] or ()]
     if params["peer"] is None:
         if not params["peer_rails"]:
             raise ValueError("peer_rails is empty")
         params.update(peer=LOOPBACK, sends_first=True)
-    plan = Plan(**{option.name: params[option.name] for option in fields(Plan)})
+    plan = PairPlan(**{option.name: params[option.name] for option in fields(PairPlan)})
     plan.validate()
     guard = guard_of(module)
     busy = guard.before_load()

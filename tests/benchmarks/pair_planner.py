@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "collections"))
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.blame import (
     Attempt,
     Cause,
-    Evidence,
+    PairEvidence,
     ordered,
 )
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.pairing import next_round
@@ -76,7 +76,7 @@ class Cluster:
 def ladder(cluster):
     """Each method returns its rounds, and the rails that it blames by node or by pair."""
     rails_of, attempts, rounds = dict.fromkeys(cluster.nodes, frozenset(RAILS)), [], 0
-    while planned := next_round(evidence := Evidence(rails_of, attempts), cluster.nodes, rounds):
+    while planned := next_round(evidence := PairEvidence(rails_of, attempts), cluster.nodes, rounds):
         rounds += 1
         busy = [node for pair in (*planned.loud, *planned.quiet) for node in pair]
         assert len(busy) == len(set(busy)), "a node is in two pairs of one round"

@@ -6,7 +6,7 @@ import os
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.collective.session import (
     SESSIONS_FOLDER,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from lab.simulator import build, registry
 from lab.simulator.tools.mpirun import VERSION_FILE
 from support import ladder, settings
@@ -94,7 +94,7 @@ def _launch(folder):
         run = inspected(cluster)
         for version in ("4.1.7", "5.0.8"):
             cluster.node(A).write(VERSION_FILE, version)
-            yield from run_round(run, Request(nodes))
+            yield from run_round(run, LaunchRequest(nodes))
     cluster = build(folder / "slurm", 2, "h100", True, customize=lambda it: it.quirks.update(slurm_gres="gpu:8"))
     for root in cluster.roots.values():
         plant_tool(root, "srun", "exit 1")
@@ -102,4 +102,4 @@ def _launch(folder):
     for job in (None, "7"):
         for node in run.nodes.values():
             set_options(node, slurm_job_id=job)
-        yield from run_round(run, Request(PAIR))
+        yield from run_round(run, LaunchRequest(PAIR))

@@ -8,7 +8,11 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.
     GPU_MEMORY,
     PERFTEST,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.rail_tool import LOOPBACK, Plan, Rail
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.rail_tool import (
+    LOOPBACK,
+    PairPlan,
+    RailEnd,
+)
 from lab.namespace_hosts.lab import why_unavailable
 from lab.root_tree import newer_tree, root_tree
 
@@ -23,8 +27,8 @@ def trees():
 
 
 def answer(tree, peer, is_client, gpu=None, gpu_memory="cuda", more=()):
-    rail = Rail("mlx5_0", 3, gid_index=3, gpu=gpu)
-    plan = Plan(peer, True, [rail], None, gpu_memory, 5, 1 << 20, 16, 106, 3, 18515, 30, [], 1, 22, False)
+    rail = RailEnd("mlx5_0", 3, gid_index=3, gpu=gpu)
+    plan = PairPlan(peer, True, [rail], None, gpu_memory, 5, 1 << 20, 16, 106, 3, 18515, 30, [], 1, 22, False)
     assert None not in (value for name, value in vars(plan).items() if name != "executable"), "set the new option"
     argv = PERFTEST.command(Host(str(tree)), plan, rail, 18515, peer if is_client else None)
     done = subprocess.run(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.catalog.shipped import SHIPPED
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import Request, collect
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import LogRequest, collect
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.signature import parse_signatures
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import stages
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
@@ -34,7 +34,9 @@ def _dispatch(run, step, unreachable):
             node.replies[step] = Reply(failure="unreachable", reason="No route to host")
         elif order:
             args, sent_at = order["args"], time.time()
-            request = Request(**{option.name: args[option.name] for option in fields(Request) if option.name in args})
+            request = LogRequest(
+                **{option.name: args[option.name] for option in fields(LogRequest) if option.name in args}
+            )
             result = collect(Host(args["root"]), request, parse_signatures(args.get("signatures", []), SHIPPED))
             node.replies[step] = Reply(json.loads(json.dumps(result)), sent_at=sent_at, received_at=time.time())
 

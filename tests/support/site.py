@@ -11,17 +11,20 @@ from unittest import mock
 
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.rdma.pair import (
     PairResult,
-    RailResult,
+    RailTransfers,
     Transfer,
 )
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_log import NetworkLog
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_tests import Output, Row
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_tests import Run as ToolRun
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_tests import (
+    CollectiveOutput,
+    CollectiveRow,
+)
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_tests import CollectiveRun as ToolRun
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base import clock
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import dcgm, release
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework import stages as framework
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Result
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchResult
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import stages
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import stages as inspect
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._merge import stages as merge
@@ -213,7 +216,7 @@ class Site:
             gbits_s /= 2
         is_cut = f"cut_from:{peer}" in self.faults[node.name] or f"cut_from:{node.name}" in self.faults[peer]
         transfer = Transfer("ib_write_bw", error="timed out") if is_cut else Transfer("ib_write_bw", gbits_s)
-        return RailResult(rail["device"], 1, rail.get("gpu"), transfer, transfer)
+        return RailTransfers(rail["device"], 1, rail.get("gpu"), transfer, transfer)
 
     def _request(self, run, requests):
         self._loads += requests
@@ -237,11 +240,18 @@ class Site:
         wrong = "wrong_in_a_soak" in faults and request.duration_s >= 60
         wrong |= "wrong_across_nodes" in faults and len(names) > 1
         tool = ToolRun(ranks=8 * len(names), hosts=len(names), groups=1, host_names=names, wrong_values=int(wrong))
-        tool.rows, tool.complete = [Row(request.max_bytes, gbytes_s)], True
+        tool.rows, tool.complete = [CollectiveRow(request.max_bytes, gbytes_s)], True
         log = NetworkLog("2.21.5", ["IB"], net_channels=8)
         log.hosts = {name: self.logs[name] for name in names if name in self.logs}
         log.socket_hosts = [name for name in names if "socket_fallback" in self.faults[name]]
         hostnames = dict(zip(names, names, strict=True))
-        return Result(
-            request, "mpirun", tool.ranks, True, hostnames, command="mpirun", attempts=[Output([tool])], log=log
+        return LaunchResult(
+            request,
+            "mpirun",
+            tool.ranks,
+            True,
+            hostnames,
+            command="mpirun",
+            attempts=[CollectiveOutput([tool])],
+            log=log,
         )

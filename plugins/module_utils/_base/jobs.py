@@ -46,7 +46,7 @@ class JobError(Exception):
 
 
 @dataclass
-class Outcome:
+class JobOutcome:
     state: str
     result: dict[str, Any] | None = None  # what the work returned; while it runs, what it announced
     reason: str = ""
@@ -123,7 +123,7 @@ class Job:
     def _supervise(self, work: Work) -> None:
         for stop_signal in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(stop_signal, lambda *_: setattr(self, "_signalled", True))
-        outcome = Outcome(FINISHED)
+        outcome = JobOutcome(FINISHED)
 
         def run_work() -> None:
             try:
@@ -156,7 +156,7 @@ class Job:
 Work = Callable[[Job], Dict[str, Any]]
 
 
-def start(host: Host, name: str, work: Work, deadline_s: float, ready_timeout_s: float = 0) -> Outcome:
+def start(host: Host, name: str, work: Work, deadline_s: float, ready_timeout_s: float = 0) -> JobOutcome:
     """Run `work(job)` in a detached process, and wait at most `ready_timeout_s` for it to announce itself or end.
 
     Ansible deletes a module's code when the call returns, so `work` must not import anything.
@@ -179,17 +179,17 @@ def start(host: Host, name: str, work: Work, deadline_s: float, ready_timeout_s:
     return _outcome(host, folder)
 
 
-def collect(host: Host, name: str, timeout_s: float) -> Outcome:
+def collect(host: Host, name: str, timeout_s: float) -> JobOutcome:
     """Wait for a job to end, and forget it. After `timeout_s` the state is RUNNING and the job goes on."""
     return _signal_and_wait(host, name, "awaited", timeout_s)
 
 
-def stop(host: Host, name: str, timeout_s: float = _CLEAN_UP_S) -> Outcome:
+def stop(host: Host, name: str, timeout_s: float = _CLEAN_UP_S) -> JobOutcome:
     """End a job now, wait for its clean-up, and forget it."""
     return _signal_and_wait(host, name, "stop", timeout_s)
 
 
-def _signal_and_wait(host: Host, name: str, message: str, timeout_s: float) -> Outcome:
+def _signal_and_wait(host: Host, name: str, message: str, timeout_s: float) -> JobOutcome:
     folder = _folder(name)
     with contextlib.suppress(OSError):
         host.write_file(f"{folder}/{message}", "", 0o600)
@@ -206,13 +206,13 @@ def _folder(name: str) -> str:
     return f"{JOBS_FOLDER}/{name}"
 
 
-def _outcome(host: Host, folder: str) -> Outcome:
+def _outcome(host: Host, folder: str) -> JobOutcome:
     if _is_alive(host, folder):
-        return Outcome(RUNNING, json.loads(host.read(f"{folder}/announced") or "null"))
+        return JobOutcome(RUNNING, json.loads(host.read(f"{folder}/announced") or "null"))
     try:
-        return Outcome(**json.loads(host.read(f"{folder}/outcome") or ""))
+        return JobOutcome(**json.loads(host.read(f"{folder}/outcome") or ""))
     except (TypeError, ValueError):
-        return Outcome(LOST, reason="the job left no result: it was killed, never started, or the node restarted")
+        return JobOutcome(LOST, reason="the job left no result: it was killed, never started, or the node restarted")
 
 
 def _is_alive(host: Host, folder: str) -> bool:

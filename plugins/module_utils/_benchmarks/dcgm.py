@@ -33,7 +33,7 @@ class TestResult:
 
 
 @dataclass
-class Diagnosis:
+class DcgmResult:
     tests: list[TestResult] = field(default_factory=list)
     reason: str | None = None  # why there are no results
     busy: str | None = None
@@ -109,22 +109,22 @@ def _by_gpu(entry: dict[str, Any]) -> dict[str | None, dict[str, int | None]]:
     return found or {None: {}}
 
 
-def diagnose(guard: Guard, level: int) -> Diagnosis:
+def diagnose(guard: Guard, level: int) -> DcgmResult:
     busy = guard.before_load()
     if busy:
-        return Diagnosis(busy=busy)
+        return DcgmResult(busy=busy)
     guard = replace(guard, resident_processes=[*guard.resident_processes, *_STARTERS], own_starters=_STARTERS)
     try:
         process = guard.host.start(["dcgmi", "diag", "-r", str(level), "-j"])
     except OSError as error:
-        return Diagnosis(reason=f"dcgmi cannot start: {error.strerror}")
+        return DcgmResult(reason=f"dcgmi cannot start: {error.strerror}")
     with LoadWatch(guard, on_busy=process.stop) as watch:
         result = process.wait(LONGEST_S[level])
     if watch.busy:
-        return Diagnosis(busy=watch.busy)
+        return DcgmResult(busy=watch.busy)
     if result.problem == TIMED_OUT or (result.problem and not result.stdout.strip()):
-        return Diagnosis(reason=result.reason)
+        return DcgmResult(reason=result.reason)
     try:
-        return Diagnosis(parse(result.stdout))  # it exits with an error when a test fails
+        return DcgmResult(parse(result.stdout))  # it exits with an error when a test fails
     except ParseError as error:
-        return Diagnosis(reason=str(error))
+        return DcgmResult(reason=str(error))

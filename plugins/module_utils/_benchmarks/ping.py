@@ -32,7 +32,7 @@ class Ping:
 
 
 @dataclass
-class Outcome:
+class PingOutcome:
     state: str
     command: str
     reason: str | None = None  # why nothing was sent
@@ -45,12 +45,12 @@ def parse_received(text: str) -> int:
     return int(summary.group(2))
 
 
-def _outcome(result: CommandResult) -> Outcome:
+def _outcome(result: CommandResult) -> PingOutcome:
     """By the summary, since a lost packet changes the exit code. One answer is enough: the first may wait for ARP."""
     try:
-        return Outcome(ANSWERED if parse_received(result.stdout) else SILENT, result.command)
+        return PingOutcome(ANSWERED if parse_received(result.stdout) else SILENT, result.command)
     except ParseError as error:
-        return Outcome(NOT_SENT, result.command, result.reason or str(error))
+        return PingOutcome(NOT_SENT, result.command, result.reason or str(error))
 
 
 def _iputils(ping: Ping, payload_bytes: int | None) -> list[str]:
@@ -60,7 +60,7 @@ def _iputils(ping: Ping, payload_bytes: int | None) -> list[str]:
     return ["ping", "-n", "-q", "-c", "3", "-i", "0.2", "-W", "2", "-M", "do", "-s", size, *sources, ping.peer]
 
 
-def from_interfaces(host: Host, pings: Sequence[Ping]) -> list[Outcome]:
+def from_interfaces(host: Host, pings: Sequence[Ping]) -> list[PingOutcome]:
     results = host.run_all([_iputils(ping, ping.payload_bytes) for ping in pings], TIMEOUT_S)
     outcomes = [_outcome(result) for result in results]
     lost = [(ping, outcome) for ping, outcome in zip(pings, outcomes) if outcome.state == SILENT]
@@ -70,12 +70,12 @@ def from_interfaces(host: Host, pings: Sequence[Ping]) -> list[Outcome]:
     return outcomes
 
 
-def from_own_ports(host: Host, ports: OwnPorts, pings: Sequence[Ping]) -> list[Outcome]:
+def from_own_ports(host: Host, ports: OwnPorts, pings: Sequence[Ping]) -> list[PingOutcome]:
     """One at a time, since a second caller makes the tool fail, and none after one that could not be killed."""
-    outcomes: list[Outcome] = []
+    outcomes: list[PingOutcome] = []
     for ping in pings:
         result = host.run(ports.ping_command(host, ping.device, ping.peer), TIMEOUT_S)
         if result.problem == TIMED_OUT and result.returncode is None:
-            return outcomes + [Outcome(NOT_SENT, result.command, result.reason)] * (len(pings) - len(outcomes))
-        outcomes.append(Outcome(SILENT, result.command) if result.problem == TIMED_OUT else _outcome(result))
+            return outcomes + [PingOutcome(NOT_SENT, result.command, result.reason)] * (len(pings) - len(outcomes))
+        outcomes.append(PingOutcome(SILENT, result.command) if result.problem == TIMED_OUT else _outcome(result))
     return outcomes

@@ -15,7 +15,7 @@ from .._parsers.iproute import parse_addresses
 from . import slurm
 from .discovery import DEFAULT_PATHS, LogFile, Search, Skipped, reason_of
 from .events import Event, EventStore
-from .reader import Unusable, open_file, read_chunks, read_ends
+from .reader import UnusableLog, open_file, read_chunks, read_ends
 from .scanner import Rules, Scanner
 from .signature import CLUE, HARDWARE, Signature
 from .stamps import last_dated_stamp, local_time_of, parse_moment
@@ -30,7 +30,7 @@ _MAX_SKIPPED = 200
 
 
 @dataclass
-class Request:
+class LogRequest:
     paths: Sequence[str] = ()
     since: str | None = None
     until: str | None = None
@@ -51,7 +51,7 @@ class Window:
         return (self.since is None or moment >= self.since) and (self.until is None or moment <= self.until)
 
 
-def check_request(request: Request) -> None:
+def check_request(request: LogRequest) -> None:
     """Raises ValueError, in words for the user."""
     window = _window(request)
     if window.since is not None and window.until is not None and window.since > window.until:
@@ -65,7 +65,7 @@ def check_request(request: Request) -> None:
         raise ValueError("the cap on events must be 100 or more, and the scan's time limit 1 s or more")
 
 
-def collect(host: Host, request: Request, signatures: Sequence[Signature]) -> dict[str, Any]:
+def collect(host: Host, request: LogRequest, signatures: Sequence[Signature]) -> dict[str, Any]:
     with local_time_of(host):
         search, window = Search(host), _window(request)
         if request.files is None:
@@ -90,13 +90,13 @@ def collect(host: Host, request: Request, signatures: Sequence[Signature]) -> di
         }
 
 
-def _window(request: Request) -> Window:
+def _window(request: LogRequest) -> Window:
     return Window(*(parse_moment(end, time.time()) if end else None for end in (request.since, request.until)))
 
 
 def _discover(
-    host: Host, request: Request, search: Search, window: Window
-) -> tuple[list[str], list[LogFile], slurm.SlurmJob | None]:
+    host: Host, request: LogRequest, search: Search, window: Window
+) -> tuple[list[str], list[LogFile], slurm.AccountedJob | None]:
     job = slurm.look_up(host, request.slurm_job_id) if request.slurm_job_id else None
     paths = list(request.paths or (*DEFAULT_PATHS, *(job.paths if job else ())))
     since = window.since
@@ -126,7 +126,7 @@ def _shortened(skipped: list[Skipped]) -> list[Skipped]:
 @dataclass
 class _Scan:
     host: Host
-    request: Request
+    request: LogRequest
     signatures: Sequence[Signature]
     window: Window
     skipped: list[Skipped]
@@ -143,7 +143,7 @@ class _Scan:
         for file in files:
             try:
                 self._scan_file(file, rules)
-            except (OSError, EOFError, zlib.error, Unusable) as error:
+            except (OSError, EOFError, zlib.error, UnusableLog) as error:
                 self.skipped.append(Skipped(file.path, reason_of(error)))
         return {
             "files": self.read,
@@ -167,7 +167,7 @@ class _Scan:
     def _in_time(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
             if time.monotonic() > self._deadline:
-                raise Unusable(f"not read to its end within {self.request.scan_timeout_s} s")
+                raise UnusableLog(f"not read to its end within {self.request.scan_timeout_s} s")
             yield chunk
 
     def _keep(self, events: Iterable[Event], file_time: float) -> None:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Iterator, Sequence
 
 from .._base.host import Host
-from .reader import LINK_LOOP, PIPE, SPECIAL, Unusable, open_file, read_ends
+from .reader import LINK_LOOP, PIPE, SPECIAL, UnusableLog, open_file, read_ends
 
 _HOMES = ("/root", "/home/*")
 DEFAULT_PATHS = (
@@ -45,7 +45,7 @@ class Skipped:
 def reason_of(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno:
         return LINK_LOOP if error.errno == errno.ELOOP else f"unreadable: {error.strerror}"
-    return str(error) if isinstance(error, Unusable) else f"damaged: {error}"
+    return str(error) if isinstance(error, UnusableLog) else f"damaged: {error}"
 
 
 class Search:
@@ -73,7 +73,7 @@ class Search:
             try:
                 with open_file(self._host, log.path) as file:
                     (head, tail), inode = read_ends(file), os.fstat(file.fileno()).st_ino
-            except (OSError, Unusable) as error:
+            except (OSError, UnusableLog) as error:
                 self.skipped.append(Skipped(log.path, reason_of(error)))
                 continue
             name = posixpath.basename(log.path)
@@ -101,10 +101,10 @@ class Search:
         try:
             status = os.stat(self._host.path(path))
             if _KERNEL_FILES.match(self._host.resolve(path)):
-                raise Unusable(SPECIAL)
+                raise UnusableLog(SPECIAL)
             identity = (status.st_dev, status.st_ino)
             if identity in above:
-                raise Unusable(LINK_LOOP)
+                raise UnusableLog(LINK_LOOP)
             if identity in self._seen:
                 return
             self._seen.add(identity)
@@ -112,21 +112,21 @@ class Search:
                 yield LogFile(_printable(path), status.st_size, status.st_mtime)
                 return
             if not stat.S_ISDIR(status.st_mode):
-                raise Unusable(PIPE if stat.S_ISFIFO(status.st_mode) else SPECIAL)
+                raise UnusableLog(PIPE if stat.S_ISFIFO(status.st_mode) else SPECIAL)
             # Links come last, so that a file is known by its own name rather than as `latest/...`.
             with os.scandir(self._host.path(path)) as entries:
                 names = sorted((entry.is_symlink(), entry.name) for entry in entries)
             for _is_link, name in names:
                 if len(above) >= _MAX_DEPTH or self._entries > _MAX_ENTRIES:
-                    raise Unusable("too deep or too many files; name a folder closer to the logs")
+                    raise UnusableLog("too deep or too many files; name a folder closer to the logs")
                 yield from self._walk(posixpath.join(path, name), (*above, identity))
-        except (OSError, Unusable) as error:
+        except (OSError, UnusableLog) as error:
             self.skipped.append(Skipped(path.encode(errors="replace").decode(), reason_of(error)))
 
 
 def _printable(path: str) -> str:
     if path.encode(errors="replace").decode() != path:
-        raise Unusable("its name is not UTF-8; rename it")
+        raise UnusableLog("its name is not UTF-8; rename it")
     return path
 
 

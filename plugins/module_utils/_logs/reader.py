@@ -23,7 +23,7 @@ _CONTROL = re.compile(rb"\0+|[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 BINARY, PIPE, SPECIAL, LINK_LOOP = "binary", "a pipe", "not a regular file", "link loop"
 
 
-class Unusable(Exception):
+class UnusableLog(Exception):
     """The reason why a file is not read as a log."""
 
 
@@ -36,7 +36,7 @@ def open_file(host: Host, path: str) -> Iterator[BinaryIO]:
     # Without O_NONBLOCK, a pipe that took the file's place since it was listed would block for ever.
     with open(os.open(host.path(path), os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            raise Unusable(SPECIAL)
+            raise UnusableLog(SPECIAL)
         yield file
 
 
@@ -68,6 +68,6 @@ def read_chunks(file: BinaryIO) -> Iterator[bytes]:
 
 def _require_text(sample: bytes) -> None:
     if sample.startswith(_OTHER_ARCHIVES) or sample[257:262] == b"ustar":
-        raise Unusable("an archive; unpack it first")
+        raise UnusableLog("an archive; unpack it first")
     if sample.startswith(b"\x7fELF") or len(_CONTROL.findall(sample)) > max(8, len(sample) // 30):
-        raise Unusable(BINARY)
+        raise UnusableLog(BINARY)

@@ -23,7 +23,7 @@ _MAX_INTERLEAVED_LINES = 20000
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
 
 
-class Rule:
+class LineRule:
     """A signature, compiled."""
 
     def __init__(self, signature: Signature) -> None:
@@ -35,14 +35,14 @@ class Rule:
 
 class Rules:
     def __init__(self, signatures: Sequence[Signature]) -> None:
-        rules = [Rule(signature) for signature in signatures]
+        rules = [LineRule(signature) for signature in signatures]
         self._by_literal = [(literal, rule) for rule in rules for literal in rule.signature.literals]
         texts = {literal for literal, _rule in self._by_literal}
         spellings = {text.encode() for text in texts}
         spellings.update(text.encode("gbk", "replace") for text in texts if not text.isascii())
         self.finder = LiteralFinder(spellings)
 
-    def candidates(self, body: str) -> dict[Rule, str]:
+    def candidates(self, body: str) -> dict[LineRule, str]:
         return {rule: literal for literal, rule in self._by_literal if literal in body}
 
 
@@ -60,7 +60,7 @@ class Scanner:
         self._rules = rules
         self._file = file
         self._near = near
-        self._unfinished: dict[Hashable, dict[Rule, _Unfinished]] = {}
+        self._unfinished: dict[Hashable, dict[LineRule, _Unfinished]] = {}
         self._patience = 0
 
     def scan(self, chunks: Iterable[bytes]) -> Iterator[Event]:

@@ -17,14 +17,14 @@ _PLAIN_TIMES = {"SLURM_TIME_FORMAT": "standard"}
 
 
 @dataclass
-class SlurmJob:
+class AccountedJob:
     start: float | None = None
     end: float | None = None
     nodes: str = ""  # in Slurm's notation
     paths: list[str] = field(default_factory=list)
 
 
-def look_up(host: Host, job_id: str) -> SlurmJob | None:
+def look_up(host: Host, job_id: str) -> AccountedJob | None:
     """An array or a heterogeneous job has a record for each of its parts."""
     records = _records(host, job_id)
     if not records:
@@ -32,7 +32,7 @@ def look_up(host: Host, job_id: str) -> SlurmJob | None:
     starts, ends = ([last_dated_stamp(record.get(key, "")) for record in records] for key in ("StartTime", "EndTime"))
     nodes = dict.fromkeys(record.get("NodeList", "") for record in records)
     paths = dict.fromkeys(path for record in records for path in _paths(record, job_id))
-    return SlurmJob(
+    return AccountedJob(
         start=min(filter(None, starts), default=None),
         end=max(filter(None, ends)) if all(ends) else None,
         nodes=",".join(name for name in nodes if name not in _NO_NODES),

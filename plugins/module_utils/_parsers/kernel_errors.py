@@ -107,7 +107,7 @@ class ErrorCount:
 
 
 def parse(text: str) -> list[ErrorCount]:
-    reader = _Reader()
+    reader = _ErrorReader()
     for line in text.splitlines():
         if any(word in line for word in _WORTH_READING):
             reader.read(line[:1000])
@@ -119,7 +119,7 @@ def parse(text: str) -> list[ErrorCount]:
     return list(totals.values())
 
 
-class _Reader:
+class _ErrorReader:
     """One error takes several lines, and a later one can tell more of it."""
 
     def __init__(self) -> None:

@@ -27,7 +27,7 @@ _TIMEOUT = re.compile(r"Test timeout \(\d+s\)")
 
 
 @dataclass
-class Row:
+class CollectiveRow:
     bytes: int
     busbw_gbytes_s: float  # out of place
     in_place_busbw_gbytes_s: float | None = None
@@ -35,7 +35,7 @@ class Row:
 
 
 @dataclass
-class Run:
+class CollectiveRun:
     collective: str | None = None
     ranks: int = 0
     hosts: int = 0
@@ -43,7 +43,7 @@ class Run:
     host_names: list[str] = field(default_factory=list)
     model: str | None = None
     check_iterations: int | None = None
-    rows: list[Row] = field(default_factory=list)
+    rows: list[CollectiveRow] = field(default_factory=list)
     size_reduced: bool = False  # the largest size asked for did not fit in memory
     average_busbw_gbytes_s: float | None = None
     out_of_bounds: int | None = None
@@ -54,23 +54,25 @@ class Run:
 
 
 @dataclass
-class Output:
-    runs: list[Run] = field(default_factory=list)
+class CollectiveOutput:
+    runs: list[CollectiveRun] = field(default_factory=list)
     log: NetworkLog = field(default_factory=NetworkLog)
     version: str | None = None
 
 
-def parse(text: str) -> Output:
+def parse(text: str) -> CollectiveOutput:
     """A run that was cut short is returned with `complete` false. Raises ParseError if there is no run and no log."""
     text = _LABEL.sub("", clean(text))
     lines = text.split("\n")
     host_names = {match.group(3) for match in map(_RANK.match, lines) if match}
     table, log_lines = _separate(lines, host_names)
-    reader = _Reader()
+    reader = _RunReader()
     for line in table:
         reader.read(line[:4000])
     version = _TOOL_VERSION.search(text)
-    output = Output(reader.finish(), nccl_log.parse("\n".join(log_lines)), version.group(1) if version else None)
+    output = CollectiveOutput(
+        reader.finish(), nccl_log.parse("\n".join(log_lines)), version.group(1) if version else None
+    )
     if not output.runs and output.log == NetworkLog():
         raise ParseError("this is not the output of nccl-tests: it has no header and no NCCL log line")
     return output
@@ -95,9 +97,9 @@ def _separate(lines: list[str], host_names: set[str]) -> tuple[list[str], list[s
     return table, log
 
 
-class _Reader:
+class _RunReader:
     def __init__(self) -> None:
-        self._runs: list[Run] = []
+        self._runs: list[CollectiveRun] = []
         self._ranks: list[dict[str, tuple[str, str]]] = []  # for each run: rank to group and host
         self._announced: str | None = None
         self._columns: list[str] = []
@@ -108,7 +110,9 @@ class _Reader:
             self._announced = starting.group(1)
         elif line.startswith("# nThread "):
             validation = _VALIDATION.search(line)
-            self._runs.append(Run(self._announced, check_iterations=int(validation.group(1)) if validation else None))
+            self._runs.append(
+                CollectiveRun(self._announced, check_iterations=int(validation.group(1)) if validation else None)
+            )
             self._ranks.append({})
             self._announced = None
         elif self._runs and line.startswith("#"):
@@ -117,7 +121,7 @@ class _Reader:
             self._read_row(self._runs[-1], line)
             _read_failure(self._runs[-1], line)
 
-    def finish(self) -> list[Run]:
+    def finish(self) -> list[CollectiveRun]:
         for run, ranks in zip(self._runs, self._ranks):
             run.ranks = len(ranks)
             run.groups = len({group for group, _host in ranks.values()})
@@ -128,7 +132,7 @@ class _Reader:
             run.wrong_values = _wrong_values(run)
         return self._runs
 
-    def _read_comment(self, run: Run, line: str) -> None:
+    def _read_comment(self, run: CollectiveRun, line: str) -> None:
         rank, out_of_bounds, average = _RANK.match(line), _OUT_OF_BOUNDS.match(line), _AVERAGE.match(line)
         if rank:
             self._ranks[-1][rank.group(1)] = (rank.group(2) or "0", rank.group(3))
@@ -143,7 +147,7 @@ class _Reader:
         elif line.split()[1:3] == ["size", "count"]:
             self._columns = line.split()
 
-    def _read_row(self, run: Run, line: str) -> None:
+    def _read_row(self, run: CollectiveRun, line: str) -> None:
         row = _ROW.match(line)
         if not row or not {"algbw", "busbw"}.issubset(self._columns):
             return
@@ -160,10 +164,10 @@ class _Reader:
         wrong_cells = [cells[at + 1] for at in places] if "#wrong" in headings else []
         counts = [count for count in map(_number, wrong_cells) if count is not None]
         in_place = speeds[1] if len(speeds) > 1 else None
-        run.rows.append(Row(int(row.group(1)), speeds[0], in_place, int(sum(counts)) if counts else None))
+        run.rows.append(CollectiveRow(int(row.group(1)), speeds[0], in_place, int(sum(counts)) if counts else None))
 
 
-def _read_failure(run: Run, line: str) -> None:
+def _read_failure(run: CollectiveRun, line: str) -> None:
     if "Test " not in line:
         return
     failure, timeout = _FAILURE.search(line), _TIMEOUT.search(line)
@@ -179,7 +183,7 @@ def _host_at_end(text: str, host_names: list[str]) -> str:
     return max((name for name in host_names if text.endswith(name)), key=len, default=text)
 
 
-def _wrong_values(run: Run) -> int | None:
+def _wrong_values(run: CollectiveRun) -> int | None:
     counted = [row.wrong for row in run.rows if row.wrong is not None]
     if not counted and not run.out_of_bounds and (run.check_iterations == 0 or run.out_of_bounds is None):
         return None

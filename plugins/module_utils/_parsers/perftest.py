@@ -21,7 +21,7 @@ _REFUSED = "Couldn't connect to"
 
 
 @dataclass
-class Row:
+class PerftestRow:
     bytes: int
     iterations: int
     peak_gbits_s: float | None  # not measured in a timed run
@@ -29,11 +29,11 @@ class Row:
 
 
 @dataclass
-class Output:
+class PerftestOutput:
     device: str | None = None
     link_type: str | None = None
     mtu_bytes: int | None = None
-    rows: list[Row] = field(default_factory=list)
+    rows: list[PerftestRow] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     complete: bool = False  # the table was closed and nothing failed
 
@@ -42,9 +42,9 @@ class Output:
         return any(error.startswith(_REFUSED) for error in self.errors)
 
 
-def parse(text: str) -> Output:
+def parse(text: str) -> PerftestOutput:
     text = clean(text)
-    output = Output(_setting(text, "Device"), _setting(text, "Link type"), to_int(_setting(text, "Mtu")))
+    output = PerftestOutput(_setting(text, "Device"), _setting(text, "Link type"), to_int(_setting(text, "Mtu")))
     scale = None
     closed = False
     for line in map(str.strip, text.splitlines()):
@@ -55,7 +55,9 @@ def parse(text: str) -> Output:
                 raise ParseError(f"perftest printed bandwidth in an unknown unit, {unit.group(1)}")
         elif row and scale:
             size, iterations, peak, average = row.groups()
-            output.rows.append(Row(int(size), int(iterations), float(peak) * scale or None, float(average) * scale))
+            output.rows.append(
+                PerftestRow(int(size), int(iterations), float(peak) * scale or None, float(average) * scale)
+            )
             closed = False
         elif line.startswith("-----"):
             closed = bool(output.rows)

@@ -40,6 +40,6 @@ def probe(host: Host) -> SettingsFacts:
     return facts
 
 
-def _stale_files(host: Host, entry: record.Entry) -> list[str]:
+def _stale_files(host: Host, entry: record.RecordedSetting) -> list[str]:
     stale = [path for path, digest in entry.files.items() if record.digest(host.read(path) or "") != digest]
     return [*stale, paths.UNIT_LINK] if paths.UNIT in entry.files and not boot.is_enabled(host) else stale

@@ -18,7 +18,7 @@ from .setting import Setting
 
 
 @dataclass
-class Outcome:
+class SettingOutcome:
     plan: Plan
     files: dict[str, str] = field(default_factory=dict)  # what happens to each file that changes
 
@@ -39,15 +39,15 @@ class Outcome:
         }
 
 
-def apply(setting: Setting, guard: Guard, check_mode: bool, always_persist: bool = False) -> Outcome:
+def apply(setting: Setting, guard: Guard, check_mode: bool, always_persist: bool = False) -> SettingOutcome:
     host = guard.host
     entry = record.load(host).settings.get(setting.name)
     plan = setting.survey(host)
     if not (entry or plan.changes or always_persist):
-        return Outcome(plan)
+        return SettingOutcome(plan)
     files = _files(setting, host, plan.wanted) if plan.wanted else {}
     obsolete = [path for path in entry.files if path not in files] if entry else []
-    outcome = Outcome(plan, {**_files_to_write(host, files), **dict.fromkeys(obsolete, "removed")})
+    outcome = SettingOutcome(plan, {**_files_to_write(host, files), **dict.fromkeys(obsolete, "removed")})
     if files and (entry is None or any(entry.files.get(path) != record.digest(text) for path, text in files.items())):
         outcome.files[RECORD] = "written"
     if not outcome.changed:
@@ -62,17 +62,17 @@ def apply(setting: Setting, guard: Guard, check_mode: bool, always_persist: bool
     return outcome
 
 
-def restore(setting: Setting, guard: Guard, check_mode: bool) -> Outcome:
+def restore(setting: Setting, guard: Guard, check_mode: bool) -> SettingOutcome:
     host = guard.host
     entry = record.load(host).settings.get(setting.name)
     if entry is None:
-        return Outcome(Plan(note="nothing is recorded"))
+        return SettingOutcome(Plan(note="nothing is recorded"))
     current = setting.current(host)
     # A target that has gone took its value with it, and one that only our files set goes back with them.
     original = {target: str(value) for target, value in entry.original.items() if target in current}
     plan = Plan(current, original if setting.actions(host, original) else {})
     removed = {path: "removed" for path in entry.files if path != UNIT and host.exists(path)}
-    outcome = Outcome(plan, {**removed, RECORD: f"{setting.name} removed"})
+    outcome = SettingOutcome(plan, {**removed, RECORD: f"{setting.name} removed"})
     if check_mode:
         return outcome
     with guard.changing():

@@ -15,7 +15,7 @@ MODULE = "nvidia_peermem"
 LOADED, NOT_LOADED = "loaded", "not loaded"
 
 
-def plan(facts: stack.GpuDirect) -> Plan:
+def plan(facts: stack.GpuDirectRoutes) -> Plan:
     current = {MODULE: LOADED if facts.peer_memory_module == MODULE else NOT_LOADED}
     if facts.is_operator_managed:
         return Plan(current, note="the GPU Operator manages the driver's modules")

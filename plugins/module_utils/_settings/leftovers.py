@@ -12,7 +12,7 @@ from . import boot, record
 _PATTERNS = (LIMITS_FILE, drop_in("*"), f"{BOOT_DIR}/*.sh", UNIT)
 
 
-def recorded_settings(host: Host) -> dict[str, record.Entry]:
+def recorded_settings(host: Host) -> dict[str, record.RecordedSetting]:
     """Empty if the record has gone. Raises SettingError if it is there and cannot be trusted."""
     return record.load(host).settings if host.exists(RECORD) else {}
 

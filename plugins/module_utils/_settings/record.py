@@ -16,14 +16,14 @@ VERSION = 1
 
 
 @dataclass
-class Entry:
+class RecordedSetting:
     original: dict[str, Any] = field(default_factory=dict)  # by target, as first found
     files: dict[str, str] = field(default_factory=dict)  # the digest of each file's content, by path
 
 
 @dataclass
 class Record:
-    settings: dict[str, Entry] = field(default_factory=dict)
+    settings: dict[str, RecordedSetting] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)  # those that were made for the files
 
 
@@ -48,7 +48,7 @@ def load(host: Host) -> Record:
 
 
 def originals(host: Host, name: str) -> dict[str, Any]:
-    return load(host).settings.get(name, Entry()).original
+    return load(host).settings.get(name, RecordedSetting()).original
 
 
 def remember(host: Host, name: str, original: Mapping[str, Any], files: Mapping[str, str] | None = None) -> None:
@@ -58,7 +58,7 @@ def remember(host: Host, name: str, original: Mapping[str, Any], files: Mapping[
     """
     record = load(host)
     before = asdict(record)
-    entry = record.settings.setdefault(name, Entry())
+    entry = record.settings.setdefault(name, RecordedSetting())
     entry.original = {**original, **entry.original}
     for path, content in (files or {}).items():
         entry.files[path] = digest(content)
@@ -116,11 +116,11 @@ def _decode(stored: Any) -> Record:
     return Record({name: _decode_entry(name, entry) for name, entry in settings.items()}, folders)
 
 
-def _decode_entry(name: str, stored: Any) -> Entry:
+def _decode_entry(name: str, stored: Any) -> RecordedSetting:
     parts = [stored.get(key) for key in ("original", "files")] if isinstance(stored, dict) else [None]
     if not all(isinstance(part, dict) for part in parts) or not _are_paths(list(stored["files"])):
         raise _damaged(f"the entry for {name} is incomplete")
-    return Entry(stored["original"], stored["files"])
+    return RecordedSetting(stored["original"], stored["files"])
 
 
 def _are_paths(values: list[Any]) -> bool:

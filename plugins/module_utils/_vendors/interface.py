@@ -9,7 +9,7 @@ from .._base.host import Host
 from .._probes.kernel_log import KernelLog
 from .._probes.pci import PciDevice, PciFacts
 from .base import DeviceProcess, DeviceSample, GpuFacts
-from .rail_tool import Tool
+from .rail_tool import BandwidthTool
 from .suite import Suite
 
 
@@ -18,7 +18,7 @@ class OwnPorts:
     """The tool for accelerators that have network ports of their own."""
 
     tool: str  # as the option `tool` of rdma_bandwidth and internal_ping names it
-    bandwidth: Tool
+    bandwidth: BandwidthTool
     ping_command: Callable[[Host, str, str], list[str]]  # given the port's name and the peer's address
 
 

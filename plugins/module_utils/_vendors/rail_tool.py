@@ -15,7 +15,7 @@ LOOPBACK = "127.0.0.1"
 
 
 @dataclass
-class Rail:
+class RailEnd:
     device: str
     port: int = 1
     peer: str | None = None  # where it differs from the pair's
@@ -25,10 +25,10 @@ class Rail:
 
 
 @dataclass
-class Plan:
+class PairPlan:
     peer: str
     sends_first: bool
-    rails: list[Rail]
+    rails: list[RailEnd]
     executable: str | None
     gpu_memory: str
     duration_s: int
@@ -38,7 +38,7 @@ class Plan:
     service_level: int | None
     base_port: int
     peer_timeout_s: int
-    peer_rails: list[Rail] = field(default_factory=list)  # the far ends, where they are on this node too
+    peer_rails: list[RailEnd] = field(default_factory=list)  # the far ends, where they are on this node too
     pkey_index: int | None = None
     ack_timeout: int | None = None
     relaxed_ordering: bool = True
@@ -62,7 +62,7 @@ class Plan:
                 raise ValueError(f"{rail.device} cannot be its own peer: the data would not have to leave the adapter")
 
     @property
-    def sides(self) -> list[Plan]:
+    def sides(self) -> list[PairPlan]:
         """The sides of the test that run on this node."""
         far = replace(self, rails=self.peer_rails, sends_first=not self.sends_first)
         return [self, far] if self.peer_rails else [self]
@@ -91,7 +91,7 @@ def longest_s(turns: int, duration_s: float, peer_timeout_s: float) -> float:
 class Runner:
     """Starts the commands of one pair test."""
 
-    def __init__(self, job: Job, plan: Plan) -> None:
+    def __init__(self, job: Job, plan: PairPlan) -> None:
         self.job, self.plan = job, plan
 
     @property
@@ -108,9 +108,9 @@ class Runner:
 
 
 @dataclass(frozen=True)
-class Tool:
+class BandwidthTool:
     """A program that prints perftest's table. Its client sends, and its server ends after one client."""
 
     # (host, plan, rail, TCP port, the server's address or None for the server itself)
-    command: Callable[[Host, Plan, Rail, int, str | None], list[str]]
-    runner: Callable[[Job, Plan], Runner] = Runner
+    command: Callable[[Host, PairPlan, RailEnd, int, str | None], list[str]]
+    runner: Callable[[Job, PairPlan], Runner] = Runner

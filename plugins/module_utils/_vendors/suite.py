@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Callable, Mapping, Sequence
 
 from .._base.host import Host
-from .._parsers.nccl_tests import Output
+from .._parsers.nccl_tests import CollectiveOutput
 
 COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all")
 
@@ -42,7 +42,7 @@ class Suite:
     folders: Sequence[str]  # where the binaries usually are, as globs
     library_folders: Sequence[str]  # globs, added to the library path where they exist
     arguments: Callable[[Workload, int], list[str]]  # given the devices for each process
-    parse: Callable[[str, Workload, int], Output]  # given the ranks started; raises ParseError
+    parse: Callable[[str, Workload, int], CollectiveOutput]  # given the ranks started; raises ParseError
     run_environment: Callable[[Workload], dict[str, str]]  # for our runs only
     network_environment: Callable[[Wiring], dict[str, str]]  # for our runs, and handed over in `env_file`
     env_file: str

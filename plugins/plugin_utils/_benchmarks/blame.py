@@ -68,7 +68,7 @@ class Link:
         return self.missed_quietly and self.weight >= _CONVINCING
 
 
-class Evidence:
+class PairEvidence:
     def __init__(self, rails_of: Mapping[str, frozenset[str]], attempts: Iterable[Attempt]) -> None:
         self.rails_of = rails_of
         self.unproven = dict(rails_of)

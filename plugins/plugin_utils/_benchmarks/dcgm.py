@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from ...module_utils._benchmarks.dcgm import DEPLOYMENT, LONGEST_S, Diagnosis
+from ...module_utils._benchmarks.dcgm import DEPLOYMENT, LONGEST_S, DcgmResult
 from ...module_utils._vendors.nvidia.probe import NvidiaFacts
 from .._base.deserialize import load
 from .._model.calls import Answered, Call, Failed
@@ -16,7 +16,7 @@ from .._model.run import Decision, Node, Run
 from .._model.standing import effort_to_repeat
 from . import load_test
 
-DIAGNOSE = Call("dcgm_diagnostics", partial(load, Diagnosis))
+DIAGNOSE = Call("dcgm_diagnostics", partial(load, DcgmResult))
 
 DIAGNOSTICS = Check(
     "gpu.dcgm",
@@ -50,13 +50,13 @@ def judge(run: Run) -> Decision:
     for node in run.accelerator_nodes:
         answer = node.receive(DIAGNOSE)
         if isinstance(answer, Answered | Failed):
-            diagnosis = answer.value if isinstance(answer, Answered) else Diagnosis(reason=answer.reason)
+            diagnosis = answer.value if isinstance(answer, Answered) else DcgmResult(reason=answer.reason)
             _note_skipped(node, diagnosis)
             node.add(*_findings(diagnosis), *_not_repeated(run, node, diagnosis))
     return Decision()
 
 
-def _note_skipped(node: Node, diagnosis: Diagnosis) -> None:
+def _note_skipped(node: Node, diagnosis: DcgmResult) -> None:
     """DCGM skips what it has no plugin or no figures for, and that must not clear the failure of a higher level."""
     ran = [result for result in diagnosis.tests if result.status != "skip"]
     skipped = {result.test for result in diagnosis.tests} - {result.test for result in ran}
@@ -66,7 +66,7 @@ def _note_skipped(node: Node, diagnosis: Diagnosis) -> None:
         node.under_test = LoadTest(proofs.DCGM, 1)
 
 
-def _not_repeated(run: Run, node: Node, diagnosis: Diagnosis) -> Iterator[Finding]:
+def _not_repeated(run: Run, node: Node, diagnosis: DcgmResult) -> Iterator[Finding]:
     """A test that a GPU has failed, and that DCGM skips now, must not be cleared by the tests around it."""
     remedy = Remedy("configure", "make DCGM run that test again; `dcgmi diag -r 3 -v` says why it skips it.")
     for failure in (it for it in standing_failures(run, node) if it.check == DIAGNOSTICS.id):
@@ -76,7 +76,7 @@ def _not_repeated(run: Run, node: Node, diagnosis: Diagnosis) -> Iterator[Findin
             yield DIAGNOSTICS.unknown(f"DCGM skipped {test}, which failed before", remedy, component=failure.component)
 
 
-def _findings(diagnosis: Diagnosis) -> Iterator[Finding]:
+def _findings(diagnosis: DcgmResult) -> Iterator[Finding]:
     if not diagnosis.tests:
         remedy = Remedy("configure", "start the nvidia-dcgm service, and see that `dcgmi diag -r 1` works.")
         yield DIAGNOSTICS.unknown(diagnosis.reason or "no results", remedy)

@@ -14,17 +14,17 @@ from .._vendors.registry import vendor_of
 from .framework.result import Framework
 from .launch import nccl_settings
 from .launch.choice import TORCH
-from .launch.requests import Result
+from .launch.requests import LaunchResult
 
 _LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": NCCL, "hip": "HIP"}
 
 
-def log_of(result: Result, name: str) -> HostLog | None:
+def log_of(result: LaunchResult, name: str) -> HostLog | None:
     """None if the node's ranks logged nothing."""
     return result.log.hosts.get(result.hostnames[name])
 
 
-def in_collective(result: Result, name: str) -> dict[str, str | None]:
+def in_collective(result: LaunchResult, name: str) -> dict[str, str | None]:
     log, image = log_of(result, name) or HostLog(), result.image_ids.get(name)
     # Before 2.22 only the first rank gives its version.
     banner = log.version or (result.log.version if len(result.hostnames) == 1 else None)

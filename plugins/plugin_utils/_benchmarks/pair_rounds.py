@@ -11,7 +11,7 @@ from .._model.finding import Check, LoadTest, Remedy
 from .._model.history import standing_failures
 from .._model.run import Run
 from . import pairing
-from .blame import Blame, Cause, Evidence, Pair, ordered
+from .blame import Blame, Cause, Pair, PairEvidence, ordered
 from .load_test import taking_part
 from .schedule import Batch
 
@@ -54,7 +54,7 @@ def racks_of(run: Run, names: Iterable[str]) -> dict[str, str]:
     return {name: rack for name in names if (rack := run.nodes[name].options.rack)}
 
 
-def next_batch(run: Run, evidence: Evidence, rounds_done: int, test: str, wave_s: float) -> Batch | None:
+def next_batch(run: Run, evidence: PairEvidence, rounds_done: int, test: str, wave_s: float) -> Batch | None:
     names = taking_part(run, evidence.rails_of)
     repeats = pairing.disjoint(pair for pair in _failed_paths(run, names) if not evidence.have_met(*pair))
     repeats = repeats if rounds_done < pairing.MAX_ROUNDS else []
@@ -87,7 +87,7 @@ def slow_paths(run: Run, group: Sequence[str]) -> list[Pair]:
     return sorted({ordered(name, other) for name, other in ends if other in members})
 
 
-def confirm_paths(run: Run, evidence: Evidence, test: LoadTest, in_doubt: Container[Pair] = ()) -> None:
+def confirm_paths(run: Run, evidence: PairEvidence, test: LoadTest, in_doubt: Container[Pair] = ()) -> None:
     """A path that has failed is cleared only by a pass between the same two nodes."""
     for pair in _failed_paths(run, list(evidence.rails_of)):
         if pair not in in_doubt and evidence.have_met(*pair) and not any(it.misses for it in evidence.history[pair]):

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .blame import Evidence, Pair
+from .blame import Pair, PairEvidence
 
 MAX_ROUNDS = 4
 
@@ -21,7 +21,7 @@ class Round:
 
 
 def next_round(
-    evidence: Evidence, nodes: Sequence[str], rounds_done: int, rack_of: Mapping[str, str] | None = None
+    evidence: PairEvidence, nodes: Sequence[str], rounds_done: int, rack_of: Mapping[str, str] | None = None
 ) -> Round:
     """Plan a round for the `nodes` that can still take part. It is empty once nothing is left to learn."""
     if rounds_done >= MAX_ROUNDS:
@@ -76,7 +76,7 @@ def _across_racks(nodes: Sequence[str], rack_of: Mapping[str, str]) -> list[Pair
 
 
 class _Retests:
-    def __init__(self, evidence: Evidence, nodes: Sequence[str], rack_of: Mapping[str, str]) -> None:
+    def __init__(self, evidence: PairEvidence, nodes: Sequence[str], rack_of: Mapping[str, str]) -> None:
         self._evidence = evidence
         self._rack_of = rack_of
         self._open = {node: rails for node in nodes if (rails := evidence.open_rails(node))}

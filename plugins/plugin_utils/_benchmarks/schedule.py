@@ -24,7 +24,7 @@ class Batch:
     quiet: Sequence[Nodes] = ()
 
 
-class Step:
+class PoolTest:
     test: LoadTest
 
     def plan(self, run: Run) -> Batch | None:
@@ -35,20 +35,20 @@ class Step:
         raise NotImplementedError
 
 
-AnyStep = TypeVar("AnyStep", bound=Step)
+AnyTest = TypeVar("AnyTest", bound=PoolTest)
 
 
 @dataclass(frozen=True)
-class Assignment(Generic[AnyStep]):
-    step: AnyStep
+class Assignment(Generic[AnyTest]):
+    step: AnyTest
     nodes: Nodes
     is_quiet: bool
 
 
 @dataclass
-class Schedule(Generic[AnyStep]):
-    steps_by_pool: dict[str, list[AnyStep]] = field(default_factory=dict)
-    waves: list[list[Assignment[AnyStep]]] = field(default_factory=list)
+class Schedule(Generic[AnyTest]):
+    steps_by_pool: dict[str, list[AnyTest]] = field(default_factory=dict)
+    waves: list[list[Assignment[AnyTest]]] = field(default_factory=list)
 
     def next_round(self, run: Run) -> Decision:
         """Plan `waves`, and tell the play which waves each node is in."""
@@ -63,11 +63,11 @@ class Schedule(Generic[AnyStep]):
         # One string, because the cost of a registered result grows with the number of values in it.
         return Decision(self._describe(batches), {"goes_on": bool(self.waves), "waves": json.dumps(waves_of)})
 
-    def _waves(self, run: Run, batches: dict[str, Batch]) -> Iterator[list[Assignment[AnyStep]]]:
+    def _waves(self, run: Run, batches: dict[str, Batch]) -> Iterator[list[Assignment[AnyTest]]]:
         limits = (node.options.max_parallel for node in run.nodes.values())
         max_nodes = min(filter(None, limits), default=None)
 
-        def assigned(groups: Sequence[Nodes], is_quiet: bool) -> list[Assignment[AnyStep]]:
+        def assigned(groups: Sequence[Nodes], is_quiet: bool) -> list[Assignment[AnyTest]]:
             steps = (self.steps_by_pool[run.nodes[group[0]].pool or ""][0] for group in groups)
             return [Assignment(step, group, is_quiet) for step, group in zip(steps, groups, strict=True)]
 
@@ -87,7 +87,7 @@ class Schedule(Generic[AnyStep]):
         return f"{'; '.join(titles)}: {how}, about {_duration(seconds)}"
 
 
-def _advance(run: Run, steps: list[AnyStep]) -> Batch | None:
+def _advance(run: Run, steps: list[AnyTest]) -> Batch | None:
     while steps:
         batch = steps[0].plan(run)
         if batch and (batch.quiet or any(batch.loud)):

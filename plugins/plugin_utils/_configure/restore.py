@@ -20,7 +20,7 @@ _Answers = dict[str, Answer[dict[str, Any]]]  # by module
 
 
 @dataclass
-class _Progress:
+class _Restoring:
     problems: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)  # recorded settings that the tags leave out
     has_lost_record: bool = False
@@ -29,7 +29,7 @@ class _Progress:
 def plan(run: Run) -> Decision:
     for node in run.nodes.values():
         obstacle = _obstacle(run, node)
-        node.start(_Progress([obstacle]) if obstacle else _send_calls(run, node))
+        node.start(_Restoring([obstacle]) if obstacle else _send_calls(run, node))
     sent = {key for node in run.nodes.values() for key in node.outbox}
     return Decision(values={"modules": [call.module for call in _calls(run) if call.key() in sent]})
 
@@ -43,7 +43,7 @@ def judge(run: Run) -> Decision:
     outcomes: dict[str, list[str]] = {}
     failed, partly = [], []
     for node in run.nodes.values():
-        progress = node.state(_Progress)
+        progress = node.state(_Restoring)
         replies: _Answers = {call.module: answer for call in _calls(run) if (answer := node.receive(call))}
         problems = list(dict.fromkeys([*progress.problems, *_problems(replies)]))
         losses = _losses(run, node, replies) if progress.has_lost_record else []
@@ -77,9 +77,9 @@ def _obstacle(run: Run, node: Node) -> str | None:
     return f"busy: {node.busy.reason}" if node.busy else None
 
 
-def _send_calls(run: Run, node: Node) -> _Progress:
+def _send_calls(run: Run, node: Node) -> _Restoring:
     facts = node.facts.settings
-    progress = _Progress(has_lost_record=record.has_traces(node.facts))
+    progress = _Restoring(has_lost_record=record.has_traces(node.facts))
     if progress.has_lost_record:
         send_change(run, node, SWEEP, {})
     for setting in run.catalogue.settings:
@@ -106,7 +106,7 @@ def _losses(run: Run, node: Node, replies: _Answers) -> list[str]:
 
 
 def _success(run: Run, node: Node, replies: _Answers) -> str:
-    progress = node.state(_Progress)
+    progress = node.state(_Restoring)
     restore, remove = ("would restore", "would remove") if run.check_mode else ("restored", "removed")
     settings = sorted(replies.keys() & node.facts.settings.stale_files.keys())
     parts = [f"kept {', '.join(progress.kept)}, which the tags leave out"] if progress.kept else []

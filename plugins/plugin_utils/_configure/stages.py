@@ -22,7 +22,7 @@ APPLIED = Check(
 
 
 @dataclass
-class _Progress:
+class _Waves:
     waiting: dict[str, set[str]] = field(default_factory=dict)  # the settings still to apply, by node
     sent: dict[str, set[str]] = field(default_factory=dict)  # those of the current wave
     proven: dict[str, set[str]] = field(default_factory=dict)  # those that have worked on a node, by pool
@@ -30,7 +30,7 @@ class _Progress:
 
 
 def plan(run: Run) -> Decision:
-    progress = run.start(_Progress())
+    progress = run.start(_Waves())
     selected = {setting.name for setting in run.catalogue.settings if run.chooses(setting.name, "configure")}
     for node in filter(_may_change, run.accelerator_nodes):
         names = {change.setting for change in node.pending_changes} & selected
@@ -40,7 +40,7 @@ def plan(run: Run) -> Decision:
 
 
 def next_wave(run: Run) -> Decision:
-    progress = run.state(_Progress)
+    progress = run.state(_Waves)
     notes = []
     for name, settings in progress.sent.items():
         node = run.nodes[name]
@@ -80,7 +80,7 @@ def _may_change(node: Node) -> bool:
     return node.is_usable and not node.facts.settings.record_problem
 
 
-def _send_wave(run: Run, progress: _Progress, notes: list[str]) -> Decision:
+def _send_wave(run: Run, progress: _Waves, notes: list[str]) -> Decision:
     wave: list[Node] = []
     for pool, members in run.pools.items():
         nodes = [node for node in members if node.name in progress.waiting]
@@ -97,7 +97,7 @@ def _send_wave(run: Run, progress: _Progress, notes: list[str]) -> Decision:
     return Decision(join_lines(notes), {"nodes": list(progress.sent)})
 
 
-def _canary(nodes: list[Node], progress: _Progress, proven: set[str]) -> Node | None:
+def _canary(nodes: list[Node], progress: _Waves, proven: set[str]) -> Node | None:
     """The healthy node with the most settings that have not yet worked in its pool."""
     candidates = [node for node in nodes if progress.waiting[node.name] - proven]
     return max(
@@ -119,7 +119,7 @@ def _take_replies(run: Run, node: Node) -> set[str]:
     return worked
 
 
-def _hold_back_pool(run: Run, progress: _Progress, canary: Node) -> list[str]:
+def _hold_back_pool(run: Run, progress: _Waves, canary: Node) -> list[str]:
     held = [run.nodes[name] for name in progress.waiting if run.nodes[name].pool == canary.pool]
     reason = f"it was not tried, because configuring {canary.name} failed; repair that node or leave it out"
     for node in held:

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterator
 
 from .._base.lines import Lines, join_lines
-from .model import Document
+from .model import Diagnosis
 from .wording import coverage, headline, place, shortened_chain, who
 
 _WIDTH = 118
@@ -14,7 +14,7 @@ _LABEL_WIDTH = 12
 _MOST = 4
 
 
-def summary(document: Document) -> Lines:
+def summary(document: Diagnosis) -> Lines:
     causes, chain = document["causes"], document["wait_chain"]
     lines = [headline(document)]
     if causes:
@@ -28,7 +28,7 @@ def summary(document: Document) -> Lines:
     return join_lines([*lines, *_entry("Logs", " ".join(coverage(document)))])
 
 
-def _cause(cause: Document) -> Iterator[str]:
+def _cause(cause: Diagnosis) -> Iterator[str]:
     yield from _entry("Confidence", f"{cause['confidence']} ({cause['id']})")
     yield from _entry("Why", f"{cause['observed']} {cause['meaning']}".strip())
     for number, quote in enumerate(cause["evidence"][:3]):
@@ -38,7 +38,7 @@ def _cause(cause: Document) -> Iterator[str]:
     yield from _entry("Remedy", cause["remedy"])
 
 
-def _brief(entry: Document) -> str:
+def _brief(entry: Diagnosis) -> str:
     return ": ".join(filter(None, (entry["title"], who(entry))))
 
 

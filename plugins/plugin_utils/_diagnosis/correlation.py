@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from ...module_utils._logs.signature import FAULT, JOB, NOTE, TIMEOUT
 from .hardware import join_hardware
-from .job import Job
-from .model import Cause, Line, Process, Verdict
+from .job import FailedJob
+from .model import JobCause, JobProcess, Line, Verdict
 from .placement import group_by
 from .rules import faults, reports, waits
 
@@ -31,14 +31,14 @@ _RULES = (
 
 @dataclass
 class Conclusion:
-    root: Process | None
-    suspects: list[Process]
-    causes: list[Cause]  # the likeliest first
-    symptoms: list[Cause]
-    notes: list[Cause]
+    root: JobProcess | None
+    suspects: list[JobProcess]
+    causes: list[JobCause]  # the likeliest first
+    symptoms: list[JobCause]
+    notes: list[JobCause]
 
 
-def correlate(job: Job) -> Conclusion:
+def correlate(job: FailedJob) -> Conclusion:
     verdict: Verdict | None = next(filter(None, (rule(job) for rule in _RULES)), None)
     verdict, hardware = join_hardware(job, verdict)
     if verdict and verdict.root and job.mixes_runs:
@@ -62,16 +62,16 @@ def correlate(job: Job) -> Conclusion:
     )
 
 
-def _doubt(cause: Cause) -> int:
+def _doubt(cause: JobCause) -> int:
     return ("high", "medium", "low").index(cause.confidence)
 
 
-def _by_signature(job: Job, lines: list[Line], confidence: str | None = None) -> list[Cause]:
+def _by_signature(job: FailedJob, lines: list[Line], confidence: str | None = None) -> list[JobCause]:
     groups = group_by(job.earliest(lines), lambda line: line.id).values()
-    return [Cause(alike[0].signature, confidence or alike[0].signature.confidence, alike) for alike in groups]
+    return [JobCause(alike[0].signature, confidence or alike[0].signature.confidence, alike) for alike in groups]
 
 
-def _other_faults(job: Job, told: set[str]) -> list[Cause]:
+def _other_faults(job: FailedJob, told: set[str]) -> list[JobCause]:
     """Faults that were not the first, or that an earlier one may have caused."""
     lines = [
         cause.evidence[0] for cause in faults.own_faults(job).values() if cause.evidence[0].signature.kind == FAULT

@@ -8,8 +8,8 @@ from collections import Counter
 from ...module_utils._logs.signature import CLUE
 from .correlation import Conclusion, correlate
 from .gathering import Logs
-from .job import Job
-from .model import Cause, Document, Line, Process
+from .job import FailedJob
+from .model import Diagnosis, JobCause, JobProcess, Line
 from .next_steps import next_steps
 from .placement import group_by
 from .wait_chain import Waits
@@ -20,8 +20,8 @@ _MOST_LISTED = 64
 _NOTICEABLE_SKEW_S = 5
 
 
-def diagnose(logs: Logs) -> Document:
-    job = Job(logs)
+def diagnose(logs: Logs) -> Diagnosis:
+    job = FailedJob(logs)
     conclusion = correlate(job)
     return {
         "schema_version": SCHEMA_VERSION,
@@ -38,7 +38,7 @@ def diagnose(logs: Logs) -> Document:
     }
 
 
-def _status(job: Job, conclusion: Conclusion) -> str:
+def _status(job: FailedJob, conclusion: Conclusion) -> str:
     if conclusion.root:
         return "root_found"
     if conclusion.causes:
@@ -46,7 +46,7 @@ def _status(job: Job, conclusion: Conclusion) -> str:
     return "no_known_failure" if job.logs.sources else "no_logs"
 
 
-def _process(process: Process) -> Document:
+def _process(process: JobProcess) -> Diagnosis:
     return {
         "node": process.node,
         "device": process.device,
@@ -57,7 +57,7 @@ def _process(process: Process) -> Document:
     }
 
 
-def _cause(job: Job, cause: Cause) -> Document:
+def _cause(job: FailedJob, cause: JobCause) -> Diagnosis:
     signature, lines = cause.signature, list(dict.fromkeys(cause.evidence))
     stated = {name: value for line in reversed(lines) for name, value in line.event.fields.items()}
     is_one_writer = len({job.writer.get(line) for line in lines}) == 1
@@ -76,11 +76,11 @@ def _cause(job: Job, cause: Cause) -> Document:
     }
 
 
-def _ranks(job: Job, lines: list[Line]) -> list[int]:
+def _ranks(job: FailedJob, lines: list[Line]) -> list[int]:
     return sorted({rank for line in lines if line in job.writer and (rank := job.writer[line].rank) is not None})
 
 
-def _quotes(job: Job, line: Line) -> list[Document]:
+def _quotes(job: FailedJob, line: Line) -> list[Diagnosis]:
     where = {"node": line.source.node or line.node, "file": line.source.path, "time": _iso(job.clocks.time(line))}
     parts = [{"line": line.event.line, "text": line.event.text}, *line.event.then]
     return [{**where, "line": part["line"], "text": part["text"]} for part in parts]
@@ -92,7 +92,7 @@ def _iso(seconds: float | None) -> str | None:
     return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).isoformat(timespec="milliseconds")
 
 
-def _wait_chain(job: Job, conclusion: Conclusion) -> list[Document]:
+def _wait_chain(job: FailedJob, conclusion: Conclusion) -> list[Diagnosis]:
     """Each entry waited for the next. The last waited for nobody, for itself, or for an earlier one."""
     steps = Waits(job).chain(conclusion.root)
     chain = [
@@ -105,7 +105,7 @@ def _wait_chain(job: Job, conclusion: Conclusion) -> list[Document]:
     return chain
 
 
-def _timeline(job: Job, conclusion: Conclusion) -> list[Document]:
+def _timeline(job: FailedJob, conclusion: Conclusion) -> list[Diagnosis]:
     """One entry for each kind of event, with the root's own apart."""
     cited = [line for cause in conclusion.causes for line in cause.evidence if line.signature.kind != CLUE]
     lines = job.earliest(
@@ -137,7 +137,7 @@ def _title(line: Line, titles: dict[str, str]) -> str:
     return f"Ended by signal {-code}" if code < 0 else f"Exited with code {code}"
 
 
-def _coverage(job: Job) -> Document:
+def _coverage(job: FailedJob) -> Diagnosis:
     logs = job.logs
     files = Counter(source.node for source in logs.sources)
     offsets = {node: job.clocks.offset_s(node) or 0 for node in sorted(logs.nodes_with_logs)}

@@ -11,7 +11,7 @@ from ...module_utils._logs.collect import KERNEL_LOG
 from ...module_utils._logs.events import Event
 from ...module_utils._logs.reader import may_hide_lines
 from ...module_utils._logs.signature import CLUE, HARDWARE, NOTE, Signature
-from .model import Line, Source
+from .model import Line, LogSource
 from .reading_plan import ReadingPlan
 
 # These only pass on that a worker failed or was told to stop.
@@ -35,7 +35,7 @@ class Logs:
     hosts: Mapping[str, HostLogs]
     plan: ReadingPlan
     lines: list[Line] = field(default_factory=list)
-    sources: list[Source] = field(default_factory=list)
+    sources: list[LogSource] = field(default_factory=list)
     skipped: list[dict[str, str]] = field(default_factory=list)
     dropped_events: int = 0
     nodes_with_logs: set[str] = field(default_factory=set)
@@ -71,14 +71,14 @@ def _take_skipped(logs: Logs, reader: str, skipped: Sequence[Mapping[str, str]])
 def _take_scan(logs: Logs, reader: str, scan: Mapping[str, Any], signatures: Mapping[str, Signature]) -> None:
     owners = logs.plan.files[reader]
     sources = {
-        file["path"]: Source(file["path"], owners.get(file["path"]), file["modified_at"], file["lines"])
+        file["path"]: LogSource(file["path"], owners.get(file["path"]), file["modified_at"], file["lines"])
         for file in scan["files"]
     }
     logs.sources.extend(sources.values())
     logs.nodes_with_logs.update(source.node for source in sources.values() if source.node)
     if any(source.node is None for source in sources.values()):
         logs.nodes_with_logs.update(logs.plan.nodes_served[reader])
-    sources[KERNEL_LOG] = Source(KERNEL_LOG, reader)
+    sources[KERNEL_LOG] = LogSource(KERNEL_LOG, reader)
     logs.lines += [Line(signatures[at["signature"]], sources[at["file"]], Event(**at)) for at in scan["events"]]
     logs.dropped_events += sum(scan["dropped_events"].values())
     if any(signatures[name].kind not in (CLUE, HARDWARE, NOTE) for name in scan["dropped_events"]):
@@ -99,5 +99,5 @@ def _most_specific(lines: list[Line]) -> list[Line]:
     return [at for at in lines if (at.source, at.get("rank"), at.id) not in replaced and not is_explained(at)]
 
 
-def _refined(line: Line) -> tuple[Source, str | None, str]:
+def _refined(line: Line) -> tuple[LogSource, str | None, str]:
     return line.source, line.get("rank"), line.signature.refines

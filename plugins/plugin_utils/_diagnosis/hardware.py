@@ -8,9 +8,9 @@ from ...module_utils._logs.signature import Signature
 from ...module_utils._probes.pci import normal_address
 from ...module_utils._vendors.nvidia import kernel_log
 from .._vendors.nvidia.xids import meaning_of
-from .job import Job
+from .job import FailedJob
 from .latest_failure import timeout_of
-from .model import Cause, Line, Process, Verdict
+from .model import JobCause, JobProcess, Line, Verdict
 from .placement import group_by, only
 
 _SLACK_S = 300
@@ -21,7 +21,7 @@ _KERNEL_OOM = "kernel.out_of_memory"
 class _Incident:
     signature: Signature
     lines: list[Line]
-    process: Process | None  # the one it names, by pid or by device
+    process: JobProcess | None  # the one it names, by pid or by device
     is_timely: bool  # False if it has no stamp to judge by
     is_fatal: bool = False
     device: str | None = None
@@ -30,11 +30,11 @@ class _Incident:
     def node(self) -> str | None:
         return self.lines[0].node
 
-    def cause(self, confidence: str, observed: str = "") -> Cause:
-        return Cause(self.signature, confidence, self.lines, observed)
+    def cause(self, confidence: str, observed: str = "") -> JobCause:
+        return JobCause(self.signature, confidence, self.lines, observed)
 
 
-def join_hardware(job: Job, verdict: Verdict | None) -> tuple[Verdict | None, list[Cause]]:
+def join_hardware(job: FailedJob, verdict: Verdict | None) -> tuple[Verdict | None, list[JobCause]]:
     """The verdict, with a root if the hardware settles it, and the other hardware causes."""
     incidents = _incidents(job)
     has_failed = verdict or any(line.shows_failure and not line.may_be_harmless for line in job.lines)
@@ -49,13 +49,13 @@ def join_hardware(job: Job, verdict: Verdict | None) -> tuple[Verdict | None, li
         return verdict, others
     root = verdict.root if verdict and verdict.root and verdict.root.lines else None
     root = root or decisive.process or only(at for at in blamed if at.node == decisive.node and at.lines)
-    root = root or (verdict and verdict.root) or Process(node=decisive.node)
+    root = root or (verdict and verdict.root) or JobProcess(node=decisive.node)
     root.device = root.device if root.device is not None else decisive.device
     confidence = "high" if blamed or decisive.process else "medium"
     return Verdict(decisive.cause(confidence), root), [*([verdict.cause] if verdict else []), *others]
 
 
-def _decisive(incidents: list[_Incident], blamed: list[Process], verdict: Verdict | None) -> _Incident | None:
+def _decisive(incidents: list[_Incident], blamed: list[JobProcess], verdict: Verdict | None) -> _Incident | None:
     nodes = {process.node for process in blamed}
     is_about_links = verdict is not None and verdict.cause.signature.id.endswith("retries_exhausted")
     strong = []
@@ -75,7 +75,7 @@ def _decisive(incidents: list[_Incident], blamed: list[Process], verdict: Verdic
     return strong[0] if len({incident.node for incident in strong}) == 1 else None
 
 
-def _aside(incident: _Incident, blamed: list[Process]) -> Cause | None:
+def _aside(incident: _Incident, blamed: list[JobProcess]) -> JobCause | None:
     is_on_suspect = any(process.node == incident.node for process in blamed)
     if not incident.is_timely:
         observed = f"On {incident.node}, at an unknown time: the line has no date."
@@ -85,7 +85,7 @@ def _aside(incident: _Incident, blamed: list[Process]) -> Cause | None:
     return incident.cause("medium" if is_on_suspect else "low", f"On {incident.node}, close to the failure.")
 
 
-def _incidents(job: Job) -> list[_Incident]:
+def _incidents(job: FailedJob) -> list[_Incident]:
     windows = _windows(job)
     incidents = []
     recent = [line for line in job.hardware if _is_within(job, line, windows) is not False]
@@ -100,7 +100,7 @@ def _incidents(job: Job) -> list[_Incident]:
     return sorted(incidents, key=lambda incident: not incident.is_fatal)
 
 
-def _explain_xid(job: Job, incident: _Incident) -> bool:
+def _explain_xid(job: FailedJob, incident: _Incident) -> bool:
     """False for the errors that an application causes itself, and the clean-up after it."""
     error = next(iter(kernel_log.parse("\n".join(line.event.text for line in incident.lines))), None)
     if error is None:
@@ -117,18 +117,18 @@ def _explain_xid(job: Job, incident: _Incident) -> bool:
     return meaning.status != "pass"
 
 
-def _pci_address(process: Process) -> str | None:
+def _pci_address(process: JobProcess) -> str | None:
     """NCCL writes 0000:9b:00.0 as 9b000."""
     digits = (process.get("bus_id") or "").zfill(9)
     return process.get("bus_id") and normal_address(f"{digits[:-5]}:{digits[-5:-3]}:{digits[-3:-1]}.{digits[-1]}")
 
 
-def _named_process(job: Job, lines: list[Line]) -> Process | None:
+def _named_process(job: FailedJob, lines: list[Line]) -> JobProcess | None:
     pids = {line.get("pid") for line in lines if line.id.startswith("kernel.")} - {None}
     return only(job.writer[line] for line in job.lines if line.get("pid") in pids and line.node == lines[0].node)
 
 
-def _windows(job: Job) -> list[tuple[float, float]]:
+def _windows(job: FailedJob) -> list[tuple[float, float]]:
     """When the failure happened: by its stamps, and by its files' times in case the stamps are in another zone."""
     failures = [line for line in job.lines if line.shows_failure and not line.may_be_harmless]
     wait_s = timeout_of([*job.timeouts, *job.said("ascend.timeout_setting")]) if job.timeouts else 0
@@ -137,6 +137,6 @@ def _windows(job: Job) -> list[tuple[float, float]]:
     return [(min(times) - wait_s - _SLACK_S, min(times) + _SLACK_S) for times in (stamps, written) if times]
 
 
-def _is_within(job: Job, line: Line, windows: list[tuple[float, float]]) -> bool | None:
+def _is_within(job: FailedJob, line: Line, windows: list[tuple[float, float]]) -> bool | None:
     time = job.clocks.time(line)
     return None if time is None or not windows else any(start <= time <= end for start, end in windows)

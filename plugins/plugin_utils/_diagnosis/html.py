@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from .._report.page import Markup, join, page, table, tag
-from .model import Document
+from .model import Diagnosis
 from .wording import coverage, headline, place, shortened_chain, who
 
 _TONES = {"high": "bad", "medium": "warn", "low": "faint"}
@@ -25,7 +25,7 @@ time { white-space: nowrap; font-variant-numeric: tabular-nums; }
 """
 
 
-def render(document: Document) -> str:
+def render(document: Diagnosis) -> str:
     title, logs = headline(document), document["logs"]
     skipped = [(entry["node"], entry["path"], entry["reason"]) for entry in logs["skipped"][:_MOST_SKIPPED]]
     offsets = [(node, f"{offset:+,} s") for node, offset in logs["clock_offsets_s"].items()]
@@ -59,7 +59,7 @@ def _prose(text: str) -> Markup:
     return join(tag("code", part) if number % 2 else part for number, part in enumerate(re.split("`([^`]*)`", text)))
 
 
-def _cause(cause: Document) -> Markup:
+def _cause(cause: Diagnosis) -> Markup:
     return tag(
         "article",
         tag("h3", cause["title"]),
@@ -69,11 +69,11 @@ def _cause(cause: Document) -> Markup:
     )
 
 
-def _folded(entry: Document) -> Markup:
+def _folded(entry: Diagnosis) -> Markup:
     return tag("details", tag("summary", tag("strong", entry["title"]), " ", who(entry)), *_explanation(entry))
 
 
-def _explanation(cause: Document) -> list[Markup]:
+def _explanation(cause: Diagnosis) -> list[Markup]:
     return [
         tag("p", _prose(f"{cause['observed']} {cause['meaning']}".strip())),
         tag("p", tag("strong", "Remedy: "), _prose(cause["remedy"])),
@@ -82,11 +82,11 @@ def _explanation(cause: Document) -> list[Markup]:
     ]
 
 
-def _quote(quote: Document) -> Markup:
+def _quote(quote: Diagnosis) -> Markup:
     return tag("div", tag("code", place(quote), class_="faint"), tag("pre", quote["text"]))
 
 
-def _chain(document: Document) -> list[Markup]:
+def _chain(document: Diagnosis) -> list[Markup]:
     root, chain = document["root"], document["wait_chain"]
     names = [step["name"] for step in chain]
     if chain and chain[-1]["waits_for"]:
@@ -103,7 +103,7 @@ def _chain(document: Document) -> list[Markup]:
     return [tag("div", *parts, class_="chain"), *proof] if parts else []
 
 
-def _timeline(entries: list[Document]) -> Markup | None:
+def _timeline(entries: list[Diagnosis]) -> Markup | None:
     moments = [_moment(entry[end]) for entry in entries for end in ("first", "last") if entry[end]]
     rows: list[tuple[object, ...]] = []
     for entry in entries:

@@ -9,14 +9,14 @@ from ...module_utils._logs.signature import HARDWARE
 from .clocks import Clocks
 from .gathering import Logs
 from .latest_failure import lines_of_latest_failure
-from .model import Line, Process
+from .model import JobProcess, Line
 from .placement import group_by, only, place_lines
 from .processes import find_processes
 
 _VICTIMS_APART_S = 10
 
 
-class Job:
+class FailedJob:
     def __init__(self, logs: Logs) -> None:
         self.logs = logs
         self.names = place_lines(logs)
@@ -44,10 +44,10 @@ class Job:
         """In their likely order, for display. Lines without a stamp come last."""
         return sorted(lines, key=lambda line: (line.event.time is None, self.clocks.time(line) or 0))
 
-    def member(self, group: str | None, rank: int | None) -> Process | None:
+    def member(self, group: str | None, rank: int | None) -> JobProcess | None:
         return only(entry[2] for entry in self._members.get((group or "", -1 if rank is None else rank), ()))
 
-    def waiting_group(self, process: Process) -> str | None:
+    def waiting_group(self, process: JobProcess) -> str | None:
         """The communicator in which a process first timed out."""
         for line in (*process.timeouts, *process.said("ascend.task_group")):
             tag = line.get("tag") or ""
@@ -63,7 +63,7 @@ class Job:
         gaps = [gap for timeout in self._first_timeouts if (gap := self.clocks.gap_s(line, timeout)) is not None]
         return not self.timeouts or min(gaps, default=0) > _VICTIMS_APART_S
 
-    def erred_with_the_victims(self, process: Process) -> bool:
+    def erred_with_the_victims(self, process: JobProcess) -> bool:
         """Errors at the moment of the timeouts are a victim's, in words that were cut or that no signature knows."""
         errors = process.said("ascend.error_line", "ascend.link_peer")
         if not errors or self.precedes_all_timeouts(errors[0]):
@@ -75,7 +75,7 @@ class Job:
     def _first_timeouts(self) -> list[Line]:
         return [lines[0] for lines in group_by(self.timeouts, lambda line: (line.source, line.node)).values()]
 
-    def is_fully_logged(self, process: Process) -> bool:
+    def is_fully_logged(self, process: JobProcess) -> bool:
         """Whether it means something that a process said nothing."""
         gaps = self.logs.incomplete
         if None in gaps or process.node in gaps or (gaps and process.node is None):

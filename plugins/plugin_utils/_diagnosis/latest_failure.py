@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import pairwise
 
 from ...module_utils._logs.signature import HARDWARE, JOB
-from .model import Line, Process
+from .model import JobProcess, Line
 from .placement import group_by
 
 _DEFAULT_HCCL_TIMEOUT_S = 1836
@@ -47,14 +47,14 @@ def lines_of_latest_failure(lines: list[Line]) -> list[Line]:
     return [line for line in lines if line not in stale or line.signature.kind == HARDWARE]
 
 
-def processes_of_latest_failure(processes: list[Process]) -> list[Process]:
+def processes_of_latest_failure(processes: list[JobProcess]) -> list[JobProcess]:
     """Of the Ascend processes that used one device in turn, the one that had it when the job failed."""
     stamps = [(line.node, line.event.time) for at in processes for line in at.lines if line.shows_failure]
     failed_at = dict(sorted(((node, time) for node, time in stamps if time), key=lambda pair: pair[1]))
     if not failed_at:
         return processes
     starts = {process: start for process in processes if (start := _start(process)) and process.device is not None}
-    others: set[Process] = set()
+    others: set[JobProcess] = set()
     for (node, _device), users in group_by(starts, lambda process: (process.node, process.device)).items():
         end = failed_at.get(node) or max(failed_at.values()) + _SKEW_S
         chosen = max(
@@ -66,12 +66,12 @@ def processes_of_latest_failure(processes: list[Process]) -> list[Process]:
     return [process for process in kept if process not in starts or _is_related(process, troubled)]
 
 
-def _start(process: Process) -> float | None:
+def _start(process: JobProcess) -> float | None:
     stamps = (line.event.time for line in process.said("ascend.joined", "ascend.joining", "ascend.communicator"))
     return min(filter(None, stamps), default=None)
 
 
-def _is_related(process: Process, troubled: set[str]) -> bool:
+def _is_related(process: JobProcess, troubled: set[str]) -> bool:
     """A name such as `192.0.2.1%eth0_60000_0_1750325244673428` belongs to one run; `group_name_0` does not."""
     unique = {group for group in process.groups if "%" in group}
     return not unique or not any("%" in group for group in troubled) or not unique.isdisjoint(troubled)

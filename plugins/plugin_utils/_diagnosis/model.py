@@ -8,11 +8,11 @@ from typing import Any
 from ...module_utils._logs.events import Event
 from ...module_utils._logs.signature import FAULT, JOB, SYMPTOM, TIMEOUT, Signature
 
-Document = dict[str, Any]  # diagnosis.json, or a part of it
+Diagnosis = dict[str, Any]  # diagnosis.json, or a part of it
 
 
 @dataclass(eq=False)
-class Source:
+class LogSource:
     path: str
     node: str | None  # where it lies; None for a file that several nodes see
     modified_at: float = 0.0
@@ -22,7 +22,7 @@ class Source:
 @dataclass(eq=False)
 class Line:
     signature: Signature
-    source: Source
+    source: LogSource
     event: Event
     node: str | None = None  # where it was written, as far as known
 
@@ -59,7 +59,7 @@ class Line:
 
 
 @dataclass(eq=False)
-class Process:
+class JobProcess:
     lines: list[Line] = field(default_factory=list)
     node: str | None = None
     rank: int | None = None  # in the whole job
@@ -103,7 +103,7 @@ class Process:
 
 
 @dataclass
-class Cause:
+class JobCause:
     signature: Signature
     confidence: str  # high, medium or low
     evidence: list[Line]
@@ -115,6 +115,6 @@ class Cause:
 class Verdict:
     """What one rule makes of the logs. Without a root, it explains why they name none."""
 
-    cause: Cause
-    root: Process | None = None
-    suspects: list[Process] = field(default_factory=list)
+    cause: JobCause
+    root: JobProcess | None = None
+    suspects: list[JobProcess] = field(default_factory=list)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...module_utils._logs.reader import may_hide_lines
 from .._base.node_ranges import compress
 from .correlation import Conclusion
-from .job import Job
+from .job import FailedJob
 from .placement import group_by
 from .roll_call import call_roll
 from .wait_chain import Waits
@@ -29,7 +29,7 @@ _WHERE = (
 )
 
 
-def next_steps(job: Job, conclusion: Conclusion) -> list[str]:
+def next_steps(job: FailedJob, conclusion: Conclusion) -> list[str]:
     if not job.logs.sources:
         return [_WHERE, *_gaps(job)]
     if conclusion.root:
@@ -47,7 +47,7 @@ def next_steps(job: Job, conclusion: Conclusion) -> list[str]:
     return steps
 
 
-def _gaps(job: Job) -> Iterator[str]:
+def _gaps(job: FailedJob) -> Iterator[str]:
     missing = job.logs.nodes_without_logs
     for reason, nodes in group_by(missing, missing.__getitem__).items():
         if job.logs.sources or job.logs.hosts[nodes[0]].failure:
@@ -60,7 +60,7 @@ def _gaps(job: Job) -> Iterator[str]:
         yield "Some events went over the cap. Narrow the time window, or raise readiness_log_max_events."
 
 
-def _about_the_waits(job: Job, conclusion: Conclusion) -> Iterator[str]:
+def _about_the_waits(job: FailedJob, conclusion: Conclusion) -> Iterator[str]:
     if conclusion.suspects:
         yield f"Read the last lines and the kernel log of {'; '.join(at.name for at in conclusion.suspects[:8])}."
     awaited = [end.peer_name for end in Waits(job).ends() if end.peer is None]
@@ -77,7 +77,7 @@ def _about_the_waits(job: Job, conclusion: Conclusion) -> Iterator[str]:
         yield "Get every rank's error output, and the launcher's."
 
 
-def _about_the_root(job: Job, conclusion: Conclusion) -> Iterator[str]:
+def _about_the_root(job: FailedJob, conclusion: Conclusion) -> Iterator[str]:
     node = conclusion.root and conclusion.root.node
     if not node:
         yield "The logs do not say on which node that rank ran. The launcher's output, or NCCL_DEBUG=INFO, does."

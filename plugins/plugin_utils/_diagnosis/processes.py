@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from .latest_failure import processes_of_latest_failure
-from .model import Line, Process
+from .model import JobProcess, Line
 from .placement import group_by, only
 
 _MOST_RANKS = 2**20
@@ -13,7 +13,7 @@ _WATCHDOG = ("nccl.watchdog_timeout", "nccl.counters")
 _START_UP = ("ascend.joined", "ascend.joining", "ascend.communicator", "nccl.joined")
 
 
-def find_processes(lines: list[Line]) -> tuple[list[Process], dict[str, int], int | None]:
+def find_processes(lines: list[Line]) -> tuple[list[JobProcess], dict[str, int], int | None]:
     """The processes, the size of each communicator, and the size of the job if the logs tell it."""
     _drop_absurd_numbers(lines)
     _name_groups(lines)
@@ -63,7 +63,7 @@ def _use_as_rank(lines: list[Line], name: str, needs_proof: bool) -> None:
             line.event.fields["rank"] = line.event.fields[name]
 
 
-def _join(lines: list[Line]) -> list[Process]:
+def _join(lines: list[Line]) -> list[JobProcess]:
     reused = _reused_pids(lines)
     parents: dict[Hashable, Hashable] = {}
 
@@ -103,8 +103,8 @@ def _keys(line: Line, reused: set[Hashable]) -> list[Hashable]:
     return keys or [("stream", line.source, line.node, stream)]
 
 
-def _describe(lines: list[Line]) -> Process:
-    process = Process(lines, only(line.node for line in lines), only(line.number("rank") for line in lines))
+def _describe(lines: list[Line]) -> JobProcess:
+    process = JobProcess(lines, only(line.node for line in lines), only(line.number("rank") for line in lines))
     device = process.number("device")
     process.device = device if device is not None else process.number("logical_device")
     for line in lines:
@@ -114,7 +114,7 @@ def _describe(lines: list[Line]) -> Process:
     return process
 
 
-def _rank_by_largest_group(processes: list[Process], sizes: dict[str, int]) -> int | None:
+def _rank_by_largest_group(processes: list[JobProcess], sizes: dict[str, int]) -> int | None:
     """Gives processes their rank in the communicator that spans the job, if there is one, and returns its size."""
     largest = max(sizes.values(), default=0)
     started = {line.get("group") for process in processes for line in process.said(*_START_UP)}

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .job import Job
-from .model import Process
+from .job import FailedJob
+from .model import JobProcess
 from .placement import group_by, only
 
 
 @dataclass
 class RollCall:
-    silent: list[Process] = field(default_factory=list)  # their logs are here, and show no wait
+    silent: list[JobProcess] = field(default_factory=list)  # their logs are here, and show no wait
     unheard: list[int] = field(default_factory=list)  # ranks whose logs are not here
     is_complete: bool = False  # every rank either waited or is silent
 
 
-def call_roll(job: Job) -> RollCall:
+def call_roll(job: FailedJob) -> RollCall:
     groups = {job.waiting_group(victim) for victim in job.victims if victim.timeouts}
     if groups and all(group in job.group_sizes for group in groups):
         expected = [(rank, job.member(at, rank)) for at in filter(None, groups) for rank in range(job.group_sizes[at])]
@@ -37,14 +37,14 @@ def call_roll(job: Job) -> RollCall:
     return roll
 
 
-def _has_unplaced_victim(job: Job) -> bool:
+def _has_unplaced_victim(job: FailedJob) -> bool:
     """A wait that belongs to no known rank may be that of the rank that seems silent."""
     placed = [victim for victim in job.victims if victim.rank is not None or victim.groups]
     explained = {line.source for victim in placed for line in victim.lines}
     return any(line.is_waiting and line.source not in explained for line in job.lines)
 
 
-def _implied_by_neighbours(job: Job) -> dict[int, Process]:
+def _implied_by_neighbours(job: FailedJob) -> dict[int, JobProcess]:
     """Ranks with no line at all, whose node's other ranks write to one file: theirs would be there too."""
     ranked = [(line, rank) for line in job.lines if line.is_waiting and (rank := job.writer[line].rank) is not None]
     files = group_by(ranked, lambda pair: (pair[0].source, pair[0].source.node and pair[0].node))
@@ -56,7 +56,7 @@ def _implied_by_neighbours(job: Job) -> dict[int, Process]:
     if width < 2 or any(min(ranks) // width != max(ranks) // width for ranks, _node in blocks):
         return {}
     return {
-        rank: Process(node=node, rank=rank)
+        rank: JobProcess(node=node, rank=rank)
         for ranks, node in blocks
         for rank in range(min(ranks) // width * width, (min(ranks) // width + 1) * width)
         if rank not in job.by_rank and (len(ranks) > 1 or width == 2)

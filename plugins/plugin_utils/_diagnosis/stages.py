@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._logs.catalog.shipped import SHIPPED
 from ...module_utils._logs.signature import parse_signatures
 from .._base.lines import join_lines
-from .._engine.masking import Gate
+from .._engine.masking import Masker
 from .._model.calls import Answered, Call, Failed
 from .._model.run import Decision, Node, Run
 from .._options.log_rules import module_options
@@ -32,7 +32,7 @@ _UNKNOWN_JOB = (
 
 
 @dataclass
-class _Progress:
+class _Search:
     hosts: dict[str, HostLogs] = field(default_factory=dict)
     plan: ReadingPlan = field(default_factory=ReadingPlan)
 
@@ -60,12 +60,12 @@ def share_out(run: Run) -> Decision:
             max_events=node.options.log_max_events * max(1, len(plan.nodes_served[name])),
         )
         hosts[name].listing = {**listings[name], "files": []}
-    run.start(_Progress(hosts, plan))
+    run.start(_Search(hosts, plan))
     return Decision()
 
 
 def conclude(run: Run) -> Decision:
-    progress = run.state(_Progress)
+    progress = run.state(_Search)
     hosts, plan = progress.hosts, progress.plan
     for name in plan.files:
         answer = run.nodes[name].receive(SCAN)
@@ -76,12 +76,12 @@ def conclude(run: Run) -> Decision:
     job_id = run.options.log_slurm_job_id
     if job_id and not any(host.listing and host.listing["slurm_job"] for host in hosts.values()):
         document["collect_next"].insert(0, _UNKNOWN_JOB.format(job_id))
-    gate = Gate.of(run)
-    document = gate.document(document)
+    masker = Masker.of(run)
+    document = masker.document(document)
 
     def write_into(target: Path) -> None:
-        gate.write(target / "diagnosis.json", json.dumps(document, indent=1) + "\n")
-        gate.write(target / "diagnosis.html", html.render(document))
+        masker.write(target / "diagnosis.json", json.dumps(document, indent=1) + "\n")
+        masker.write(target / "diagnosis.html", html.render(document))
         folder.link_last_report(target)
 
     stored = folder.store(run.options.report_dir, run.started_at, write_into)

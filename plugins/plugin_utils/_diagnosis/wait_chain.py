@@ -4,24 +4,24 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from .job import Job
-from .model import Line, Process
+from .job import FailedJob
+from .model import JobProcess, Line
 from .placement import group_by, only
 
 
 @dataclass
 class Wait:
     line: Line
-    peer: Process | None  # None if that rank's logs are not here; the waiter itself for a wait on `local`
+    peer: JobProcess | None  # None if that rank's logs are not here; the waiter itself for a wait on `local`
     peer_name: str
 
 
 class Waits:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: FailedJob) -> None:
         self._job = job
         self._by_address = group_by(job.processes, lambda process: process.get("address"))
         self._by_device = group_by(job.processes, lambda process: (process.node, process.device))
-        self.of: dict[Process, list[Wait]] = {}
+        self.of: dict[JobProcess, list[Wait]] = {}
         for victim in job.victims:
             waits = [wait for line in victim.lines if victim.timeouts and (wait := self._wait(victim, line))]
             # A rank's streams also wait for each other while one of them waits for a peer.
@@ -39,7 +39,7 @@ class Waits:
         )
         return list({wait.peer or wait.peer_name: wait for wait in final}.values())
 
-    def chain(self, root: Process | None) -> list[tuple[Process, Wait]]:
+    def chain(self, root: JobProcess | None) -> list[tuple[JobProcess, Wait]]:
         """From the earliest timeout onwards. Where a rank waited for several, towards `root`."""
         distance = self._distances_to(root)
         starts = [waits[0].line for waiter, waits in self.of.items() if waiter in distance and waiter is not root]
@@ -48,8 +48,8 @@ class Waits:
             return []
         first = self._job.clocks.time(starts[0])
         tied = [self._job.writer[line] for line in starts if self._job.clocks.time(line) == first]
-        waiter: Process | None = max(tied, key=lambda process: distance.get(process, 0))
-        steps: dict[Process, Wait] = {}
+        waiter: JobProcess | None = max(tied, key=lambda process: distance.get(process, 0))
+        steps: dict[JobProcess, Wait] = {}
         while waiter in self.of and waiter not in steps:
             # The wait that began first is the one that held the rank up.
             waits = self.of[waiter]
@@ -57,7 +57,7 @@ class Waits:
             waiter = steps[waiter].peer
         return list(steps.items())
 
-    def _distances_to(self, root: Process | None) -> dict[Process, int]:
+    def _distances_to(self, root: JobProcess | None) -> dict[JobProcess, int]:
         waiters = group_by(((wait.peer, at) for at, waits in self.of.items() for wait in waits), lambda pair: pair[0])
         distance, queue = ({root: 0}, [root]) if root else ({}, [])
         for process in queue:
@@ -67,7 +67,7 @@ class Waits:
                     queue.append(waiter)
         return distance
 
-    def _wait(self, waiter: Process, line: Line) -> Wait | None:
+    def _wait(self, waiter: JobProcess, line: Line) -> Wait | None:
         if line.id == "ascend.link_timeout" and line.get("peer_device"):
             peer = only(self._by_device.get((waiter.node, line.number("peer_device")), ()))
             return Wait(line, peer, peer.name if peer else f"device {line.get('peer_device')} of {waiter.node}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from .._base.node_ranges import compress
-from .model import Document
+from .model import Diagnosis
 
 _HEADLINES = {
     "no_logs": "NO LOGS FOUND: nothing is known about the job",
@@ -15,7 +15,7 @@ _HEADLINES = {
 _LONGEST_LIST = 120
 
 
-def headline(document: Document) -> str:
+def headline(document: Diagnosis) -> str:
     status = document["status"]
     if status in _HEADLINES:
         return _HEADLINES[status]
@@ -29,7 +29,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def who(entry: Document) -> str:
+def who(entry: Diagnosis) -> str:
     """The ranks and nodes of a cause, a symptom or a timeline entry."""
     return " on ".join(filter(None, (rank_list(entry["ranks"]), _nodes(entry["nodes"]))))
 
@@ -51,11 +51,11 @@ def shortened_chain(names: list[str], most: int) -> list[str]:
     return names if len(names) <= most else [*names[: most - 3], f"{len(names) - most + 1} more", *names[-2:]]
 
 
-def place(quote: Document) -> str:
+def place(quote: Diagnosis) -> str:
     return ":".join(str(part) for part in (quote["node"], quote["file"], quote["line"]) if part)
 
 
-def coverage(document: Document) -> Iterator[str]:
+def coverage(document: Diagnosis) -> Iterator[str]:
     logs = document["logs"]
     if not logs["files"]:
         yield f"Searched {', '.join(logs['searched']) or 'nowhere: no node answered'}."

@@ -40,7 +40,7 @@ class TaskInfo(NamedTuple):
     has_condition: bool
 
 
-class Action(ActionBase):
+class ActionPlugin(ActionBase):
     """An action plugin. A subclass names its `options` and does its work in `act`."""
 
     options: ClassVar[tuple[str, ...]] = ()
@@ -63,7 +63,7 @@ class Action(ActionBase):
         self._display.display(str(text))
 
 
-class NodeAction(Action):
+class NodeAction(ActionPlugin):
     @property
     def is_local(self) -> bool:
         return bool(self._connection.transport == "local")
@@ -102,7 +102,7 @@ class NodeAction(Action):
         return super()._parse_returned_data({**res, "stdout": kept[0]} if kept else res, *more)
 
 
-class PlayAction(Action):
+class PlayAction(ActionPlugin):
     """Runs once for all hosts, on the controller."""
 
     needs_connection = False

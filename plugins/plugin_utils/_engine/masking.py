@@ -1,4 +1,4 @@
-"""The gate that all output passes: documents before anything is made from them, archives, files and the console."""
+"""Masks secrets in all output: documents before anything is made from them, archives, files and the console."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ...module_utils._base.known_secrets import KnownSecrets, secrets_in
 from ...module_utils._base.secret_names import is_secret_name
@@ -16,12 +16,13 @@ from .._base.lines import Lines, join_lines
 from .._model.run import Decision, Run
 from .._options.validation import as_variables
 
+Plain = TypeVar("Plain", bound=Mapping[str, object])
 _VARIABLE = re.compile(r"[A-Z][A-Z0-9_]*")
 # Words of our own, and addresses. A password that is spelled alike must not change what a report says.
 _FIXED = frozenset({"status", "verdict", "remedy_kind", "kind", "vendor", "confidence", "address", "hostname"})
 
 
-class Gate:
+class Masker:
     """Masks what the user gave as a secret, by its value, and whatever else is marked as one."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
@@ -29,7 +30,7 @@ class Gate:
         self._known = KnownSecrets(self._values)
 
     @classmethod
-    def of(cls, run: Run) -> Gate:
+    def of(cls, run: Run) -> Masker:
         nodes = (*run.nodes.values(), *run.earlier_nodes.values(), *run.borrowed.values())
         distinct = {id(node.options): node.options for node in nodes}
         return cls(secret for options in distinct.values() for secret in secrets_in(as_variables(options)))
@@ -44,11 +45,11 @@ class Gate:
         # Masked first, since a secret may itself hold a character that cannot be printed.
         return join_lines(map(self.text, message.split("\n") if isinstance(message, Lines) else [message]))
 
-    def document(self, document: dict[str, Any]) -> dict[str, Any]:
+    def document(self, document: Plain) -> Plain:
         """A copy without secrets, or the document itself if it has none.
 
         Results from an earlier report may hold secrets that this run was not given. Their command lines name them, so
-        the gate learns them there, and keeps them out of all that it passes from then on.
+        the masker learns them there, and keeps them out of all that it passes from then on.
         """
         texts: set[str] = set()
         keys: set[str] = set()
@@ -59,11 +60,11 @@ class Gate:
         replacements = {text: masked for text in texts - keys if (masked := self.text(text)) != text}
         if not replacements and not variables:
             return document
-        result: dict[str, Any] = _replaced(document, replacements, variables)
+        result: Plain = _replaced(document, replacements, variables)
         return result
 
     def write(self, path: Path, text: str) -> None:
-        """For a new file made from what has passed the gate, or for an `.env` file, which jobs need as it is."""
+        """For a new file made from what has passed the masker, or for an `.env` file, which jobs need as it is."""
         mode = 0o600 if path.suffix == ".env" and self.stops(text) else 0o666
         path.parent.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
@@ -79,14 +80,14 @@ class Gate:
 def for_the_console(run: Run, decision: Decision) -> Decision:
     if not decision.message and not decision.error:
         return decision
-    gate = Gate.of(run)
+    masker = Masker.of(run)
     return replace(
-        decision, message=gate.console(decision.message), error=decision.error and gate.console(decision.error)
+        decision, message=masker.console(decision.message), error=decision.error and masker.console(decision.error)
     )
 
 
 def private_files(folder: Path) -> list[str]:
-    """Those that `Gate.write` closed to everybody else, by their path in the folder."""
+    """Those that `Masker.write` closed to everybody else, by their path in the folder."""
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*.env") if not path.stat().st_mode & 0o077)
 
 

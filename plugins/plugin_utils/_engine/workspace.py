@@ -20,7 +20,7 @@ from .._base.errors import UserError
 from .._model.calls import Reply, SentCall
 from .._model.catalogue import Catalogue
 from .._model.run import Decision, Run
-from .masking import Gate, for_the_console
+from .masking import Masker, for_the_console
 
 _CALLS, _REPLIES = "calls", "replies"
 _NOT_TAKEN = "the play skipped the task that calls {}, or the node has left the play"
@@ -76,7 +76,7 @@ class Workspace:
             try:
                 decision = for_the_console(run, stage(run))
             except UserError as error:
-                raise UserError(Gate.of(run).console(error.message)) from None
+                raise UserError(Masker.of(run).console(error.message)) from None
             return replace(decision, values={"goes_on": self.save(run), **decision.values})
 
     def clear(self) -> None:

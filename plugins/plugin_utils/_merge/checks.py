@@ -17,8 +17,8 @@ from .._model.history import history_of
 from .._model.marks import amount, far_below
 from .._model.run import Node, Run
 from .._recheck import parts
-from .._recheck.results import Source
-from .cluster import Cluster
+from .._recheck.results import StoredReport
+from .cluster import MergedCluster
 
 _READS = "the reports in readiness_merge_paths"
 ADDRESSES = Check(
@@ -65,7 +65,7 @@ SUPERSEDED = Check(
 Verdicts = Iterator[tuple[Node, Finding]]
 
 
-def across_parts(cluster: Cluster) -> Verdicts:
+def across_parts(cluster: MergedCluster) -> Verdicts:
     yield from _ages(cluster)
     yield from _addresses(cluster.run)
     yield from _hidden_failures(cluster)
@@ -76,14 +76,14 @@ def across_parts(cluster: Cluster) -> Verdicts:
         yield from _speeds(nodes)
 
 
-def _by_part(cluster: Cluster, nodes: list[Node]) -> dict[Source, list[Node]]:
-    groups: dict[Source, list[Node]] = {}
+def _by_part(cluster: MergedCluster, nodes: list[Node]) -> dict[StoredReport, list[Node]]:
+    groups: dict[StoredReport, list[Node]] = {}
     for node in nodes:
         groups.setdefault(cluster.results[node.name].source, []).append(node)
     return groups
 
 
-def _ages(cluster: Cluster) -> Verdicts:
+def _ages(cluster: MergedCluster) -> Verdicts:
     newest = clock.parsed(max(result.checked_at for result in cluster.results.values()))
     remedy = Remedy("rerun", "run this part again, or raise readiness_merge_max_age_hours.")
     for name, result in cluster.results.items():
@@ -121,7 +121,7 @@ def _is_routed(address: str) -> bool:
     return not (parsed.is_loopback or parsed.is_link_local)
 
 
-def _hidden_failures(cluster: Cluster) -> Verdicts:
+def _hidden_failures(cluster: MergedCluster) -> Verdicts:
     remedy = Remedy("configure", "make sure that it was repaired, then leave the older report out.")
     for name, older in cluster.superseded.items():
         node = cluster.run.nodes[name]
@@ -133,18 +133,18 @@ def _hidden_failures(cluster: Cluster) -> Verdicts:
                 yield node, SUPERSEDED.warned(observed, "a repair", remedy, component=check)
 
 
-def suspects(cluster: Cluster) -> list[dict[str, Any]]:
+def suspects(cluster: MergedCluster) -> list[dict[str, Any]]:
     listed = [*history_of(cluster.run).suspects, *(it for part in cluster.parts for it in part.report["suspects"])]
     return parts.distinct(sorted(listed, key=lambda suspect: suspect["seen_on"]))
 
 
-def _cleared_errors(cluster: Cluster) -> Verdicts:
+def _cleared_errors(cluster: MergedCluster) -> Verdicts:
     """A part does not know what failed, before a reboot, in a run whose report it was not given."""
     listed = suspects(cluster)
     return parts.still_installed(listed, cluster.run.accelerator_nodes) if listed else iter(())
 
 
-def _firewalls(cluster: Cluster, nodes: list[Node]) -> Verdicts:
+def _firewalls(cluster: MergedCluster, nodes: list[Node]) -> Verdicts:
     peers = _networks(nodes)
     subnets = summary(Addresses.of({subnet for node in nodes for subnet in _subnets(node)}))
     remedy = Remedy("configure", f"add {subnets} to readiness_firewall_extra_peers, and run the parts again.")
@@ -185,7 +185,7 @@ def _subnets(node: Node) -> Iterator[str]:
     yield from (rail.address for rail in node.networks.rails if rail.address)
 
 
-def _partners(cluster: Cluster, nodes: list[Node]) -> Verdicts:
+def _partners(cluster: MergedCluster, nodes: list[Node]) -> Verdicts:
     remedy = Remedy("rerun", "run it again together with another node of its pool.")
     for node in nodes if len(nodes) > 1 else ():
         result = cluster.results[node.name]

@@ -18,25 +18,25 @@ from .._options.validation import validate
 from .._recheck.baseline import is_afresh, note_sources
 from .._recheck.earlier import Earlier
 from .._recheck.machines import machine_in
-from .._recheck.results import Result, Source
+from .._recheck.results import NodeResult, StoredReport
 from .._report import vendor_archive
 from .._store import stored, variables
 from .parts import blaming
 
 
 @dataclass
-class Cluster:
+class MergedCluster:
     run: Run  # its nodes have a result, and those that it has not selected are missing
     names: list[str]  # both kinds, in the report's order
-    parts: list[Source]
-    results: dict[str, Result]
+    parts: list[StoredReport]
+    results: dict[str, NodeResult]
     superseded: dict[str, list[Testimony]]  # each node's older results in other parts
     node_count: int | None
     is_size_known: bool
     not_in_inventory: list[str]
 
 
-def join(given: Run, parts: list[Source], results: dict[str, Result]) -> Cluster:
+def join(given: Run, parts: list[StoredReport], results: dict[str, NodeResult]) -> MergedCluster:
     """`given` has the inventory's nodes, or only localhost, with the variables that the merge was started with."""
     listed = dict.fromkeys(name for part in parts for name in part.inventory)
     inventory = {name: node for name, node in given.nodes.items() if name != "localhost" or name in listed}
@@ -62,10 +62,10 @@ def join(given: Run, parts: list[Source], results: dict[str, Result]) -> Cluster
     # Under --limit, a part lists the rest of its inventory.
     has_listing = any(len(part.addresses) < len(part.inventory) == len(names) for part in parts)
     strangers = [name for name in results if name not in kept]
-    return Cluster(run, names, parts, kept, superseded, count, bool(is_whole or count or has_listing), strangers)
+    return MergedCluster(run, names, parts, kept, superseded, count, bool(is_whole or count or has_listing), strangers)
 
 
-def _require_same_cluster(parts: list[Source], inventory: dict[str, Node], is_whole: bool) -> None:
+def _require_same_cluster(parts: list[StoredReport], inventory: dict[str, Node], is_whole: bool) -> None:
     for part in parts:
         # For a merge, an inventory may be a list of names without addresses.
         known = [inventory[name] for name in part.addresses if name in inventory]
@@ -75,7 +75,7 @@ def _require_same_cluster(parts: list[Source], inventory: dict[str, Node], is_wh
             stored.require_same_addresses(part.addresses, (it for it in known if it.connection_address != it.name))
 
 
-def _node_count(declared: int | None, parts: list[Source], named: int, has_inventory: bool) -> int | None:
+def _node_count(declared: int | None, parts: list[StoredReport], named: int, has_inventory: bool) -> int | None:
     if declared:
         if declared < named:
             raise UserError(f"Nothing was merged: readiness_node_count is {declared}, but there are {named} nodes.")
@@ -94,7 +94,7 @@ def _node_count(declared: int | None, parts: list[Source], named: int, has_inven
     return max(claims)
 
 
-def _hear_own_folder(run: Run, results: dict[str, Result], as_given: dict[str, Node]) -> None:
+def _hear_own_folder(run: Run, results: dict[str, NodeResult], as_given: dict[str, Node]) -> None:
     """Older parts must not clear what a run has found since. The folder never stands in for a part that is missing."""
     history = history_of(run)
     nodes = {name: Node(name, as_given[name].options, result.record["address"]) for name, result in results.items()}
@@ -113,7 +113,7 @@ def _hear_own_folder(run: Run, results: dict[str, Result], as_given: dict[str, N
     note_sources(history, earlier)
 
 
-def _outdates(later: Result, given: Result) -> bool:
+def _outdates(later: NodeResult, given: NodeResult) -> bool:
     """A part's pass says nothing of other parts that were fitted since, nor of a node that was unproven since."""
     has_other_parts = "parts" in later.record and machine_in(later.record) != machine_in(given.record)
     is_unproven = any(finding["status"] == "unknown" for finding in later.record["findings"])
@@ -121,10 +121,14 @@ def _outdates(later: Result, given: Result) -> bool:
 
 
 def _restored(
-    run: Run, results: dict[str, Result], as_given: dict[str, Node], parts: list[Source], node_count: int | None
+    run: Run,
+    results: dict[str, NodeResult],
+    as_given: dict[str, Node],
+    parts: list[StoredReport],
+    node_count: int | None,
 ) -> dict[str, Node]:
     nodes = {}
-    shared: dict[tuple[Source, int | None, int], Options] = {}
+    shared: dict[tuple[StoredReport, int | None, int], Options] = {}
     for name, result in results.items():
         record, now = result.record, as_given[name].options
         key = result.source, record.get("variables"), id(now)
@@ -141,14 +145,14 @@ def _restored(
     return nodes
 
 
-def _archive(name: str, result: Result, parts: list[Source]) -> Path | None:
+def _archive(name: str, result: NodeResult, parts: list[StoredReport]) -> Path | None:
     """A re-check repeats a result, but not its archive."""
     same = {it.run_id for it in result.others if it.checked_at == result.checked_at}
     sources = [result.source, *(part for part in parts if part.report["run"]["id"] in same)]
     return next(filter(Path.is_file, (vendor_archive.path_in(it.folder, name) for it in sources)), None)
 
 
-def _options(run: Run, result: Result, now: Options) -> Options:
+def _options(run: Run, result: NodeResult, now: Options) -> Options:
     """A node is judged by the variables of its own run. The merge can only add waivers, and name its pool."""
     if "variables" not in result.record:
         return now
@@ -156,8 +160,10 @@ def _options(run: Run, result: Result, now: Options) -> Options:
         kept = result.source.report["variables"][result.record["variables"]]
         then = validate({name: kept.get(name) for name in variables.KEPT}, run.catalogue.waivable)
     except LookupError:
-        raise stored.Unusable("is damaged: a node's variables are not in it") from None
+        raise stored.UnusableReport("is damaged: a node's variables are not in it") from None
     except UserError as error:
-        raise stored.Unusable(f"has variables that this release does not take: {str(error).rstrip('.')}") from None
+        raise stored.UnusableReport(
+            f"has variables that this release does not take: {str(error).rstrip('.')}"
+        ) from None
     waivers = [*then.waivers, *(waiver for waiver in now.waivers if waiver not in then.waivers)]
     return replace(variables.with_kept(now, then), waivers=waivers, pool=now.pool or then.pool)

@@ -9,17 +9,17 @@ from typing import Any
 from .._model.cluster_size import unlisted_nodes
 from .._model.finding import Finding
 from .._model.history import history_of
+from .._model.report_types import Report
 from .._model.run import Run
-from .._recheck.results import Source
+from .._recheck.results import StoredReport
 from .._recheck.waiver_review import STALE, review
 from .._report import document
-from .._report.document import Document
 from .checks import across_parts, suspects
-from .cluster import Cluster
+from .cluster import MergedCluster
 from .comparison import compare_pools
 
 
-def build(cluster: Cluster) -> Document:
+def build(cluster: MergedCluster) -> Report:
     run, results = cluster.run, cluster.results
     _judge(cluster)
     records = {
@@ -28,7 +28,7 @@ def build(cluster: Cluster) -> Document:
         else _missing()
         for name in cluster.names
     }
-    sources: dict[Source, list[str]] = {part: [] for part in cluster.parts}
+    sources: dict[StoredReport, list[str]] = {part: [] for part in cluster.parts}
     for name, result in results.items():
         sources[result.source].append(name)
     used = [part for part in cluster.parts if sources[part]]
@@ -53,7 +53,7 @@ def build(cluster: Cluster) -> Document:
     }
 
 
-def _judge(cluster: Cluster) -> None:
+def _judge(cluster: MergedCluster) -> None:
     """A check that is asked again replaces what it gave in the node's part."""
     fresh = compare_pools(cluster.run)
     for node, finding in across_parts(cluster):
@@ -77,7 +77,7 @@ def _missing() -> dict[str, Any]:
     return {**document.without_results("unproven"), "reason": document.MISSING}
 
 
-def _of_pools(cluster: Cluster, key: str) -> dict[str, list[Any]]:
+def _of_pools(cluster: MergedCluster, key: str) -> dict[str, list[Any]]:
     """The parts' lists of that name, under the names that the pools have now."""
     renamed = {
         (cluster.results[node.name].source, cluster.results[node.name].record["pool"]): pool
@@ -95,7 +95,7 @@ def _without_copies(entries: Iterable[Any]) -> list[Any]:
     return list({json.dumps(entry): entry for entry in entries}.values())
 
 
-def _about(part: Source, names: list[str]) -> dict[str, Any]:
+def _about(part: StoredReport, names: list[str]) -> dict[str, Any]:
     run = part.report["run"]
     return {"path": part.name, "run_id": run["id"], "started_at": run["started_at"], "nodes": names}
 

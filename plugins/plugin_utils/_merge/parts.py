@@ -9,7 +9,7 @@ from pathlib import Path
 from .._base.node_ranges import compress
 from .._recheck import results
 from .._recheck.machines import machine_in
-from .._recheck.results import Record, Result, Source
+from .._recheck.results import NodeResult, Record, StoredReport
 from .._store import stored
 
 
@@ -17,9 +17,9 @@ def blaming(name: str) -> AbstractContextManager[None]:
     return stored.blaming(f"Nothing was merged: {name}")
 
 
-def read_all(files: Mapping[Path, str]) -> tuple[list[Source], dict[str, Result]]:
-    parts: list[Source] = []
-    known: dict[str, Result] = {}
+def read_all(files: Mapping[Path, str]) -> tuple[list[StoredReport], dict[str, NodeResult]]:
+    parts: list[StoredReport] = []
+    known: dict[str, NodeResult] = {}
     for path, name in files.items():
         with blaming(name):
             part, found = results.read(path, name)
@@ -29,18 +29,20 @@ def read_all(files: Mapping[Path, str]) -> tuple[list[Source], dict[str, Result]
     return parts, known
 
 
-def _require_same_machines(found: Mapping[str, Result], known: Mapping[str, Result]) -> None:
+def _require_same_machines(found: Mapping[str, NodeResult], known: Mapping[str, NodeResult]) -> None:
     """Two pods may both have a gpu01, and one must not silently replace the other. One node may well be new."""
     shared = [name for name in found if name in known]
     others = [name for name in shared if _is_another_machine(found[name].record, known[name].record)]
     if len(shared) > 1 and 2 * len(others) > len(shared):
-        raise stored.Unusable(
+        raise stored.UnusableReport(
             f"is of another cluster than {known[others[0]].source.name}: {compress(others)} are other machines in it. "
             "Each node needs a name of its own across the parts"
         )
     ours, theirs = (next(iter(results.values()), None) for results in (found, known))
     if ours and theirs and ours.record["is_live"] != theirs.record["is_live"]:
-        raise stored.Unusable(f"is of another cluster than {theirs.source.name}: only one of them is of live machines")
+        raise stored.UnusableReport(
+            f"is of another cluster than {theirs.source.name}: only one of them is of live machines"
+        )
 
 
 def _is_another_machine(one: Record, other: Record) -> bool:

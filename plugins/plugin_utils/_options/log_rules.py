@@ -13,7 +13,7 @@ from typing import Any
 import yaml
 
 from ...module_utils._logs.catalog.shipped import SHIPPED
-from ...module_utils._logs.collect import Request, check_request
+from ...module_utils._logs.collect import LogRequest, check_request
 from ...module_utils._logs.signature import parse_signatures
 from ...module_utils._logs.stamps import parse_moment
 from .._base import clock
@@ -32,7 +32,7 @@ def module_options(options: Options) -> dict[str, Any]:
         "scan_timeout_s": options.log_scan_timeout_s,
     }
     with _told_as("No node was touched"):
-        check_request(Request(**values))
+        check_request(LogRequest(**values))
     return values
 
 
@@ -40,7 +40,7 @@ def _option(value: Any, name: str) -> Any:
     option = name.removeprefix("readiness_log_")
     with _told_as(name):
         value = _moment(value) if option in ("since", "until") else value
-        check_request(Request(**{option: value}))
+        check_request(LogRequest(**{option: value}))
     return value
 
 

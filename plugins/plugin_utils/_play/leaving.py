@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .._engine.masking import Gate
+from .._engine.masking import Masker
 from .._model.evidence.rule import GOOD
 from .._model.run import Decision, Node, Run
 from .._model.standing import earlier_failures
@@ -14,9 +14,9 @@ from .._report.digest import as_text, label
 
 def describe_nodes(run: Run) -> Decision:
     """Each host's `readiness_node`, and why it fails if no report follows."""
-    gate = Gate.of(run)
-    nodes = gate.document({name: _description(run, node) for name, node in run.nodes.items()})
-    failures = {name: str(gate.console(_why(it))) for name, it in nodes.items() if it["status"] not in GOOD}
+    masker = Masker.of(run)
+    nodes = masker.document({name: _description(run, node) for name, node in run.nodes.items()})
+    failures = {name: str(masker.console(_why(it))) for name, it in nodes.items() if it["status"] not in GOOD}
     # As strings, because the cost of a registered result grows with the number of values in it.
     return Decision(values={"nodes": json.dumps(nodes), "failures": json.dumps(failures)})
 

@@ -15,7 +15,7 @@ from .._store import json_file, stored
 from . import partner_choice, parts, results
 from .earlier import Earlier, folders_in
 from .machines import machine_of
-from .results import Result
+from .results import NodeResult
 
 
 def open_baseline(run: Run, make_nodes: Callable[[list[str]], dict[str, Node]]) -> None:
@@ -102,7 +102,7 @@ def _add_baseline(earlier: Earlier, baseline: Baseline) -> None:
         source, found = results.read(Path(baseline.path), baseline.path)
         found = earlier.under_todays_names(found)
         if earlier.is_other_cluster(found):
-            raise stored.Unusable(
+            raise stored.UnusableReport(
                 f"is of another cluster: {compress(found.keys() & earlier.machines.keys())} have other hardware now"
             )
     if baseline.run_id not in earlier.accounts_for.values():
@@ -110,7 +110,7 @@ def _add_baseline(earlier: Earlier, baseline: Baseline) -> None:
         earlier.accounts_for[source.name] = baseline.run_id
 
 
-def _past(node: Node, result: Result) -> Past:
+def _past(node: Node, result: NodeResult) -> Past:
     with stored.blaming(f"No node was changed: {result.source.name}"):
         findings = result.restore(node)
     record = {key: value for key, value in result.record.items() if key not in ("facts", "findings")}

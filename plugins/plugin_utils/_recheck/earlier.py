@@ -16,7 +16,7 @@ from .._model.run import Node
 from .._store import json_file, stored
 from . import results
 from .machines import Machine, former_names, is_other_cluster, machine_in
-from .results import Result, Source
+from .results import NodeResult, StoredReport
 
 
 def folders_in(report_dir: str) -> list[Path]:
@@ -29,12 +29,12 @@ def folders_in(report_dir: str) -> list[Path]:
 class Earlier:
     nodes: Mapping[str, Node]  # the whole inventory
     machines: Mapping[str, Machine]  # what the nodes are now, where that is known
-    results: dict[str, Result] = field(default_factory=dict)
-    sources: list[Source] = field(default_factory=list)  # the newest first
+    results: dict[str, NodeResult] = field(default_factory=dict)
+    sources: list[StoredReport] = field(default_factory=list)  # the newest first
     suspects: list[dict[str, Any]] = field(default_factory=list)  # the oldest first
     accounts_for: dict[str, str | None] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
-    replaced: dict[str, Result] = field(default_factory=dict)  # the newest result of another machine of that name
+    replaced: dict[str, NodeResult] = field(default_factory=dict)  # the newest result of another machine of that name
 
     def read_folder(self, report_dir: str, names: Iterable[str]) -> None:
         everyone = set(names)
@@ -52,7 +52,7 @@ class Earlier:
         """Returns the folders that need not be read any more, and for which nodes."""
         try:
             source, found = results.read(folder / json_file.NAME, str(folder))
-        except stored.Unusable as error:
+        except stored.UnusableReport as error:
             raise UserError(
                 f"No node was changed: {folder / json_file.NAME} {error}. It may hold failures that still stand. "
                 "Restore it, or move its folder away, or start afresh with readiness_baseline=none on all nodes."
@@ -71,7 +71,7 @@ class Earlier:
             self.take(source, found, wanted)
         return [(source.report["history"]["accounts_for"], self._covered_by(source, found))]
 
-    def _covered_by(self, source: Source, found: Mapping[str, Result]) -> set[str]:
+    def _covered_by(self, source: StoredReport, found: Mapping[str, NodeResult]) -> set[str]:
         """The nodes of which a report knew all that was known. A merge did not ask about those that it lacks.
 
         A machine that the report has not seen may be in an older one, under another name.
@@ -80,26 +80,26 @@ class Earlier:
         seen = {name for name in found.keys() & self.machines.keys() if self._has_seen(name, found[name])}
         return seen | {name for name in listed if name not in self.machines}
 
-    def _has_seen(self, name: str, result: Result) -> bool:
+    def _has_seen(self, name: str, result: NodeResult) -> bool:
         return "parts" in result.record and not self.machines[name].is_other(machine_in(result.record))
 
-    def under_todays_names(self, found: dict[str, Result]) -> dict[str, Result]:
+    def under_todays_names(self, found: dict[str, NodeResult]) -> dict[str, NodeResult]:
         former = former_names({name: result.record for name, result in found.items()}, self.machines)
         moved = set(former.values())
         kept = {name: result for name, result in found.items() if name in self.nodes and name not in moved}
         return {**kept, **{name: found[then] for name, then in former.items()}}
 
-    def is_other_cluster(self, found: Mapping[str, Result]) -> bool | None:
+    def is_other_cluster(self, found: Mapping[str, NodeResult]) -> bool | None:
         return is_other_cluster({name: result.record for name, result in found.items()}, self.machines)
 
-    def _has_same_addresses(self, found: Mapping[str, Result]) -> bool:
+    def _has_same_addresses(self, found: Mapping[str, NodeResult]) -> bool:
         try:
             stored.require_same_place({name: result.record for name, result in found.items()}, self.nodes)
-        except stored.Unusable:
+        except stored.UnusableReport:
             return False
         return True
 
-    def take(self, source: Source, found: Mapping[str, Result], wanted: set[str]) -> None:
+    def take(self, source: StoredReport, found: Mapping[str, NodeResult], wanted: set[str]) -> None:
         self.sources.append(source)
         settled = self.nodes.keys() - wanted
         self.suspects[:0] = [it for it in source.report["suspects"] if it["node"] not in settled]

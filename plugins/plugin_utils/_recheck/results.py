@@ -18,7 +18,7 @@ Record = dict[str, Any]
 
 
 @dataclass(eq=False)
-class Source:
+class StoredReport:
     name: str  # its path, as shown
     folder: Path
     report: dict[str, Any]  # without its nodes
@@ -29,8 +29,8 @@ class Source:
 
 
 @dataclass
-class Result:
-    source: Source
+class NodeResult:
+    source: StoredReport
     record: Record
     others: list[Testimony] = field(default_factory=list)
     counts: Counter[str] = field(init=False)  # of its parts by kind, and of its rails, when it was last inspected
@@ -49,7 +49,7 @@ class Result:
         accounts_for = self.source.accounts_for if "parts" in self.record else ()
         return Testimony(self.source.report["run"]["id"], accounts_for, self.checked_at, findings)
 
-    def hear(self, other: Result) -> None:
+    def hear(self, other: NodeResult) -> None:
         """Take in another result of this node, unless it was another machine then."""
         if machine_in(self.record).is_other(machine_in(other.record)):
             return
@@ -68,21 +68,21 @@ class Result:
         return failures.combined(self.testimony(), self.others)
 
 
-def read(path: Path, name: str) -> tuple[Source, dict[str, Result]]:
+def read(path: Path, name: str) -> tuple[StoredReport, dict[str, NodeResult]]:
     report = stored.read(path)
     records = report.pop("nodes")
     checked = {node: record for node, record in records.items() if stored.has_result(record)}
     if not checked:
-        raise stored.Unusable("is damaged: no node has a result")
+        raise stored.UnusableReport("is damaged: no node has a result")
     report["statuses"] = {node: record["status"] for node, record in records.items()}
     addresses = {node: record["address"] for node, record in checked.items()}
     models = {node: record for node, record in checked.items() if "facts" in record and not record["facts_like"]}
     accounts_for = frozenset(report["history"]["accounts_for"].values())
-    source = Source(name, path.parent, report, list(records), addresses, models, accounts_for)
-    return source, {node: Result(source, record) for node, record in checked.items()}
+    source = StoredReport(name, path.parent, report, list(records), addresses, models, accounts_for)
+    return source, {node: NodeResult(source, record) for node, record in checked.items()}
 
 
-def newest(known: Result | None, found: Result) -> Result:
+def newest(known: NodeResult | None, found: NodeResult) -> NodeResult:
     if known is None:
         return found
     older, newer = sorted((found, known), key=_rank)
@@ -92,7 +92,7 @@ def newest(known: Result | None, found: Result) -> Result:
     return newer
 
 
-def _came_after(one: Result, other: Result) -> bool:
+def _came_after(one: NodeResult, other: NodeResult) -> bool:
     """A run that knew of the other's report has the later word, whatever the clocks said."""
     report = one.source.report
     is_news = one.checked_at != other.checked_at or (
@@ -101,7 +101,7 @@ def _came_after(one: Result, other: Result) -> bool:
     return is_news and not report.get("merge") and other.source.report["run"]["id"] in one.source.accounts_for
 
 
-def _rank(result: Result) -> tuple[str, bool, bool, str]:
+def _rank(result: NodeResult) -> tuple[str, bool, bool, str]:
     """Of copies of one result, a merge's is judged already, and one under --limit was only passed along."""
     report, is_selected = result.source.report, result.record["status"] != "not_selected"
     return result.checked_at, is_selected, not report.get("merge"), report["run"]["finished_at"]

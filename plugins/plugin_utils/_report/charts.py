@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from .._model.report_types import Report
 from .digest import counted
-from .document import Document
 
 _WIDTH, _HEIGHT = 540, 230
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 516, 12, 206
@@ -32,7 +32,7 @@ class Chart:
     right: int = _RIGHT
 
 
-def charts(document: Document) -> Iterator[Chart]:
+def charts(document: Report) -> Iterator[Chart]:
     for pool, content in document["pools"].items():
         across: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
         for position, result in enumerate(filter(_has_curve, content["collectives"])):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from .._base.lines import join_lines, printable
 from .._base.node_ranges import compress
+from .._model.report_types import Report
 from . import digest
-from .digest import Entry, Problem
-from .document import Document
+from .digest import SharedLine, SharedProblem
 
 _WIDTH = 120
 _HEIGHT = 50
@@ -19,7 +19,7 @@ _CASES_SHOWN = 3
 _RANGE_WIDTH = 60
 
 
-def summary(document: Document, folder: Path | None) -> str:
+def summary(document: Report, folder: Path | None) -> str:
     top = [digest.headline(document), *map(_cut, digest.caveats(document))]
     selected = [name for name, record in document["nodes"].items() if record["status"] != "not_selected"]
     checked_now = document["baseline"]["rechecked"] if document["baseline"] else selected
@@ -42,7 +42,7 @@ def summary(document: Document, folder: Path | None) -> str:
     return join_lines([*top, *([""] if middle else []), *middle, "", *bottom])
 
 
-def _without_old_news(document: Document) -> Document:
+def _without_old_news(document: Report) -> Report:
     """Of a node that does not count in the verdict, only what this run saw on it."""
     records = dict(document["nodes"])
     for name, record in records.items():
@@ -52,7 +52,7 @@ def _without_old_news(document: Document) -> Document:
     return {**document, "nodes": records}
 
 
-def _fitted(problems: list[Problem], room: int) -> list[str]:
+def _fitted(problems: list[SharedProblem], room: int) -> list[str]:
     """As many problems in full as leave a line for each of the others."""
     lines: list[str] = []
     for position, problem in enumerate(problems):
@@ -66,16 +66,16 @@ def _fitted(problems: list[Problem], room: int) -> list[str]:
     return lines
 
 
-def _heading(problem: Problem) -> str:
+def _heading(problem: SharedProblem) -> str:
     return f"{'WAIVED' if problem.waiver else problem.status.upper()} {problem.check}"
 
 
-def _in_brief(problem: Problem) -> str:
+def _in_brief(problem: SharedProblem) -> str:
     case = problem.cases[0]
     return _cut(f"{_heading(problem)} on {_ranges(problem.nodes)}: {problem.waiver or _seen(problem, case)}")
 
 
-def _in_full(problem: Problem) -> Iterator[str]:
+def _in_full(problem: SharedProblem) -> Iterator[str]:
     yield _cut(f"{_heading(problem)} on {digest.counted(len(problem.nodes), 'node')}")
     shown, others = problem.cases[:_CASES_SHOWN], problem.cases[_CASES_SHOWN:]
     for case in shown:
@@ -86,13 +86,13 @@ def _in_full(problem: Problem) -> Iterator[str]:
     yield from _wrapped(shown[0].remedy)
 
 
-def _seen(problem: Problem, case: digest.Case) -> str:
+def _seen(problem: SharedProblem, case: digest.Case) -> str:
     if problem.status == "unknown":
         return case.observed
     return f"{_cut(case.observed, 200)}; expected {case.expected}"
 
 
-def _listing(title: str, entries: list[Entry]) -> Iterator[str]:
+def _listing(title: str, entries: list[SharedLine]) -> Iterator[str]:
     """A line for each subject."""
     if entries:
         yield title
@@ -103,7 +103,7 @@ def _listing(title: str, entries: list[Entry]) -> Iterator[str]:
         yield _cut(f"  {subject} on {nodes}: {first.detail}", _WIDTH - len(more)) + more
 
 
-def _not_tested(document: Document) -> Iterator[str]:
+def _not_tested(document: Report) -> Iterator[str]:
     subjects = dict.fromkeys(entry.subject for entry in digest.not_tested(document))
     if subjects:
         yield _cut(f"Not tested on some or all nodes: {', '.join(subjects)}")

@@ -13,7 +13,8 @@ from .._base.node_ranges import compress
 from .._model.evidence.proofs import describe
 from .._model.evidence.rule import GOOD
 from .._model.finding import LoadTest
-from .document import STATUSES, Document
+from .._model.report_types import Report
+from .document import STATUSES
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -37,7 +38,7 @@ class Case:
 
 
 @dataclass
-class Problem:
+class SharedProblem:
     check: str
     title: str
     status: str
@@ -51,7 +52,7 @@ class Problem:
 
 
 @dataclass
-class Entry:
+class SharedLine:
     """Something that is said alike of several nodes."""
 
     subject: str
@@ -80,26 +81,26 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def verdict(document: Document) -> str:
+def verdict(document: Report) -> str:
     return label(document["verdict"]).upper() + (" (partial)" if document["partial"] else "")
 
 
-def tally(document: Document) -> str:
+def tally(document: Report) -> str:
     counts = {**document["counts"], "missing" if document["merge"] else "in other parts": unlisted(document)}
     listing = ", ".join(f"{count} {label(status)}" for status, count in counts.items() if count)
     return f"{listing} of {len(document['nodes']) + unlisted(document)}"
 
 
-def unlisted(document: Document) -> int:
+def unlisted(document: Report) -> int:
     """How many nodes of the cluster the report cannot even name."""
     return max(0, int(document["node_count"] or 0) - len(document["nodes"]))
 
 
-def headline(document: Document) -> str:
+def headline(document: Report) -> str:
     return f"{verdict(document)}: {tally(document)}"
 
 
-def nodes_by(document: Document, keys_of: Callable[[dict[str, Any]], Iterable[Key]]) -> dict[Key, list[str]]:
+def nodes_by(document: Report, keys_of: Callable[[dict[str, Any]], Iterable[Key]]) -> dict[Key, list[str]]:
     groups: dict[Key, list[str]] = {}
     for name, record in document["nodes"].items():
         for key in dict.fromkeys(keys_of(record)):
@@ -107,7 +108,7 @@ def nodes_by(document: Document, keys_of: Callable[[dict[str, Any]], Iterable[Ke
     return groups
 
 
-def caveats(document: Document) -> list[str]:
+def caveats(document: Report) -> list[str]:
     """What a reader must know before trusting the verdict."""
     records, run = document["nodes"], document["run"]
     simulated = [name for name, record in records.items() if record["is_live"] is False]
@@ -131,7 +132,7 @@ def caveats(document: Document) -> list[str]:
     return notes
 
 
-def _history_notes(document: Document) -> Iterator[str]:
+def _history_notes(document: Report) -> Iterator[str]:
     history = document["history"]
     by_status = nodes_by(document, lambda record: filter(None, [record["last_known"]]))
     if by_status:
@@ -161,7 +162,7 @@ def _tests_owed(record: dict[str, Any]) -> Iterator[str]:
             yield describe(LoadTest(test["name"], test["effort"], test["nodes"])) if test else finding["check"]
 
 
-def _recheck_notes(document: Document) -> Iterator[str]:
+def _recheck_notes(document: Report) -> Iterator[str]:
     baseline = document["baseline"]
     partners = f", with {compress(baseline['partners'])} as partner" if baseline["partners"] else ""
     yield f"Checked now: {compress(baseline['rechecked'])}{partners}. The baseline is of {baseline['finished_at']}."
@@ -169,7 +170,7 @@ def _recheck_notes(document: Document) -> Iterator[str]:
         yield "The other nodes keep their earlier results. No collective has spanned the cluster since."
 
 
-def _merge_notes(document: Document) -> Iterator[str]:
+def _merge_notes(document: Report) -> Iterator[str]:
     merge = document["merge"]
     used = [part for part in merge["parts"] if part["nodes"]]
     dates = sorted({record["checked_at"] for record in document["nodes"].values() if record["checked_at"]})
@@ -192,13 +193,13 @@ def _merge_notes(document: Document) -> Iterator[str]:
         yield f"Alike, but not compared because readiness_pool parts them: {compress(pools)}."
 
 
-def parts(document: Document) -> list[Entry]:
+def parts(document: Report) -> list[SharedLine]:
     """The reports that a merge took its results from."""
     used = [part for part in (document["merge"]["parts"] if document["merge"] else ()) if part["nodes"]]
-    return [Entry(part["started_at"], as_text(part["path"]), part["nodes"]) for part in used]
+    return [SharedLine(part["started_at"], as_text(part["path"]), part["nodes"]) for part in used]
 
 
-def figures(document: Document) -> Iterator[str]:
+def figures(document: Report) -> Iterator[str]:
     """The first collective across each pool. In a merge, the part where it was slowest."""
     for name, pool in document["pools"].items():
         results = pool["collectives"][:1]
@@ -216,12 +217,12 @@ def figures(document: Document) -> Iterator[str]:
                 yield f"Pool {name}{where}: {across} at {result['busbw_gbytes_s']:.1f} GB/s{mark}{earlier}"
 
 
-def problems(document: Document) -> list[Problem]:
+def problems(document: Report) -> list[SharedProblem]:
     """The worst first, and the waived ones last."""
-    found: dict[tuple[Any, ...], Problem] = {}
+    found: dict[tuple[Any, ...], SharedProblem] = {}
     for (cause, seen), nodes in nodes_by(document, _sightings).items():
         check, *about = cause
-        problem = found.setdefault(cause, Problem(check, document["checks"].get(check, check), *about))
+        problem = found.setdefault(cause, SharedProblem(check, document["checks"].get(check, check), *about))
         problem.cases.append(Case(nodes, *seen))
     for problem in found.values():
         problem.cases.sort(key=lambda case: -len(case.nodes))
@@ -249,7 +250,7 @@ def _waiver(waiver: dict[str, Any] | None) -> str | None:
     return as_text(waiver["reason"]) + (f" (until {waiver['expires']})" if waiver["expires"] else "")
 
 
-def changes(document: Document, kind: str) -> list[Entry]:
+def changes(document: Report, kind: str) -> list[SharedLine]:
     """`kind` is a node's list of changes, such as `pending_changes`."""
 
     def of_node(record: dict[str, Any]) -> Iterable[tuple[str, str]]:
@@ -263,18 +264,18 @@ def changes(document: Document, kind: str) -> list[Entry]:
     return _entries(document, of_node)
 
 
-def not_tested(document: Document) -> list[Entry]:
+def not_tested(document: Report) -> list[SharedLine]:
     return _entries(document, lambda record: ((what, as_text(why)) for what, why in record["not_tested"].items()))
 
 
-def reasons(document: Document) -> list[Entry]:
+def reasons(document: Report) -> list[SharedLine]:
     """The statuses that no finding explains."""
     return _entries(
         document, lambda record: [(record["status"], as_text(record["reason"]))] if record["reason"] else []
     )
 
 
-def networks(document: Document) -> list[Entry]:
+def networks(document: Report) -> list[SharedLine]:
     def of_node(record: dict[str, Any]) -> Iterable[tuple[str, str]]:
         found = record.get("networks", {"roles": {}, "management": None})
         devices = defaultdict(list)
@@ -287,7 +288,7 @@ def networks(document: Document) -> list[Entry]:
     return _entries(document, of_node)
 
 
-def hardware(document: Document) -> list[Entry]:
+def hardware(document: Report) -> list[SharedLine]:
     def of_node(record: dict[str, Any]) -> Iterable[tuple[str, str]]:
         alike = Counter((it["kind"], it["model"], it["firmware_version"]) for it in record.get("parts", ()))
         for (kind, model, firmware), count in alike.items():
@@ -297,10 +298,10 @@ def hardware(document: Document) -> list[Entry]:
     return _entries(document, of_node)
 
 
-def attempts(document: Document) -> list[Entry]:
+def attempts(document: Report) -> list[SharedLine]:
     """Each run of each benchmark, in order."""
     return [
-        Entry(
+        SharedLine(
             f"{it['test']}, {it['step']}",
             "; ".join(filter(None, (_attempt_figures(it), it["problem"] and as_text(it["problem"])))),
             it["nodes"],
@@ -318,6 +319,6 @@ def _attempt_figures(attempt: dict[str, Any]) -> str:
     return f"{as_text(each)} {attempt['unit']}" if each else ""
 
 
-def _entries(document: Document, of_node: Callable[[dict[str, Any]], Iterable[tuple[str, str]]]) -> list[Entry]:
-    entries = (Entry(subject, detail, nodes) for (subject, detail), nodes in nodes_by(document, of_node).items())
+def _entries(document: Report, of_node: Callable[[dict[str, Any]], Iterable[tuple[str, str]]]) -> list[SharedLine]:
+    entries = (SharedLine(subject, detail, nodes) for (subject, detail), nodes in nodes_by(document, of_node).items())
     return sorted(entries, key=lambda entry: (entry.subject, -len(entry.nodes)))

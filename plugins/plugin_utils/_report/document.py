@@ -15,11 +15,10 @@ from .._model.evidence import acceptance
 from .._model.evidence.rule import GOOD
 from .._model.finding import Finding
 from .._model.history import History, Past, history_of
+from .._model.report_types import Report
 from .._model.run import Node, Run
 from .._recheck import differences, parts
 from .._store import deltas, schema, variables
-
-Document = dict[str, Any]
 
 # In the order of the headline.
 STATUSES = ("ready", "audited", "not_ready", "unproven", "busy", "unreachable", "not_selected")
@@ -27,11 +26,11 @@ MISSING = "no part has a result for it"
 _KEPT_OF_HISTORY = ("is_afresh", "accounts_for", "ignored", "replaced", "partners")
 
 
-def build(run: Run) -> Document:
+def build(run: Run) -> Report:
     return assemble(run, {name: _record(run, name) for name in _in_order(run)}, history_of(run).titles)
 
 
-def assemble(run: Run, records: dict[str, dict[str, Any]], earlier_titles: Mapping[str, str]) -> Document:
+def assemble(run: Run, records: dict[str, dict[str, Any]], earlier_titles: Mapping[str, str]) -> Report:
     """The report around the nodes' results."""
     history, nodes = history_of(run), reported_nodes(run)
     inspected = [nodes[name] for name in records if name in nodes and nodes[name].inspected]
@@ -70,7 +69,7 @@ def reported_nodes(run: Run) -> dict[str, Node]:
     return {**{name: past.node for name, past in history_of(run).past.items()}, **run.nodes}
 
 
-def as_last_known(document: Document) -> Document:
+def as_last_known(document: Report) -> Report:
     """The whole cluster, where the report's own statuses are only those of the selected nodes."""
     records = {name: {**it, "status": it["last_known"] or it["status"]} for name, it in document["nodes"].items()}
     return {**document, "nodes": records}

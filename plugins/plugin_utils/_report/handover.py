@@ -8,15 +8,15 @@ from collections.abc import Iterator, Mapping
 from .._base.node_ranges import for_slurm
 from .._benchmarks.launch.environment import handover, suite_of
 from .._model.evidence.rule import GOOD
+from .._model.report_types import Report
 from .._model.run import Node
-from .document import Document
 from .names import file_name, is_plain
 
 # A busy or unproven node is no more trusted than these, but nothing is known against it.
 _BAD = ("not_ready", "unreachable")
 
 
-def files(document: Document, nodes: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
+def files(document: Report, nodes: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
     """Each file's path in the report folder, and its text."""
     records, pools = document["nodes"], document["pools"]
     for pool, content in pools.items():
@@ -61,7 +61,7 @@ def _slurm_name(name: str, node: Node | None) -> str:
     return label if label and not label.isdigit() else name
 
 
-def _drain_commands(document: Document, slurm_names: dict[str, str]) -> str:
+def _drain_commands(document: Report, slurm_names: dict[str, str]) -> str:
     by_reason: dict[str, list[str]] = {}
     for name, slurm_name in slurm_names.items():
         record = document["nodes"][name]

@@ -7,8 +7,8 @@ from pathlib import Path
 import jinja2
 
 from .._base.node_ranges import compress
+from .._model.report_types import Report
 from . import charts, digest, tables
-from .document import Document
 from .page import Markup, page
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -17,7 +17,7 @@ _LONGEST_RANGE = 120  # characters
 _ROWS_SHOWN = {"cases": 6, "table": 24}  # the rest is folded away
 
 
-def text(document: Document) -> str:
+def text(document: Report) -> str:
     style, script = ((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("report.css", "filter.js"))
     return page(digest.headline(document), Markup(_body(document)), style=style, script=script)
 
@@ -34,7 +34,7 @@ def _template() -> jinja2.Template:
     return environment.get_template("report.html.j2")
 
 
-def _body(document: Document) -> str:
+def _body(document: Report) -> str:
     problems = digest.problems(document)
     return _template().render(
         report=document,

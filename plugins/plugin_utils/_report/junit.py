@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
 from .._model.evidence.rule import GOOD
+from .._model.report_types import Report
 from .digest import as_text, counted, headline, label, unlisted
-from .document import Document
 
 _ELEMENTS = {"fail": "failure", "unknown": "error", "warn": "system-out", "not_applicable": "skipped"}
 
@@ -21,7 +21,7 @@ class _Case(NamedTuple):
     details: str = ""
 
 
-def text(document: Document) -> str:
+def text(document: Report) -> str:
     totals: Counter[str | None] = Counter()
     suites = []
     for name, checked_at, cases in _suites(document):
@@ -34,7 +34,7 @@ def text(document: Document) -> str:
     return "".join(['<?xml version="1.0" encoding="UTF-8"?>\n', opening, *suites, "</testsuites>\n"])
 
 
-def _suites(document: Document) -> Iterator[tuple[str, str | None, list[_Case]]]:
+def _suites(document: Report) -> Iterator[tuple[str, str | None, list[_Case]]]:
     for name, record in document["nodes"].items():
         yield name, record["checked_at"], list(_cases(record))
     if unlisted(document):

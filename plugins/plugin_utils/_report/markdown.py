@@ -7,16 +7,16 @@ import re
 from collections.abc import Iterator
 
 from .._base.node_ranges import compress
+from .._model.report_types import Report
 from . import digest
-from .digest import Entry, Problem
-from .document import Document
+from .digest import SharedLine, SharedProblem
 
 _ROWS_SHOWN = 10
 # Brackets and the underscores inside a word mean nothing alone, and are left so that the text reads unrendered.
 _MARKUP = re.compile(r"[\\`*|~${}]|(?<=\])[(\[]|(?<![^\W_])_|_(?![^\W_])|(?<!\w)@")
 
 
-def text(document: Document) -> str:
+def text(document: Report) -> str:
     run = document["run"]
     blocks = [
         f"# {digest.headline(document)}",
@@ -33,14 +33,14 @@ def text(document: Document) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _problem(problem: Problem) -> Iterator[str]:
+def _problem(problem: SharedProblem) -> Iterator[str]:
     status = "WAIVED" if problem.waiver else problem.status.upper()
     yield f"## {status} {_escaped(problem.check)} on {digest.counted(len(problem.nodes), 'node')}"
     yield from _table(("Where", "Seen", "Expected"), [(it.where, it.observed, it.expected) for it in problem.cases])
     yield _escaped(f"Reason: {problem.waiver}" if problem.waiver else problem.cases[0].remedy)
 
 
-def _section(title: str, entries: list[Entry]) -> Iterator[str]:
+def _section(title: str, entries: list[SharedLine]) -> Iterator[str]:
     if entries:
         yield f"## {title}"
         yield from _table(("Nodes", "What", "Detail"), [(compress(it.nodes), it.subject, it.detail) for it in entries])

@@ -8,17 +8,17 @@ from typing import Any
 
 from .._base.lines import join_lines
 from .._base.node_ranges import compress
-from .._engine.masking import Gate
+from .._engine.masking import Masker
 from .._inspect.expectation import draft
 from .._model.cluster_size import unlisted_nodes
 from .._model.evidence.rule import GOOD
+from .._model.report_types import Report
 from .._model.run import Decision, Run
 from .._model.standing import add_standing_failures
 from .._recheck.baseline import catch_up
 from .._recheck.waiver_review import review
 from .._store import folder, json_file
 from . import console, digest, document, handover, html_file, junit, markdown, vendor_archive
-from .document import Document
 from .names import file_name
 from .publishing import publication
 
@@ -38,15 +38,15 @@ def write(run: Run) -> Decision:
     return write_files(run, document.build(run))
 
 
-def write_files(run: Run, report: Document) -> Decision:
-    gate = Gate.of(run)
-    report = gate.document(report)
+def write_files(run: Run, report: Report) -> Decision:
+    masker = Masker.of(run)
+    report = masker.document(report)
 
     def write_into(target: Path) -> None:
         json_file.write(report, target)
         for path, text in _text_files(run, report):
-            gate.write(target / path, text)
-        vendor_archive.write_all(run, report, target, gate)
+            masker.write(target / path, text)
+        vendor_archive.write_all(run, report, target, masker)
 
     stored = folder.store(run.options.report_dir, run.started_at, write_into)
     summary = join_lines(["", console.summary(report, stored.folder), *filter(None, [stored.problem])])
@@ -60,7 +60,7 @@ def write_files(run: Run, report: Document) -> Decision:
     return Decision(values={"failing": failing, **publication(run, stored, **_artifacts(report))})
 
 
-def _text_files(run: Run, report: Document) -> Iterator[tuple[str, str]]:
+def _text_files(run: Run, report: Report) -> Iterator[tuple[str, str]]:
     yield "report.html", html_file.text(report)
     yield "summary.md", markdown.text(report)
     yield "junit.xml", junit.text(report)
@@ -68,7 +68,7 @@ def _text_files(run: Run, report: Document) -> Iterator[tuple[str, str]]:
     yield "expect.yml", draft(run.with_earlier_nodes())
 
 
-def _artifacts(report: Document) -> dict[str, Any]:
+def _artifacts(report: Report) -> dict[str, Any]:
     by_status = digest.nodes_by(report, lambda record: [record["status"]])
     return {
         "verdict": report["verdict"],

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from ...module_utils._probes.pci import NEAR
 from .._model.evidence.rule import GOOD
+from .._model.report_types import Report
 from . import digest
-from .document import STATUSES, Document
+from .document import STATUSES
 
 # Every state has a sign, so that the page reads without colour.
 SYMBOLS = {
@@ -36,7 +37,7 @@ class Cell(NamedTuple):
 
 
 @dataclass
-class Row:
+class TableRow:
     nodes: list[str]
     cells: list[Cell]
     is_fine: bool
@@ -45,7 +46,7 @@ class Row:
 @dataclass
 class Table:
     columns: list[Cell]
-    rows: list[Row]
+    rows: list[TableRow]
     caption: str = ""
 
 
@@ -69,7 +70,7 @@ def is_fine(record: dict[str, Any]) -> bool:
     return record["status"] in (*GOOD, "not_selected") and all(it["status"] in _FINE for it in record["findings"])
 
 
-def check_counts(document: Document) -> dict[str, str]:
+def check_counts(document: Report) -> dict[str, str]:
     counts = Counter(outcome for record in document["nodes"].values() for outcome in outcomes(record).items())
     return {
         check: ", ".join(f"{counts[check, it]} {digest.label(it)}" for it in _WORST_FIRST if counts[check, it])
@@ -77,7 +78,7 @@ def check_counts(document: Document) -> dict[str, str]:
     }
 
 
-def grid(document: Document) -> Table:
+def grid(document: Report) -> Table:
     """Nodes with the same outcomes share a row, so a healthy cluster of any size has one."""
     groups = digest.nodes_by(document, lambda it: [(it["status"], it["checked_at"], frozenset(outcomes(it).items()))])
     troubled = sorted({check for *_, seen in groups for check, outcome in seen if outcome not in _FINE})
@@ -96,7 +97,7 @@ def grid(document: Document) -> Table:
             ),
             *([Cell(checked_at or "", "note")] if has_dates else []),
         ]
-        rows.append(Row(nodes, cells, is_fine(document["nodes"][nodes[0]])))
+        rows.append(TableRow(nodes, cells, is_fine(document["nodes"][nodes[0]])))
     columns = [
         Cell(""),
         *(Cell(check, "upright own", document["checks"][check]) for check in troubled),
@@ -118,7 +119,7 @@ def _outcome_cell(check: str, outcome: str | None) -> Cell:
     return Cell(SYMBOLS[outcome], outcome, check) if outcome else Cell("", "absent")
 
 
-def heat_maps(document: Document) -> Iterator[Table]:
+def heat_maps(document: Report) -> Iterator[Table]:
     for pool, content in document["pools"].items():
         records = {name: document["nodes"][name] for name in content["nodes"]}
         measured = {name: record for name, record in records.items() if record["measurements"]["rails"]}
@@ -140,7 +141,7 @@ def heat_maps(document: Document) -> Iterator[Table]:
         yield Table(
             [Cell(name) for name in columns],
             [
-                Row([name], [_heat_cell(*it, usual) for it in rows[name]], is_fine(records[name]))
+                TableRow([name], [_heat_cell(*it, usual) for it in rows[name]], is_fine(records[name]))
                 for name in slowest_first
             ],
             caption,
@@ -178,7 +179,7 @@ def _heat_cell(rail: str, result: dict[str, Any] | None, usual: float) -> Cell:
     return Cell(f"{figure:.0f}", f"shade{_shade(figure, usual)}", hint)
 
 
-def layouts(document: Document) -> Iterator[Layout]:
+def layouts(document: Report) -> Iterator[Layout]:
     groups = digest.nodes_by(document, lambda it: [] if it.get("topology") is None else [it["topology"]])
     for position, nodes in sorted(groups.items(), key=lambda group: -len(group[1])):
         topology = document["topologies"][position]

@@ -17,13 +17,13 @@ from typing import Any
 from ...module_utils import _evidence
 from ...module_utils._base.process import TIMED_OUT
 from ...module_utils._facts import deadline_s
-from .._engine.masking import Gate
+from .._engine.masking import Masker
 from .._model.calls import Answer, Answered, Call, Failed
 from .._model.evidence.rule import GOOD
+from .._model.report_types import Report
 from .._model.run import Node, Run
 from .._store import deltas
 from .digest import as_text
-from .document import Document
 from .names import file_name
 
 EVIDENCE = Call("internal_evidence", lambda result: str(result["evidence"]), root_optional=True)
@@ -46,7 +46,7 @@ def ask_for_evidence(run: Run) -> None:
         node.send(EVIDENCE, {}, deadline_s(node.options.probe_timeout))
 
 
-def write_all(run: Run, document: Document, folder: Path, gate: Gate) -> None:
+def write_all(run: Run, document: Report, folder: Path, masker: Masker) -> None:
     records = document["nodes"]
     peers = {
         pool: next((name for name in content["nodes"] if records[name]["status"] in GOOD), None)
@@ -61,7 +61,7 @@ def write_all(run: Run, document: Document, folder: Path, gate: Gate) -> None:
             **_raw_outputs(node),
             "hardware.json": json.dumps(_hardware(node), indent=1) + "\n",
         }
-        masked = dict(_masked(files, gate))
+        masked = dict(_masked(files, masker))
         if masked == earlier:
             shutil.copyfile(str(node.state(Sources).earlier), target)
         else:
@@ -84,7 +84,7 @@ def _reason_not_to_ask(node: Node) -> str | None:
     return None if node.has_accelerator else "the node has no accelerator"
 
 
-def _summary(name: str, peer: str | None, document: Document) -> Iterator[str]:
+def _summary(name: str, peer: str | None, document: Report) -> Iterator[str]:
     record = document["nodes"][name]
     peer_findings = document["nodes"][peer]["findings"] if peer else []
     yield f"Node {as_text(name)}, checked {record['checked_at']}" + (
@@ -150,11 +150,11 @@ def _earlier_files(node: Node) -> dict[str, str]:
         return {}
 
 
-def _masked(files: Mapping[str, str], gate: Gate) -> Iterator[tuple[str, str]]:
+def _masked(files: Mapping[str, str], masker: Masker) -> Iterator[tuple[str, str]]:
     """An output is named after its command only now, so that no secret gets into the name."""
     numbers = itertools.count(1)
     for path, text in files.items():
-        masked = gate.text(text)
+        masked = masker.text(text)
         if path.startswith(_OUTPUTS):
             tool, _space, arguments = masked.partition("\n")[0].removeprefix("$ ").partition(" ")
             words = (file_name(word.strip("-")) for word in [Path(tool).name, *arguments.split()[:3]])

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .._report.document import Document
+from .._model.report_types import Report
 
 NAME = "report.json"
 _LEVELS_WITH_LINES = 4  # the report, its nodes, one node, its findings
 
 
-def write(document: Document, folder: Path) -> None:
+def write(document: Report, folder: Path) -> None:
     """Later runs read it, so a run that is killed must not leave half of it."""
     draft = folder / f".{NAME}.draft"
     with draft.open("w", encoding="ascii") as file:

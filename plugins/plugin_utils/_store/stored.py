@@ -21,7 +21,7 @@ from .._model.run import Node
 from . import deltas, schema, upgrade
 
 
-class Unusable(Exception):
+class UnusableReport(Exception):
     """The message continues a sentence that starts with the file's name."""
 
 
@@ -30,7 +30,7 @@ def blaming(start: str) -> Iterator[None]:
     """Tells the user of an unusable report, in a sentence whose `start` ends with the file's name."""
     try:
         yield
-    except Unusable as error:
+    except UnusableReport as error:
         raise UserError(f"{start} {error}.") from None
 
 
@@ -39,26 +39,26 @@ def read(path: Path) -> dict[str, Any]:
         # From bytes, json finds the encoding itself, and takes a byte order mark.
         report = json.loads(path.read_bytes(), parse_constant=_refuse_constant)
     except OSError as error:
-        raise Unusable(f"cannot be read ({error.strerror}). Give the report.json of an earlier run") from None
+        raise UnusableReport(f"cannot be read ({error.strerror}). Give the report.json of an earlier run") from None
     except (ValueError, RecursionError) as error:
-        raise Unusable(f"is damaged, or is no JSON: {error}") from None
+        raise UnusableReport(f"is damaged, or is no JSON: {error}") from None
     if not isinstance(report, dict) or "schema_version" not in report:
-        raise Unusable("is no report.json: it has no schema_version")
+        raise UnusableReport("is no report.json: it has no schema_version")
     version = report["schema_version"]
     if isinstance(version, float):  # It has passed through a tool that knows one kind of number.
         report.update(json.loads(json.dumps(report), parse_float=_whole_if_it_can_be))
     if isinstance(version, (int, float)) and version > schema.VERSION:
-        raise Unusable(
+        raise UnusableReport(
             f"has schema_version {version}, which is newer than the {schema.VERSION} that this release reads. "
             "Update the collection"
         )
     try:
         schema.validate(report)
     except schema.SchemaError as error:
-        raise Unusable(f"is damaged: {error}") from None
+        raise UnusableReport(f"is damaged: {error}") from None
     for name, record in report["nodes"].items():
         if (record["status"] in GOOD or record["pool"]) and not (has_result(record) and "facts" in record):
-            raise Unusable(f"is damaged: {name} has no facts, or no checked_at")
+            raise UnusableReport(f"is damaged: {name} has no facts, or no checked_at")
     for suspect in report["suspects"]:
         suspect["seen_on"] = _day(suspect["seen_on"])
     upgrade.complete(report)
@@ -69,7 +69,7 @@ def _day(text: str) -> str:
     try:
         return clock.from_iso_8601(text).date().isoformat()
     except ValueError as cause:
-        raise Unusable(f"is damaged: a suspect's seen_on, {json.dumps(text)[:40]}, {cause}") from None
+        raise UnusableReport(f"is damaged: a suspect's seen_on, {json.dumps(text)[:40]}, {cause}") from None
 
 
 def _whole_if_it_can_be(text: str) -> float:
@@ -89,7 +89,7 @@ def has_result(record: Mapping[str, Any]) -> bool:
 def require_known_names(names: Collection[str], inventory: Container[str]) -> None:
     strangers = [name for name in names if name not in inventory]
     if 2 * len(strangers) >= len(names):
-        raise Unusable(
+        raise UnusableReport(
             f"is of another cluster: the inventory does not have its nodes {compress(strangers) or 'at all'}"
         )
 
@@ -99,7 +99,7 @@ def require_same_addresses(addresses: Mapping[str, str | None], nodes: Iterable[
     moved = [name for name in now if addresses[name] != now[name]]
     if 2 * len(moved) > len(now):
         example = f"{addresses[moved[0]]} for {now[moved[0]]}"
-        raise Unusable(f"is of another cluster: {compress(moved)} had other addresses, such as {example}")
+        raise UnusableReport(f"is of another cluster: {compress(moved)} had other addresses, such as {example}")
 
 
 def require_same_place(records: Mapping[str, Mapping[str, Any]], inventory: Mapping[str, Node]) -> None:
@@ -108,7 +108,7 @@ def require_same_place(records: Mapping[str, Mapping[str, Any]], inventory: Mapp
     simulated = (name for name, record in known.items() if not record["is_live"])
     live_now = [name for name in simulated if inventory[name].options.root == "/"]
     if live_now:
-        raise Unusable(f"is of another cluster: in it, {compress(live_now)} were not live machines")
+        raise UnusableReport(f"is of another cluster: in it, {compress(live_now)} were not live machines")
 
 
 def restore(node: Node, record: Mapping[str, Any], records: Mapping[str, Any]) -> None:
@@ -121,7 +121,7 @@ def restore(node: Node, record: Mapping[str, Any], records: Mapping[str, Any]) -
         node.inspected, node.networks = load(NodeFacts, facts), load(Networks, record["networks"])
         node.measurements = load(measurements.Measurements, record["measurements"])
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise Unusable(f"is damaged: the facts of {node.name} are incomplete ({error})") from None
+        raise UnusableReport(f"is damaged: the facts of {node.name} are incomplete ({error})") from None
     node.pool = record["pool"]
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._base.known_secrets import secrets_in
-from .._engine.masking import Gate
+from .._engine.masking import Masker
 from .._model.run import Node
 from .._options.spec import PREFIX
 from .._options.typed import Options
@@ -45,8 +45,8 @@ def add_to(records: Mapping[str, dict[str, Any]], nodes: Iterable[Node]) -> list
 
 
 def _kept(options: Options, defaults: Mapping[str, Any]) -> dict[str, Any]:
-    gate = Gate(secrets_in(options.nccl_env))
+    masker = Masker(secrets_in(options.nccl_env))
     # Left out rather than masked, or a merge would hand the mask to jobs as the value.
-    env = {name: it for name, it in options.nccl_env.items() if it is None or not gate.stops(f"{name}={it}")}
+    env = {name: it for name, it in options.nccl_env.items() if it is None or not masker.stops(f"{name}={it}")}
     shown = as_variables(replace(options, nccl_env=env))
     return {name: shown[name] for name in KEPT if shown[name] != defaults[name]}

@@ -25,7 +25,7 @@ class RailTool:
 
 
 @dataclass(frozen=True)
-class Workload:
+class MarkConditions:
     """What a mark may depend on, beside the hardware."""
 
     max_bytes: int
@@ -86,7 +86,7 @@ class Vendor:
     memory_name: Callable[[Accelerator], str | None] = lambda device: device.pci_address  # the option `rails[].gpu`
     class_variables: tuple[str, str] = ("NCCL_IB_TC", "NCCL_IB_SL")  # the site's traffic class and service level
     # All-reduce bus bandwidth. Without a mark, a node is judged by its peers alone.
-    node_mark: Callable[[Node, Workload], Mark | None] = lambda node, workload: None
+    node_mark: Callable[[Node, MarkConditions], Mark | None] = lambda node, workload: None
     # The most that a ring can move within a node, which also caps a ring across nodes.
     ring_gbytes_s: Callable[[Node], float | None] = lambda node: None
     # Whether the ring algorithm sends every byte over the rails, so that no figure can exceed their rate.

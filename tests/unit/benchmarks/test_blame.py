@@ -4,7 +4,11 @@ import itertools
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import pairing, waves
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.blame import Attempt, Cause, Evidence
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.blame import (
+    Attempt,
+    Cause,
+    PairEvidence,
+)
 from benchmarks import pair_planner
 
 RAILS = ("r0", "r1")
@@ -14,7 +18,7 @@ SLOW = dict.fromkeys(RAILS, 0.6)
 def settle(nodes, misses, rack_of=None):
     """The rounds and the blame. `misses(pair, others)` also gets the pairs that run beside it."""
     rails_of, attempts, rounds = dict.fromkeys(nodes, frozenset(RAILS)), [], []
-    while planned := pairing.next_round(evidence := Evidence(rails_of, attempts), nodes, len(rounds), rack_of):
+    while planned := pairing.next_round(evidence := PairEvidence(rails_of, attempts), nodes, len(rounds), rack_of):
         rounds.append(planned)
         for is_quiet, wave in [
             *((True, wave) for wave in waves.quiet_waves(planned.quiet, None)),
@@ -113,7 +117,7 @@ def test_a_broken_transfer_that_does_not_come_back_is_still_reported():
 
 def test_a_rail_that_the_partner_lacks_is_tested_with_another():
     rails_of = {**dict.fromkeys("bcd", frozenset(RAILS)), "a": frozenset({"r0"})}
-    evidence = Evidence(rails_of, [Attempt(("a", "b"), False, {}), Attempt(("c", "d"), False, {})])
+    evidence = PairEvidence(rails_of, [Attempt(("a", "b"), False, {}), Attempt(("c", "d"), False, {})])
     assert pairing.next_round(evidence, "abcd", 1).quiet == [("b", "d")]
 
 

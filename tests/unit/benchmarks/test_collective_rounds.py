@@ -3,10 +3,14 @@
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard.load_watch import Watch
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_log import HostLog, NetworkLog
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_tests import Output, Row, Run
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.nccl_tests import (
+    CollectiveOutput,
+    CollectiveRow,
+    CollectiveRun,
+)
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.base import DeviceSample
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Result
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchResult
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.pair_rounds import PATH
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.measurements import (
@@ -20,12 +24,14 @@ RAILS = {"0": ["mlx5_2"], "2": ["mlx5_3"], "4": ["mlx5_5"], "6": ["mlx5_6"]}
 
 def healthy(request):
     names = request.nodes
-    rows = [Row(request.min_bytes, 20.0), Row(request.max_bytes, 95.0 if len(names) > 1 else 160.0)]
-    run = Run(ranks=8 * len(names), hosts=len(names), groups=1, host_names=names, rows=rows, wrong_values=0)
+    rows = [CollectiveRow(request.min_bytes, 20.0), CollectiveRow(request.max_bytes, 95.0 if len(names) > 1 else 160.0)]
+    run = CollectiveRun(ranks=8 * len(names), hosts=len(names), groups=1, host_names=names, rows=rows, wrong_values=0)
     run.complete = True
     log = NetworkLog("2.28.7", ["IB"], net_channels=8, nics=dict.fromkeys(names, RAILS))
     hostnames = {name: name for name in names}
-    return Result(request, "mpirun", run.ranks, True, hostnames, command="mpirun", attempts=[Output([run])], log=log)
+    return LaunchResult(
+        request, "mpirun", run.ranks, True, hostnames, command="mpirun", attempts=[CollectiveOutput([run])], log=log
+    )
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ def test_start_returns_before_the_work_ends_and_collect_brings_the_result(host):
         return {"answer": 42}
 
     assert jobs.start(host, "a", work, 60).state == jobs.RUNNING
-    assert jobs.collect(host, "a", 60) == jobs.Outcome(jobs.FINISHED, {"answer": 42})
+    assert jobs.collect(host, "a", 60) == jobs.JobOutcome(jobs.FINISHED, {"answer": 42})
     assert host.list_dir(jobs.JOBS_FOLDER) == []
 
 

@@ -7,7 +7,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.rdma.pair import (
     PairResult,
-    RailResult,
+    RailTransfers,
     Transfer,
 )
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
@@ -45,8 +45,8 @@ class Wires:
             self.pairs += [(*ends, near["turn"])] * (node.name == LONE)
             speed = self.speed(*sorted(ends))
             sent = Transfer("ib_write_bw", error=speed) if isinstance(speed, str) else Transfer("ib_write_bw", speed)
-            result.rails.append(RailResult(near["device"], 1, near.get("gpu"), sent, sent))
-            result.peer_rails += [RailResult(far["device"], 1, far.get("gpu"), sent, sent)] * (peer == node.name)
+            result.rails.append(RailTransfers(near["device"], 1, near.get("gpu"), sent, sent))
+            result.peer_rails += [RailTransfers(far["device"], 1, far.get("gpu"), sent, sent)] * (peer == node.name)
         return self.meddle(node.name, result) or Reply(asdict(result))
 
 

@@ -13,7 +13,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.marks
     derived_mark,
     far_below,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._vendors.interface import Workload
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._vendors.interface import MarkConditions
 from support.engine import validate
 
 GIB = 1 << 30
@@ -49,7 +49,7 @@ def test_outliers_do_not_move_the_floor_but_a_wide_spread_does():
 
 def test_an_a800_needs_no_table(healthy_run):
     nodes = list(healthy_run(2).nodes.values())
-    alone, together = node_mark(nodes[0], Workload(8 * GIB)), group_mark(nodes, "all_reduce", "pool_gbytes_s")
+    alone, together = node_mark(nodes[0], MarkConditions(8 * GIB)), group_mark(nodes, "all_reduce", "pool_gbytes_s")
     assert (alone.expected, alone.basis) == (pytest.approx(0.77 * 8 * 25), "derived")
     assert together.expected == pytest.approx(0.96 * 4 * 200 / 8)
     assert (first_rail_mark(nodes[0]).minimum, first_rail_mark(nodes[0]).origin) == (175, "the link's rate")
@@ -57,7 +57,11 @@ def test_an_a800_needs_no_table(healthy_run):
 
 @pytest.mark.parametrize(
     ("workload", "basis"),
-    [(Workload(8 * GIB), "published"), (Workload(GIB), "derived"), (Workload(8 * GIB, False), "derived")],
+    [
+        (MarkConditions(8 * GIB), "published"),
+        (MarkConditions(GIB), "derived"),
+        (MarkConditions(8 * GIB, False), "derived"),
+    ],
 )
 def test_a_published_gate_holds_only_for_the_run_that_it_was_made_for(healthy_run, workload, basis):
     assert node_mark(first(healthy_run(1, "h100")), workload).basis == basis
@@ -77,7 +81,7 @@ def test_the_user_overrides_any_mark(healthy_run):
     nodes = list(healthy_run(2, pass_marks=marks).nodes.values())
     chosen = [
         first_rail_mark(nodes[0]),
-        node_mark(nodes[0], Workload(GIB)),
+        node_mark(nodes[0], MarkConditions(GIB)),
         group_mark(nodes, "all_reduce", "pair_gbytes_s"),
         group_mark(nodes, "all_to_all", "pool_gbytes_s"),
     ]

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.rdma.pair import (
     PairResult,
-    RailResult,
+    RailTransfers,
     Transfer,
 )
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers import perftest
@@ -43,7 +43,7 @@ class Fabric:
             Transfer(command, error=speed, output=speed) if isinstance(speed, str) else Transfer(command, speed)
             for speed in speeds
         ]
-        return RailResult(rail["device"], 1, rail.get("gpu"), *transfers)
+        return RailTransfers(rail["device"], 1, rail.get("gpu"), *transfers)
 
 
 def test_a_healthy_pool_is_measured_once_from_gpu_memory_on_all_rails_at_once(healthy_run):
@@ -215,7 +215,7 @@ def test_each_end_gets_its_own_fabric_settings_and_both_the_same_queue_pairs(hea
 @pytest.mark.parametrize("said", ["Couldn't init GPU context: 1", "DMA-BUF is not supported on this GPU"])
 def test_a_gpu_that_perftest_cannot_use_fails_its_own_node_even_with_one_partner(healthy_run, said):
     error = perftest.parse(f"{said}\nFailed to init memory\n Couldn't create IB resources").errors[0]
-    broken = PairResult([RailResult("mlx5_2", 1, None, Transfer("ib_write_bw", error=error))])
+    broken = PairResult([RailTransfers("mlx5_2", 1, None, Transfer("ib_write_bw", error=error))])
     run = healthy_run(2)
     for node in run.nodes.values():
         del node.networks.rails[1:]
@@ -224,7 +224,7 @@ def test_a_gpu_that_perftest_cannot_use_fails_its_own_node_even_with_one_partner
         if "rails" in arguments:
             counts[node.name] = len(arguments["rails"])
             return Reply({"busy": None})
-        echo = [RailResult("mlx5_2", 1, None, Transfer("ib_write_bw", error="Couldn't read remote address"))]
+        echo = [RailTransfers("mlx5_2", 1, None, Transfer("ib_write_bw", error="Couldn't read remote address"))]
         return Reply(asdict(PairResult((broken.rails if node.name == "node002" else echo) * counts[node.name])))
 
     counts = {}

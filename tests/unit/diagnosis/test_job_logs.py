@@ -11,7 +11,11 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host i
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.secrets import mask
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs import collect as collecting
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.catalog.shipped import SHIPPED
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import Request, check_request, collect
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import (
+    LogRequest,
+    check_request,
+    collect,
+)
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.literals import LiteralFinder
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.scanner import Rules, Scanner
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.stamps import find_stamp
@@ -24,7 +28,7 @@ NOON = 1_750_334_400  # 2025-06-19 12:00 UTC
 
 def scan(root, files=None, **request):
     write_files(root, files or {})
-    return collect(Host(str(root)), Request(**{"paths": ["/logs"], **request}), SHIPPED)
+    return collect(Host(str(root)), LogRequest(**{"paths": ["/logs"], **request}), SHIPPED)
 
 
 def found(result, *keys):
@@ -283,4 +287,4 @@ def test_the_kernel_log_falls_back_to_dmesg(tmp_path):
 )
 def test_a_bad_request_is_explained(options, words):
     with pytest.raises(ValueError, match=words):
-        check_request(Request(**options))
+        check_request(LogRequest(**options))

@@ -22,4 +22,4 @@ DEFAULTS = {
 @pytest.fixture
 def probe():
     """What the module returns for a root and some options."""
-    return lambda root, **options: runner.probe(Guard(Host(str(root))), runner.Request(**{**DEFAULTS, **options}))
+    return lambda root, **options: runner.probe(Guard(Host(str(root))), runner.ProbeRequest(**{**DEFAULTS, **options}))

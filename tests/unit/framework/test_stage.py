@@ -5,7 +5,7 @@ import json
 from dataclasses import fields
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.framework.runner import Request
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.framework.runner import ProbeRequest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework import stages
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from lab.simulator import build
@@ -21,7 +21,7 @@ def run_role(probe, tmp_path):
         stages.plan(run)
         for node in run.nodes.values():
             args = node.outbox.pop(stages.PROBE.key())["args"]
-            result = probe(args["root"], **{it.name: args[it.name] for it in fields(Request) if it.name in args})
+            result = probe(args["root"], **{it.name: args[it.name] for it in fields(ProbeRequest) if it.name in args})
             node.replies[stages.PROBE.key()] = Reply(json.loads(json.dumps(result)))
             if edit:
                 edit(node.replies[stages.PROBE.key()])

@@ -9,7 +9,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host i
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.collective import account
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.collective.options import LaunchError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.nvidia.collectives import NCCL_TESTS
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from support.launch import plant_tool, run_round
 
 ACCOUNTS = {"nobody": (65534, 65534), "toor": (0, 7), "operator": (11, 0)}
@@ -58,5 +58,5 @@ def test_the_device_file_that_only_root_can_make_is_made_first(tmp_path):
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root is refused")
 def test_the_simulated_mpirun_refuses_root_as_the_real_one_does(site, monkeypatch):
     monkeypatch.setattr(account, "find", lambda *_: account.own())
-    (result,) = run_round(site(1, "ascend910b")[1], Request(["node001"]))
+    (result,) = run_round(site(1, "ascend910b")[1], LaunchRequest(["node001"]))
     assert "attempt to run as root" in result.reason

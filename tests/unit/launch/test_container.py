@@ -8,7 +8,7 @@ import threading
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from lab.simulator import build
 from lab.simulator.tools.containers import CONTAINERS, IMAGES
 from support.launch import call_module, only_run, run_round
@@ -33,7 +33,7 @@ def test_a_group_runs_in_unprivileged_containers_and_gets_its_image_once(site):
         return call_module(node, step, arguments)
 
     for nodes in ([A, B], [B]):
-        (result,) = run_round(run, Request(nodes), call=call)
+        (result,) = run_round(run, LaunchRequest(nodes), call=call)
         assert (only_run(result).hosts, result.launcher) == (len(nodes), "container")
     assert steps.count(rounds.IMAGE.key()) == 2
     words = started[0]

@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.iproute import parse_addresses
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes.network import Interface, NetworkFacts
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.group import Group
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.discovery.management import find_management
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.networks import Management
 from support.fleets import facts, fleet
@@ -20,7 +20,7 @@ def group_on(*interfaces):
     nodes = list(fleet(*(facts("h100") for _ in range(3))).nodes.values())
     for number, (node, interface) in enumerate(zip(nodes, interfaces, strict=False), 1):
         node.networks.management = Management(interface, f"2001:db8::{number}", "2001:db8::/64", "")
-    return Group(Request([node.name for node in nodes], launcher="mpirun"), nodes, "session", 1, 1)
+    return Group(LaunchRequest([node.name for node in nodes], launcher="mpirun"), nodes, "session", 1, 1)
 
 
 def test_each_nodes_ranks_get_its_own_interface_since_open_mpi_takes_no_ipv6_subnet():

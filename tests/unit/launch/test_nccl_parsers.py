@@ -92,7 +92,7 @@ def test_other_text_is_refused(text):
 def test_a_log_line_inside_a_row_is_taken_out():
     at = ROW.index("-1") + 2
     output = nccl_tests.parse(HEAD + ROW[:at] + said("left-1", 0, "Using network Socket") + ROW[at:] + FOOT)
-    assert output.runs[0].rows == [nccl_tests.Row(1024, 2.0, 3.0, 0)]
+    assert output.runs[0].rows == [nccl_tests.CollectiveRow(1024, 2.0, 3.0, 0)]
     assert output.log.socket_hosts == ["left-1"]
 
 
@@ -135,7 +135,7 @@ def test_columns_that_a_release_adds_between_the_placements_are_skipped():
         f"# nThread 1 nGpus 1 validation: 1\n# size count type redop root {placement} {placement}\n"
         "  1024 256 float sum -1 9.1 0.11 0.20 0 8.0 9.9 9.8 3.0 9.2 0.12 0.21 5 8.1 9.7 9.6 2.0\n"
     )
-    assert nccl_tests.parse(text).runs[0].rows == [nccl_tests.Row(1024, 0.2, 0.21, 5)]
+    assert nccl_tests.parse(text).runs[0].rows == [nccl_tests.CollectiveRow(1024, 0.2, 0.21, 5)]
 
 
 # The lines below follow the format strings in NCCL's src/transport/nvls.cc, net_ib.cc, src/init.cc and src/debug.cc.

@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes.container_engine import engine, run_command
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import VENDORS
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from lab.simulator import assemble
 from lab.simulator.tools.containers import CONTAINERS
 from lab.simulator.tools.podman import CDI_SPEC
@@ -26,7 +26,7 @@ def test_a_node_with_podman_passes_and_runs_the_benchmark(site):
     cluster, run = site(1, customize=with_podman, readiness_container_image=image, **CONTAINERS_EXPECTED)
     found = finding(run, "node001", "software.docker")
 
-    (result,) = run_round(run, Request(["node001"]))
+    (result,) = run_round(run, LaunchRequest(["node001"]))
 
     assert (found.status, found.observed) == ("pass", "Podman 4.9.4")
     assert (only_run(result).hosts, result.launcher) == (1, "container")

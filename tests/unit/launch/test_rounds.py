@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import choice, rounds
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.group import Group
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from lab.simulator import assemble, build
 from lab.simulator.tools.mpirun import VERSION_FILE
@@ -26,7 +26,7 @@ def nics_used(result, node):
 
 def test_a_node_alone_needs_no_mpi(site):
     _, run = site(1, faults=["all:no_mpirun"])
-    (result,) = run_round(run, Request([A]))
+    (result,) = run_round(run, LaunchRequest([A]))
     assert only_run(result).ranks == 8
     assert "all_reduce_perf -b 1073741824 -e 8589934592 -f 2 -g 8" in result.command
     assert choice.unavailable(run.nodes[A], group=False) is None
@@ -36,7 +36,7 @@ def test_a_node_alone_needs_no_mpi(site):
 @pytest.mark.parametrize("version", ["4.1.7", "5.0.8"])
 def test_a_group_runs_as_one_communicator_on_its_rails(site, version):
     _, run = site(3, customize=lambda machine: machine.files.update({VERSION_FILE: version}))
-    (result,) = run_round(run, Request([A, B, C]))
+    (result,) = run_round(run, LaunchRequest([A, B, C]))
     measured = only_run(result)
     assert (measured.ranks, measured.groups, measured.wrong_values) == (24, 1, 0)
     assert (result.log.networks, result.log.hosts_without_gdrdma) == (["IB"], [])
@@ -57,14 +57,14 @@ def test_hpc_x_is_told_where_it_was_unpacked(tmp_path):
         (root / "usr/bin/mpirun").rename(prefix / "bin/mpirun")
     run = inspected(cluster)
     for nodes in ([A, B], [A]):
-        only_run(run_round(run, Request(nodes))[0])
+        only_run(run_round(run, LaunchRequest(nodes))[0])
 
 
 def test_more_groups_than_forks_run_detached_and_rounds_follow_each_other(site):
     _, run = site(4)
     run.forks = 1
     for pairs in ([[A, B], [C, D]], [[D, A], [B, C]]):
-        results = run_round(run, *(Request(pair, "all_gather", algorithm="Ring") for pair in pairs))
+        results = run_round(run, *(LaunchRequest(pair, "all_gather", algorithm="Ring") for pair in pairs))
         assert [only_run(result).host_names for result in results] == pairs
         assert all("NCCL_ALGO=Ring" in result.command and "all_gather_perf" in result.command for result in results)
 
@@ -75,7 +75,7 @@ def test_each_node_uses_its_own_hca_names(site):
             hca.name = hca.name.replace("mlx5_", "mlx5_1")
 
     _, run = site(customize=rename)
-    (result,) = run_round(run, Request([A, B]))
+    (result,) = run_round(run, LaunchRequest([A, B]))
     only_run(result)
     assert nics_used(result, B) == ["mlx5_12", "mlx5_13", "mlx5_15", "mlx5_16"]
 
@@ -85,7 +85,7 @@ def test_each_node_uses_its_own_hca_names(site):
 )
 def test_torch_on_the_host_starts_after_the_vendors_set_up_script(site, image, script):
     _, run = site(1, "ascend910b", readiness_launcher="torch", readiness_framework_image=image)
-    group = Group(Request([A]), [run.nodes[A]], "session", 1, 1)
+    group = Group(LaunchRequest([A]), [run.nodes[A]], "session", 1, 1)
     assert group.arguments(group.head, "measured")["torch"]["setup_script"] == script
 
 
@@ -108,7 +108,7 @@ def test_srun_asks_for_the_accelerators_where_slurm_hands_them_out(tmp_path, con
     cluster = build(tmp_path / "c", 2, "a800", True, customize=add_slurm)
     for root in cluster.roots.values():
         plant_tool(root, "srun", "exit 1")
-    (result,) = run_round(inspected(cluster, readiness_launcher="srun", **variables), Request([A, B]))
+    (result,) = run_round(inspected(cluster, readiness_launcher="srun", **variables), LaunchRequest([A, B]))
     assert "--ntasks=16" in result.command
     assert ("--cpus-per-task=2" in result.command.split()) == ("--jobid" not in result.command)
     assert [word for word in result.command.split() if word.startswith("--gres")] == asked
@@ -121,32 +121,32 @@ def test_a_step_runs_as_the_owner_of_the_job_since_slurm_refuses_anyone_else(sit
     plant_tool(cluster.roots[A], "srun", 'echo "as $USER" >&2; exit 1')
     for node in run.nodes.values():
         node.facts.tools.srun = "/usr/bin/srun"
-    (result,) = run_round(run, Request([A, B], launcher="srun"))
+    (result,) = run_round(run, LaunchRequest([A, B], launcher="srun"))
     assert result.output == f"as {owner}"
 
 
 def test_a_fallback_to_sockets_is_pinned_to_its_node(site):
     _, run = site(faults=["2:socket_fallback"])
-    (result,) = run_round(run, Request([A, B]))
+    (result,) = run_round(run, LaunchRequest([A, B]))
     assert result.log.socket_hosts == [B]
 
 
 def test_wrong_values_come_back_with_the_failure(site):
     _, run = site(faults=["2:wrong_values"])
-    (result,) = run_round(run, Request([A, B], check_iterations=20))
+    (result,) = run_round(run, LaunchRequest([A, B], check_iterations=20))
     assert (result.problem, result.reason, list(result.faults)) == ("failed", "the run gave wrong values", [])
     assert result.attempts[0].runs[0].wrong_values > 0
 
 
 def test_a_build_without_mpi_gives_one_run_for_each_rank(site):
     _, run = site(faults=["all:no_mpi_build"])
-    (result,) = run_round(run, Request([A, B]))
+    (result,) = run_round(run, LaunchRequest([A, B]))
     assert [one.ranks for one in result.attempts[0].runs] == [1] * 16
 
 
 def test_a_node_that_dies_in_the_run_is_at_fault_and_other_groups_finish(site):
     _, run = site(4, faults=["2:dies_mid_round"])
-    first, second = run_round(run, Request([A, B]), Request([C, D]))
+    first, second = run_round(run, LaunchRequest([A, B]), LaunchRequest([C, D]))
     assert (first.problem, list(first.faults)) == ("unreachable", [B])
     only_run(second)
 
@@ -159,7 +159,7 @@ def test_a_group_does_not_run_without_a_node_and_the_rest_is_released(site, lost
         assert step != rounds.START.key()
         return Reply(failure="unreachable", reason="gone") if node.name == lost else call_module(node, step, arguments)
 
-    (result,) = run_round(run, Request([A, B, C]), call=call)
+    (result,) = run_round(run, LaunchRequest([A, B, C]), call=call)
     assert (result.problem, result.reason, list(result.faults)) == ("unreachable", f"{lost}: gone", [lost])
 
 
@@ -167,20 +167,20 @@ def test_a_member_that_became_busy_is_not_loaded(site, tmp_path):
     cluster, run = site()
     busy = build(tmp_path / "busy", 2, "a800", True, ["2:busy"])
     shutil.copy(busy.roots[B] / "var/lib/simulator/machine", cluster.roots[B] / "var/lib/simulator/machine")
-    (result,) = run_round(run, Request([A, B]))
+    (result,) = run_round(run, LaunchRequest([A, B]))
     assert (result.problem, list(result.faults), result.attempts) == ("busy", [B], [])
 
 
 def test_a_soak_repeats_and_watches_every_node(site):
     _, run = site(customize=lambda machine: machine.quirks.update(benchmark_s=0.2))
-    (result,) = run_round(run, Request([A, B], duration_s=1))
+    (result,) = run_round(run, LaunchRequest([A, B], duration_s=1))
     assert result.problem is None and all(attempt.runs[0].complete for attempt in result.attempts)
     assert set(result.watch) == {A, B}
 
 
 def test_a_hung_run_is_stopped_at_its_deadline(site):
     _, run = site(1, customize=lambda machine: machine.quirks.update(benchmark_s=600))
-    ask_for_round(run, [Request([A])])
+    ask_for_round(run, [LaunchRequest([A])])
     rounds.groups_of(run)[0].timeout_s = 1
     play_launcher(run)
     (result,) = rounds.take_results(run)
@@ -190,7 +190,7 @@ def test_a_hung_run_is_stopped_at_its_deadline(site):
 def test_a_tool_that_prints_its_usage_and_exits_0_has_failed(site):
     cluster, run = site(1)
     plant_tool(cluster.roots[A], "all_reduce_perf", "echo USAGE: all_reduce_perf")
-    (result,) = run_round(run, Request([A]))
+    (result,) = run_round(run, LaunchRequest([A]))
     assert (result.problem, result.output) == ("failed", "USAGE: all_reduce_perf")
 
 
@@ -198,7 +198,7 @@ def test_an_sshd_that_cannot_start_says_why(site):
     cluster, run = site()
     (cluster.roots[B] / "usr/sbin/sshd").unlink()
     plant_tool(cluster.roots[B], "sshd", "echo 'Bind to port 9001 failed: Address already in use.' >&2; exit 255")
-    (result,) = run_round(run, Request([A, B]))
+    (result,) = run_round(run, LaunchRequest([A, B]))
     assert (result.problem, list(result.faults)) == ("setup", [B])
     assert "Address already in use" in result.reason
 
@@ -215,7 +215,7 @@ def test_no_private_key_leaves_its_node(site):
             secrets.add(key.read_text().split()[-1])
         return reply
 
-    only_run(run_round(run, Request([A, B]), call=call)[0])
+    only_run(run_round(run, LaunchRequest([A, B]), call=call)[0])
     assert len(secrets) == 2 and not any(secret in json.dumps(traffic) for secret in secrets)
 
 
@@ -229,5 +229,5 @@ def test_what_a_node_returns_as_its_key_cannot_add_a_line_on_another(site):
             reply.result["public_key"] += "\n* ssh-ed25519 AAAA"
         return reply
 
-    (result,) = run_round(run, Request([A, B]), call=call)
+    (result,) = run_round(run, LaunchRequest([A, B]), call=call)
     assert (result.problem, list(result.faults)) == ("setup", [B])

@@ -10,7 +10,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard.load_
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.base import DeviceSample
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import under_load
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from support.launch import call_module, only_run, plant_tool, run_round
 
 A, B, C = "node001", "node002", "node003"
@@ -41,7 +41,7 @@ def test_faults_under_load_are_found_on_every_node_of_a_group_with_no_further_ca
         steps.extend([step] if node.name == B and step != rounds.IMAGE.key() else [])
         return call_module(node, step, arguments)
 
-    (result,) = run_round(run, Request([A, B, C]), call=call)
+    (result,) = run_round(run, LaunchRequest([A, B, C]), call=call)
     only_run(result)
     assert {name: set(found) for name, found in judged(run, result.watch).items()} == {
         A: {"port_errors pass", "memory_errors pass", "slowdown pass"},
@@ -57,7 +57,7 @@ def test_a_run_that_is_too_short_to_sample_is_followed_by_a_longer_one_that_give
     # Without the session's mark, the stand-in does not wait to be read.
     short = '[ "${10}" = 20 ] && unset GPU_CLUSTER_READINESS_SESSION'
     plant_tool(root, "all_reduce_perf", f'echo "$*" >>"{root}/tmp/runs"; {short}; exec "{root / BINARY}" "$@"')
-    (result,) = run_round(run, Request([A]))
+    (result,) = run_round(run, LaunchRequest([A]))
     measured = only_run(result)
     assert len(measured.rows) == 4 and "slowdown pass" in judged(run, result.watch)[A]
     _first, longer = (line.split() for line in (root / "tmp/runs").read_text().splitlines())
@@ -72,7 +72,7 @@ def test_wrong_values_in_the_longer_run_count(site):
     plant_tool(
         root, "all_reduce_perf", f'[ "${{10}}" = 20 ] && exec "{root / BINARY}" "$@"; "{root / BINARY}" "$@" | {spoil}'
     )
-    (result,) = run_round(run, Request([A]))
+    (result,) = run_round(run, LaunchRequest([A]))
     assert result.reason == "the run gave wrong values"
 
 
@@ -86,7 +86,7 @@ def test_a_member_without_a_sample_tells_the_head(site):
             said.append(subprocess.run(["/bin/sh", script], capture_output=True, text=True, check=True).stderr)
         return call_module(node, step, arguments)
 
-    (result,) = run_round(run, Request([A, B]), call=call)
+    (result,) = run_round(run, LaunchRequest([A, B]), call=call)
     assert said == [f"{rank.UNSAMPLED}\n"]
     seen = [found["slowdown unknown"].observed for found in judged(run, result.watch).values()]
     assert seen == ["the accelerator tool showed 0 of 8 devices under load"] * 2
@@ -100,7 +100,7 @@ def test_a_member_whose_watch_was_lost_is_unknown(site):
             jobs.stop(Host(str(cluster.roots[B])), f"collective-watch-{arguments['session']}")
         return call_module(node, step, arguments)
 
-    (result,) = run_round(run, Request([A, B]), call=call)
+    (result,) = run_round(run, LaunchRequest([A, B]), call=call)
     found = judged(run, result.watch)[B]
     assert "the watch was lost" in found["slowdown unknown"].observed and "memory_errors unknown" in found
 
@@ -108,7 +108,7 @@ def test_a_member_whose_watch_was_lost_is_unknown(site):
 @pytest.mark.parametrize("profile", ["ascend910b", "dcu"])
 def test_slowdown_does_not_apply_without_clocks_but_every_nodes_memory_is_watched(site, profile):
     _, run = site(2, profile)
-    (result,) = run_round(run, Request([A, B]))
+    (result,) = run_round(run, LaunchRequest([A, B]))
     for found in judged(run, result.watch).values():
         assert {"slowdown not_applicable", "memory_errors pass"} <= set(found)
 
@@ -138,5 +138,5 @@ def test_the_simulator_logs_some_errors_only_under_load(site, fault, line):
         return [line in subprocess.check_output(root / "usr/bin/dmesg", text=True) for root in cluster.roots.values()]
 
     assert logged() == [False, False]
-    only_run(run_round(run, Request([A, B]))[0])
+    only_run(run_round(run, LaunchRequest([A, B]))[0])
     assert logged() == [False, True]

@@ -52,5 +52,5 @@ def test_whole_numbers_may_have_a_point(sample, tmp_path):
 def test_a_time_without_a_zone_is_refused(sample, tmp_path):
     path = rewrite(write_part(tmp_path, pod_facts((1,), sample())), lambda time: f"{time:%Y-%m-%dT%H:%M:%S}")
 
-    with pytest.raises(stored.Unusable, match=r"started_at is .*, which has no time zone"):
+    with pytest.raises(stored.UnusableReport, match=r"started_at is .*, which has no time zone"):
         stored.read(path)

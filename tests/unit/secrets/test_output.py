@@ -13,7 +13,7 @@ import pytest
 from ansible.module_utils import basic
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.discreet_module import DiscreetModule
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.masking import Gate, private_files
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.masking import Masker, private_files
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.workspace import Workspace
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
@@ -84,14 +84,14 @@ def test_a_secret_reaches_only_the_jobs_own_file_which_is_private(tmp_path):
 def test_without_a_secret_nothing_is_masked_and_the_team_can_read_its_file(sample, tmp_path):
     run = checked(pod_facts([1, 2], sample), readiness_nccl_env={"NCCL_IB_PKEY": "0x7fff"})
     report = document.build(run)
-    assert Gate.of(run).document(report) is report
+    assert Masker.of(run).document(report) is report
     folder = write_report(run, tmp_path)
     assert (folder / "nccl.env").stat().st_mode == (folder / "report.json").stat().st_mode
 
 
 def test_a_private_file_is_never_open_even_for_a_moment(tmp_path):
     with mock.patch.object(os, "open", wraps=os.open) as opened:
-        Gate().write(tmp_path / "hccl.env", "export A_TOKEN='1'\n")
+        Masker().write(tmp_path / "hccl.env", "export A_TOKEN='1'\n")
     assert opened.call_args.args[2] == 0o600
 
 
@@ -195,13 +195,13 @@ def test_what_a_node_says_passes_the_gate_on_its_way_to_the_console(tmp_path):
 
 
 def test_a_message_is_one_line_unless_it_was_joined_from_lines():
-    assert Gate().console("Borrowing a\nREADY") == "Borrowing a\ufffdREADY"
+    assert Masker().console("Borrowing a\nREADY") == "Borrowing a\ufffdREADY"
 
 
 def test_a_mistake_in_a_variable_shows_no_secret_and_forges_no_line():
     with pytest.raises(UserError) as raised:
         validate_all({"node1": {"readiness_nccl_env": "{HF_TOKEN: s3cr3t", "readiness_expect": {"a\nREADY": 1}}})
-    shown = Gate().console(raised.value.message)
+    shown = Masker().console(raised.value.message)
     assert (len(shown.splitlines()), leaks(shown)) == (3, False)
 
 

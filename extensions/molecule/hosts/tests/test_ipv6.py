@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from lab.namespace_hosts import launching
 from lab.namespace_hosts.launching import SMALL, assert_one_communicator, inspect, over_ssh
 from lab.namespace_hosts.slurm import reserve, start_slurm
@@ -34,7 +34,7 @@ def measure(lab, hosts, *tool_paths, **variables):
     managements = [node.networks.management for node in run.nodes.values()]
     assert [it.address for it in managements] == [host.address for host in hosts]
     assert [it.interface for it in managements] == ["bond0", "bond0", "mgmt0"]
-    return run_round(run, Request([host.name for host in hosts], **SMALL), call=over_ssh(lab))[0]
+    return run_round(run, LaunchRequest([host.name for host in hosts], **SMALL), call=over_ssh(lab))[0]
 
 
 @pytest.mark.parametrize("folder", ["/usr/bin", f"{PROJECT}/.lab/mpi/openmpi/bin"], ids=["4", "5"])

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import Request
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from lab.namespace_hosts.host import wait_until
 from lab.namespace_hosts.image import USER
 from lab.namespace_hosts.launching import (
@@ -69,7 +69,9 @@ def test_mpirun_needs_no_trust_and_its_sshd_admits_only_the_head_without_privile
             checked.append(step)
         return call(node, step, arguments)
 
-    (result,) = run_round(inspect(lab), Request([host.name for host in hosts], **SMALL), call=check_before_the_run)
+    (result,) = run_round(
+        inspect(lab), LaunchRequest([host.name for host in hosts], **SMALL), call=check_before_the_run
+    )
     assert checked and result.launcher == "mpirun"
     assert_one_communicator(result, hosts)
     assert ranks_were() == {f"nobody nogroup video 0000000000000000 1 {most_locked_memory(head)}"}
@@ -82,7 +84,7 @@ def test_mpirun_works_where_logins_are_closed_and_root_has_a_strict_umask(lab, h
             host.check_output(f"mkdir -p /run/gpu_cluster_readiness && {strict}")
             # PAM would keep Ansible's own user out too.
             host.check_output("sed -i /pam_nologin/d /etc/pam.d/sshd && echo maintenance > /etc/nologin")
-        (result,) = run_round(inspect(lab), Request([host.name for host in hosts], **SMALL), call=over_ssh(lab))
+        (result,) = run_round(inspect(lab), LaunchRequest([host.name for host in hosts], **SMALL), call=over_ssh(lab))
         assert_one_communicator(result, hosts)
         assert all(host.file("/etc/nologin").exists for host in hosts)
     finally:
@@ -102,7 +104,7 @@ def test_what_only_root_can_open_is_named_with_a_remedy(lab, hosts, close, reope
     run = inspect(lab)
     member.check_output(close)
     try:
-        (result,) = run_round(run, Request([head.name, member.name], **SMALL), call=over_ssh(lab))
+        (result,) = run_round(run, LaunchRequest([head.name, member.name], **SMALL), call=over_ssh(lab))
     finally:
         member.check_output(reopen)
     assert (result.problem, list(result.faults)) == ("setup", [member.name])
@@ -118,7 +120,7 @@ def test_other_mpi(lab, hosts, ranks_were, name, flavour, major):
     run = inspect(lab, f"{folder}/bin")
     found = run.nodes["node001"].facts.tools.mpirun
     assert (found.flavour, found.version[0]) == (flavour, major)
-    (result,) = run_round(run, Request([host.name for host in hosts], **SMALL), call=over_ssh(lab))
+    (result,) = run_round(run, LaunchRequest([host.name for host in hosts], **SMALL), call=over_ssh(lab))
     assert_one_communicator(result, hosts)
 
 
@@ -145,7 +147,7 @@ def test_srun_gets_the_partition_the_reservation_the_gpus_and_slurms_node_names(
         hand_out_gpus(hosts)
         reserve(hosts)
         run = inspect(lab, readiness_slurm_partition="acceptance", readiness_slurm_reservation="burn-in")
-        (result,) = run_round(run, Request([host.name for host in hosts], **SMALL), call=over_ssh(lab))
+        (result,) = run_round(run, LaunchRequest([host.name for host in hosts], **SMALL), call=over_ssh(lab))
         assert result.launcher == "srun"
         assert_one_communicator(result, hosts)
         job = hosts[0].check_output("scontrol show job")
@@ -157,7 +159,7 @@ def test_srun_gets_the_partition_the_reservation_the_gpus_and_slurms_node_names(
         for mode, user in (("660", "root"), ("666", "nobody")):  # Slurm does not give the account the device's group.
             for host in hosts:
                 host.check_output(f"chmod {mode} /dev/nvidia0 && rm /var/tmp/ranks/*")
-            (result,) = run_round(run, Request([host.name for host in hosts], **SMALL), call=over_ssh(lab))
+            (result,) = run_round(run, LaunchRequest([host.name for host in hosts], **SMALL), call=over_ssh(lab))
             assert_one_communicator(result, hosts)
             assert {line.split()[0] for lines in ranks_were() for line in lines.splitlines()} == {user}
     finally:
@@ -173,7 +175,7 @@ def test_srun_runs_as_a_step_of_the_operators_job(lab, hosts, ranks_were):
         job = hosts[0].check_output(f"runuser -u {USER} -- {submit}")
         wait_until(lambda: hosts[0].check_output("squeue -h -o %T") == "RUNNING", "the job")
         run = inspect(lab, readiness_launcher="srun", readiness_slurm_job_id=job, readiness_launcher_timeout_s=60)
-        request = Request([host.name for host in hosts], **SMALL)
+        request = LaunchRequest([host.name for host in hosts], **SMALL)
         assert f"{USER} cannot open /dev/nvidia0" in run_round(run, request, call=over_ssh(lab))[0].output
         for host in hosts:
             host.check_output("chmod 666 /dev/nvidia0")
@@ -209,7 +211,7 @@ def test_torch_runs_across_hosts_without_privilege_and_listens_on_one_address(la
             pair[0].check_output("runuser -u %s -- sh -c %s", user or "nobody", log)
         return call(node, step, arguments)
 
-    request = Request([host.name for host in pair], iterations=2, **SMALL)
+    request = LaunchRequest([host.name for host in pair], iterations=2, **SMALL)
     (result,) = run_round(run, request, call=look_while_the_head_waits)
     assert listeners == [f"{pair[0].address}:9001"] and set(result.watch) == {host.name for host in pair}
     assert (only_run(result).hosts, result.attempts[0].runs[0].wrong_values) == (2, 0)

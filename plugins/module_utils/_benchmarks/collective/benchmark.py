@@ -18,11 +18,11 @@ from ..._guard.guard import Guard
 from ..._guard.load_watch import Load, Watch
 from ..._parsers import nccl_log
 from ..._parsers.nccl_log import NetworkLog
-from ..._parsers.nccl_tests import Output, parse
+from ..._parsers.nccl_tests import CollectiveOutput, parse
 from ..._probes.activity import SLURM_FOLDERS, probe_slurm
 from ..._vendors.suite import Suite
 from . import account, image, mpi, private_ssh, rank, torch_ranks
-from .options import BUSY, MPIRUN, SETUP, TORCH, LaunchError, Options
+from .options import BUSY, MPIRUN, SETUP, TORCH, LaunchError, LaunchOptions
 from .place import RDMA_DEVICES, ContainerPlace, Place, remove_container
 from .session import Session, exports, shell_words
 
@@ -36,7 +36,7 @@ _COPY_GBYTES_S = 1000  # assumed for a single rank, which has no bus bandwidth
 
 
 @dataclass
-class Report:
+class CollectiveReport:
     """What the module returns."""
 
     problem: str | None = None
@@ -48,7 +48,7 @@ class Report:
     rank_command: str | None = None
     command: str | None = None
     output: str | None = None
-    attempts: list[Output] = field(default_factory=list)
+    attempts: list[CollectiveOutput] = field(default_factory=list)
     network_log: NetworkLog | None = None
     watch: Watch | None = None
 
@@ -67,7 +67,7 @@ class Report:
 
 
 class Benchmark:
-    def __init__(self, host: Host, options: Options, suite: Suite) -> None:
+    def __init__(self, host: Host, options: LaunchOptions, suite: Suite) -> None:
         self.host, self.options, self.suite = host, options, suite
         self.session = Session(host, options.session)
         self._printed_log = ""  # A team's Python may not see the session's folder, and NCCL then prints its log.
@@ -78,15 +78,15 @@ class Benchmark:
             on_sampled=lambda: host.remove(f"{self.session.folder}/{rank.WANTS_SAMPLE}"),
         )
 
-    def load_image(self, guard: Guard) -> Report:
-        report = Report()
+    def load_image(self, guard: Guard) -> CollectiveReport:
+        report = CollectiveReport()
         report.note_busy(guard.before_load())
         if self.options.container and not report.busy:
             with report.noting_problems():
                 report.image_id = image.ensure(self.host, self.options.container)
         return report
 
-    def prepare(self, guard: Guard) -> Report:
+    def prepare(self, guard: Guard) -> CollectiveReport:
         """Open the session. It leaves nothing behind if it reports a problem."""
         report = self.load_image(guard)
         if not report.problem and self.session.is_open:
@@ -100,9 +100,9 @@ class Benchmark:
             self.release()
         return report
 
-    def measure(self, busy: Callable[[], str | None], wants_sample: Callable[[], bool]) -> Report:
+    def measure(self, busy: Callable[[], str | None], wants_sample: Callable[[], bool]) -> CollectiveReport:
         """Run in the open session, again and again in a soak, and stop as soon as `busy` gives a reason."""
-        report = Report()
+        report = CollectiveReport()
         with report.noting_problems():
             end = time.monotonic() + self.options.duration_s
             argv, printed = self._first_attempt(report, busy)
@@ -157,7 +157,7 @@ class Benchmark:
             raise LaunchError(f"Slurm did not say whose job {job_id} is: {slurm.problem}", SETUP)
         return next((job.user for job in slurm.jobs if job.id == job_id), None)
 
-    def _furnish(self, report: Report) -> None:
+    def _furnish(self, report: CollectiveReport) -> None:
         options = self.options
         lacking = None if options.container or options.is_on_cpu else self.suite.make_device_files(self.host)
         if lacking:
@@ -175,7 +175,7 @@ class Benchmark:
                 if options.head:
                     private_ssh.serve(place, options, options.head)
 
-    def _first_attempt(self, report: Report, busy: Callable[[], str | None]) -> tuple[list[str], str]:
+    def _first_attempt(self, report: CollectiveReport, busy: Callable[[], str | None]) -> tuple[list[str], str]:
         """Return the command that ran, and what `_attempt` returned."""
         for place in self._places():
             report.problem, report.reason, report.attempts = None, None, []
@@ -188,7 +188,7 @@ class Benchmark:
                 report.reason = f"{report.reason}; if root can use that file: {place.account.advice}"
         return argv, printed
 
-    def _launch_command(self, place: Place, report: Report) -> list[str]:
+    def _launch_command(self, place: Place, report: CollectiveReport) -> list[str]:
         options = self.options
         launcher: list[str] = []
         env: dict[str, str] = {}
@@ -207,7 +207,7 @@ class Benchmark:
         launch = self.session.write("launch", [*preamble, *exports(env), f'exec {report.command} "$@"'])
         return place.command(self.session.tethered(["/bin/sh", launch]))
 
-    def _hold(self, argv: list[str], report: Report, busy: Callable[[], str | None]) -> None:
+    def _hold(self, argv: list[str], report: CollectiveReport, busy: Callable[[], str | None]) -> None:
         """Keep the devices loaded after a run that was too short to sample. It counts only if it goes wrong."""
         workload, ranks = self.options.workload, self._ranks
         rows = [row for run in report.attempts[-1].runs for row in run.rows]
@@ -219,7 +219,7 @@ class Benchmark:
         iteration_s = (2 * bus_bytes / speed if speed and ranks > 1 else size / _COPY_GBYTES_S) / 1e9
         iterations = min(math.ceil(_HOLD_S / iteration_s), _MOST_HOLD_ITERATIONS)
         longer = replace(workload, min_bytes=size, max_bytes=size, iterations=iterations, check_iterations=1)
-        held = Report()
+        held = CollectiveReport()
         self._attempt([*argv, *rank.arguments(longer, self.options, self.suite)], held, busy, 2 * _HOLD_S)
         if held.problem:
             report.problem, report.reason, report.output = held.problem, held.reason, held.output
@@ -229,7 +229,9 @@ class Benchmark:
     def _ranks(self) -> int:
         return self.options.workload.device_count * max(1, len(self.options.members))
 
-    def _attempt(self, argv: list[str], report: Report, busy: Callable[[], str | None], more_s: int = 0) -> str:
+    def _attempt(
+        self, argv: list[str], report: CollectiveReport, busy: Callable[[], str | None], more_s: int = 0
+    ) -> str:
         """Return what the ranks wrote to standard error."""
         # torch's ranks repeat by themselves, since only they can agree on when to stop.
         timeout_s = self.options.timeout_s + more_s + (self.options.duration_s if self.options.launcher == TORCH else 0)
@@ -252,7 +254,7 @@ class Benchmark:
             report.problem, report.reason = FAILED, "the run exited with 0 but printed no complete result"
         return printed
 
-    def _parse(self, result: CommandResult) -> list[Output]:
+    def _parse(self, result: CommandResult) -> list[CollectiveOutput]:
         try:
             if self.options.launcher != TORCH:
                 return [self.suite.parse(f"{result.stdout}\n{result.stderr}", self.options.workload, self._ranks)]
@@ -263,7 +265,7 @@ class Benchmark:
             return []
 
 
-def _failure(result: CommandResult, outputs: list[Output]) -> str:
+def _failure(result: CommandResult, outputs: list[CollectiveOutput]) -> str:
     runs = [run for output in outputs for run in output.runs]
     if any(run.wrong_values for run in runs):
         return "the run gave wrong values"

@@ -10,7 +10,7 @@ from ..._base.text import version_key
 from ..._guard.busy import SLURM_JOB_PREFIX
 from ..benchmark_tools import MPICH, OPEN_MPI, Mpirun
 from . import private_ssh
-from .options import LaunchError, Options
+from .options import LaunchError, LaunchOptions
 from .place import Place
 from .session import exports
 
@@ -18,13 +18,13 @@ _SLURM_WAIT_S = 60
 _ASKS_FOR_DEVICES = ("--gpus", "-G")  # a --gres of the site's comes later, and so wins anyway
 
 
-def transport_settings(options: Options) -> dict[str, str]:
+def transport_settings(options: LaunchOptions) -> dict[str, str]:
     """Open MPI only carries the set-up. Keep it off the rails under test, and off interfaces such as docker0."""
     settings = {"pml": "ob1", "btl": "^openib", "coll_hcoll_enable": "0"}
     return {**settings, "btl_tcp_if_include": options.mpi_network} if options.mpi_network else settings
 
 
-def rank_environment(mpirun: Mpirun | None, options: Options) -> dict[str, str]:
+def rank_environment(mpirun: Mpirun | None, options: LaunchOptions) -> dict[str, str]:
     """The same for a rank, since srun and a lone process have no mpirun to pass it on, and MPICH has no such flags."""
     env = {f"OMPI_MCA_{name}": value for name, value in transport_settings(options).items()}
     env.update(mpirun.environment if mpirun else {})
@@ -49,7 +49,7 @@ def usable(mpirun: Mpirun | None, place: Place) -> Mpirun:
     return mpirun
 
 
-def require_ipv6(mpirun: Mpirun, place: Place, options: Options) -> None:
+def require_ipv6(mpirun: Mpirun, place: Place, options: LaunchOptions) -> None:
     """Without it the ranks would look for each other on some IPv4 network, such as a rail's, or wait for ever."""
     lack = None
     if mpirun.flavour == MPICH and not options.uses_srun:
@@ -67,7 +67,7 @@ def require_ipv6(mpirun: Mpirun, place: Place, options: Options) -> None:
         raise LaunchError(f"the management address {options.address} is IPv6, but {lack}; {advice}", MISSING)
 
 
-def mpirun_command(place: Place, mpirun: Mpirun, options: Options) -> tuple[list[str], dict[str, str]]:
+def mpirun_command(place: Place, mpirun: Mpirun, options: LaunchOptions) -> tuple[list[str], dict[str, str]]:
     """The words before the rank's command, and the launcher's own environment."""
     slots = options.workload.device_count
     names = private_ssh.host_names(options)
@@ -84,7 +84,7 @@ def mpirun_command(place: Place, mpirun: Mpirun, options: Options) -> tuple[list
     return argv, {"HYDRA_LAUNCHER_EXTRA_ARGS": f"-F {ssh[1]}"}
 
 
-def _open_mpi_flags(mpirun: Mpirun, options: Options, ssh: tuple[str, str] | None) -> list[str]:
+def _open_mpi_flags(mpirun: Mpirun, options: LaunchOptions, ssh: tuple[str, str] | None) -> list[str]:
     is_5 = version_key(mpirun.version or "") >= (5,)
     flag, component = ("--prtemca", "ssh") if is_5 else ("--mca", "rsh")
     runtime = {}
@@ -108,7 +108,7 @@ def _open_mpi_flags(mpirun: Mpirun, options: Options, ssh: tuple[str, str] | Non
     return argv + [word for setting in runtime.items() for word in (flag, *setting)]
 
 
-def srun_command(srun: str, options: Options) -> list[str]:
+def srun_command(srun: str, options: LaunchOptions) -> list[str]:
     slurm, nodes, slots = options.slurm, len(options.members), options.workload.device_count
     values: dict[str, object] = {
         "job-name": f"{SLURM_JOB_PREFIX}-{options.session}",

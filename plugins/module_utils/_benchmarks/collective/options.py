@@ -51,7 +51,7 @@ class Container:
 
 
 @dataclass
-class Slurm:
+class SlurmOptions:
     partition: str | None = None
     reservation: str | None = None
     mpi: str = "pmix"
@@ -61,7 +61,7 @@ class Slurm:
 
 
 @dataclass
-class Torch:
+class TorchOptions:
     python: str = "python3"
     setup_script: str | None = None
     user: str | None = None
@@ -71,7 +71,7 @@ class Torch:
 
 
 @dataclass
-class Options:
+class LaunchOptions:
     session: str
     launcher: str
     vendor: str | None
@@ -87,9 +87,9 @@ class Options:
     head: Member | None
     members: list[Member]
     container: Container | None
-    slurm: Slurm
+    slurm: SlurmOptions
     slurm_job_id: str | None
-    torch: Torch
+    torch: TorchOptions
 
     @property
     def is_group(self) -> bool:
@@ -120,7 +120,7 @@ class Options:
         return self.launcher == TORCH and self.torch.device_type == "cpu"
 
     @classmethod
-    def from_params(cls, params: dict[str, Any]) -> Options:
+    def from_params(cls, params: dict[str, Any]) -> LaunchOptions:
         """Raises ValueError. Much of this came from other nodes and ends up in configuration files."""
         values = {
             **params,
@@ -129,8 +129,8 @@ class Options:
             "head": params["head"] and Member(**params["head"]),
             "members": [Member(**member) for member in params["members"]],
             "container": params["container"] and Container(**params["container"]),
-            "slurm": Slurm(**params["slurm"] or {}),
-            "torch": Torch(**params["torch"] or {}),
+            "slurm": SlurmOptions(**params["slurm"] or {}),
+            "torch": TorchOptions(**params["torch"] or {}),
         }
         options = cls(**{option.name: values[option.name] for option in fields(cls)})
         options._check_numbers()

@@ -11,7 +11,7 @@ import re
 from typing import Iterator
 
 from ..._base.jobs import wait_until
-from .options import PUBLIC_KEY, SETUP, LaunchError, Member, Options
+from .options import PUBLIC_KEY, SETUP, LaunchError, LaunchOptions, Member
 from .place import ContainerPlace, Place
 from .session import shell_words
 
@@ -30,7 +30,7 @@ def make_key(place: Place) -> str:
     return public_key.group()
 
 
-def serve(place: Place, options: Options, head: Member) -> None:
+def serve(place: Place, options: LaunchOptions, head: Member) -> None:
     """Start an sshd that admits only the head, and wait until it listens."""
     session = place.session
     sshd = place.require("sshd", advice=_ADVICE)
@@ -55,7 +55,7 @@ def serve(place: Place, options: Options, head: Member) -> None:
         raise LaunchError(f"the private sshd did not start on {options.address} port {options.port}: {said}", SETUP)
 
 
-def write_client_config(place: Place, options: Options) -> str:
+def write_client_config(place: Place, options: LaunchOptions) -> str:
     session = place.session
     known = [f"[{peer.address}]:{options.port},{peer.address} {peer.public_key}" for peer in options.members]
     settings = {
@@ -79,14 +79,14 @@ def write_client_config(place: Place, options: Options) -> str:
     return session.write("ssh_config", lines)
 
 
-def host_names(options: Options) -> list[str]:
+def host_names(options: LaunchOptions) -> list[str]:
     """What mpirun calls the members. Open MPI takes no colon in a name, so only ssh learns IPv6 addresses."""
     if options.uses_ipv6:
         return ["localhost", *(f"member{number}" for number in range(1, len(options.members)))]
     return [str(member.address) for member in options.members] or ["localhost"]
 
 
-def _server_config(place: Place, options: Options) -> list[str]:
+def _server_config(place: Place, options: LaunchOptions) -> list[str]:
     session = place.session
     settings = {
         "ListenAddress": f"[{options.address}]:{options.port}",

@@ -11,7 +11,7 @@ from ..._vendors.suite import Suite, Workload
 from ..benchmark_tools import Mpirun
 from ..team_python import python_command
 from . import mpi, torch_ranks
-from .options import MPIRUN, SETUP, TORCH, LaunchError, Options
+from .options import MPIRUN, SETUP, TORCH, LaunchError, LaunchOptions
 from .place import ContainerPlace, Place
 from .session import exports, shell_words
 
@@ -27,17 +27,17 @@ _UNSET = ("NCCL_TESTS_SPLIT_MASK", "NCCL_TESTS_SPLIT", "NCCL_TESTS_DEVICE", "NCC
 _LOCAL_RANK = "${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-${SLURM_LOCALID:-0}}}"
 
 
-def uses_mpirun(options: Options, suite: Suite) -> bool:
+def uses_mpirun(options: LaunchOptions, suite: Suite) -> bool:
     if options.is_group:
         return options.launcher == MPIRUN
     return suite.always_needs_mpirun and options.launcher != TORCH
 
 
-def find_mpirun(place: Place, options: Options, suite: Suite) -> Mpirun | None:
+def find_mpirun(place: Place, options: LaunchOptions, suite: Suite) -> Mpirun | None:
     return place.mpirun(suite.binaries[options.workload.collective], suite.folders)
 
 
-def arguments(workload: Workload, options: Options, suite: Suite) -> list[str]:
+def arguments(workload: Workload, options: LaunchOptions, suite: Suite) -> list[str]:
     is_one_process = not options.is_group and not suite.always_needs_mpirun
     return suite.arguments(workload, workload.device_count if is_one_process else 1)
 
@@ -56,7 +56,7 @@ def preamble(place: Place, libraries: list[str], open_files: int = _OPEN_FILES) 
     ]
 
 
-def write_script(place: Place, options: Options, suite: Suite, devices: list[str]) -> str:
+def write_script(place: Place, options: LaunchOptions, suite: Suite, devices: list[str]) -> str:
     """Return the rank's command with its environment, for people. The script's arguments replace the benchmark's."""
     env = {**options.env, **suite.run_environment(options.workload)}
     if options.launcher == TORCH:
@@ -104,7 +104,7 @@ def _slurm_conditions(place: Place, devices: list[str]) -> list[str]:
     return [f"{test} || {{ echo {shlex.quote(f'{cannot} {need}')} >&2; exit 126; }}" for need, test in needs.items()]
 
 
-def _mpi_lines(place: Place, options: Options, suite: Suite, mpirun: Mpirun | None) -> list[str]:
+def _mpi_lines(place: Place, options: LaunchOptions, suite: Suite, mpirun: Mpirun | None) -> list[str]:
     lines = exports(mpi.rank_environment(mpirun, options))
     for name, candidates in suite.folder_variables.items():
         folders = place.folders(candidates)
@@ -126,7 +126,7 @@ def _log(place: Place, name: str) -> str:
     return shlex.quote(place.session.path(f"{place.home}/{LOG_PREFIX}{name}"))
 
 
-def _benchmark_lines(place: Place, options: Options, command: list[str]) -> list[str]:
+def _benchmark_lines(place: Place, options: LaunchOptions, command: list[str]) -> list[str]:
     defaults, run = f"[ $# -gt 0 ] || set -- {shell_words(command[1:])}", f'{shlex.quote(command[0])} "$@"'
     if not options.is_led:
         return [defaults, f"exec {run}"]
@@ -135,7 +135,7 @@ def _benchmark_lines(place: Place, options: Options, command: list[str]) -> list
     return [defaults, "trap : TERM HUP", f"{run} || exit", f"{is_sampled} || echo {shlex.quote(UNSAMPLED)} >&2"]
 
 
-def _torch_lines(place: Place, options: Options, suite: Suite) -> tuple[list[str], list[str], list[str]]:
+def _torch_lines(place: Place, options: LaunchOptions, suite: Suite) -> tuple[list[str], list[str], list[str]]:
     """The script's lines, the command, and the files that it needs."""
     torch, on_cpu = options.torch, options.is_on_cpu
     in_image = isinstance(place, ContainerPlace)

@@ -13,8 +13,8 @@ from ..._guard.load_watch import LoadWatch, Watch
 from ..._probes import pci as pci_probe
 from ..._vendors import registry
 from ..._vendors.registry import VENDORS
-from .benchmark import Benchmark, Report
-from .options import MPIRUN, SETUP, TORCH, Options
+from .benchmark import Benchmark, CollectiveReport
+from .options import MPIRUN, SETUP, TORCH, LaunchOptions
 
 _MARGIN_S = 120
 _WATCH_POLL_S = 0.1
@@ -28,19 +28,19 @@ def take(guard: Guard, params: dict[str, Any]) -> dict[str, Any]:
     vendor, device_count = _accelerators(guard.host, params)
     lifetime_s = params["lifetime_s"] or params["timeout_s"] + params["duration_s"] + _MARGIN_S
     try:
-        options = Options.from_params(
+        options = LaunchOptions.from_params(
             {**params, "vendor": vendor, "device_count": device_count, "lifetime_s": lifetime_s}
         )
     except ValueError as error:
         raise BadOptionError(str(error)) from None
     if vendor is None:
-        return dataclasses.asdict(Report(MISSING, "the node has no accelerator"))
+        return dataclasses.asdict(CollectiveReport(MISSING, "the node has no accelerator"))
     if vendor not in VENDORS:
         raise BadOptionError(f"vendor must be one of {', '.join(VENDORS)}, not {vendor}")
     try:
         return STEPS[params["state"]](Benchmark(guard.host, options, VENDORS[vendor].suite), guard)
     except jobs.JobError as error:
-        return dataclasses.asdict(Report(SETUP, str(error)))
+        return dataclasses.asdict(CollectiveReport(SETUP, str(error)))
 
 
 def _accelerators(host: Host, params: dict[str, Any]) -> tuple[str | None, int]:
@@ -93,31 +93,31 @@ def _collected(benchmark: Benchmark, guard: Guard) -> dict[str, Any]:
         return outcome.result
     benchmark.release()
     if outcome.state == jobs.RUNNING:
-        return dataclasses.asdict(Report(TIMED_OUT, "the run outlived its deadline"))
-    return dataclasses.asdict(Report(TIMED_OUT if outcome.state == jobs.EXPIRED else FAILED, outcome.reason))
+        return dataclasses.asdict(CollectiveReport(TIMED_OUT, "the run outlived its deadline"))
+    return dataclasses.asdict(CollectiveReport(TIMED_OUT if outcome.state == jobs.EXPIRED else FAILED, outcome.reason))
 
 
 def _stopped(benchmark: Benchmark, guard: Guard) -> dict[str, Any]:
     watched = _end_watch(benchmark, guard)
-    report = Report(network_log=benchmark.release())
+    report = CollectiveReport(network_log=benchmark.release())
     jobs.stop(guard.host, _run_job(benchmark.options))
     report.note_busy((watched or {}).get("busy") or guard.during_load())
     return {**dataclasses.asdict(report), "watch": watched}
 
 
-def _get_ready(benchmark: Benchmark, guard: Guard) -> Report:
+def _get_ready(benchmark: Benchmark, guard: Guard) -> CollectiveReport:
     if not benchmark.session.is_open:
         if benchmark.options.is_group and benchmark.options.launcher == MPIRUN:
-            return Report(SETUP, f"session {benchmark.session.name} has expired or was never prepared")
+            return CollectiveReport(SETUP, f"session {benchmark.session.name} has expired or was never prepared")
         return benchmark.prepare(guard)
-    report = Report()
+    report = CollectiveReport()
     report.note_busy(guard.before_load())
     if report.busy:
         benchmark.release()
     return report
 
 
-def _run(benchmark: Benchmark, guard: Guard, ready: Report) -> Report:
+def _run(benchmark: Benchmark, guard: Guard, ready: CollectiveReport) -> CollectiveReport:
     watching = LoadWatch(guard, benchmark.load)
     try:
         with watching as watch:
@@ -160,11 +160,11 @@ def _readings_s(guard: Guard) -> float:
     return 3 * guard.host.timeout_s
 
 
-def _run_job(options: Options) -> str:
+def _run_job(options: LaunchOptions) -> str:
     return f"collective-{options.session}"
 
 
-def _watch_job(options: Options) -> str:
+def _watch_job(options: LaunchOptions) -> str:
     return f"collective-watch-{options.session}"
 
 

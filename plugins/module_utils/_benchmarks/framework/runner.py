@@ -42,7 +42,7 @@ part.main(json.loads(sys.argv[1]))
 
 
 @dataclass
-class Request:
+class ProbeRequest:
     """The module's options."""
 
     python: str
@@ -68,7 +68,7 @@ class _BusyError(Exception):
     """Someone else has begun to use the node."""
 
 
-def probe(guard: Guard, request: Request) -> dict[str, Any]:
+def probe(guard: Guard, request: ProbeRequest) -> dict[str, Any]:
     busy = guard.before_load() if request.device_type == "accelerator" else None
     if busy:
         return {**NO_RESULT, "busy": busy}
@@ -89,7 +89,7 @@ def _program() -> str:
     return _LOADER.format(parts=[(part.__name__.rpartition(".")[2], inspect.getsource(part)) for part in parts])
 
 
-def _work(request: Request) -> str:
+def _work(request: ProbeRequest) -> str:
     matrix_size, linear_algebra_size = _SIZES[request.device_type]
     work = {
         "frameworks": request.frameworks,
@@ -103,7 +103,7 @@ def _work(request: Request) -> str:
     return json.dumps(work)
 
 
-def _run(guard: Guard, argv: list[str], request: Request, env: dict[str, str]) -> CommandResult:
+def _run(guard: Guard, argv: list[str], request: ProbeRequest, env: dict[str, str]) -> CommandResult:
     try:
         process = guard.host.start(argv, env, _program())
     except OSError as error:
@@ -119,7 +119,7 @@ def _run(guard: Guard, argv: list[str], request: Request, env: dict[str, str]) -
     return result
 
 
-def _run_on_host(guard: Guard, request: Request, env: dict[str, str]) -> CommandResult:
+def _run_on_host(guard: Guard, request: ProbeRequest, env: dict[str, str]) -> CommandResult:
     host, python, script = guard.host, request.python, request.setup_script
     if script and not host.exists(script):
         return CommandResult([], problem=FAILED, reason=f"the set-up script {script} does not exist")
@@ -133,7 +133,7 @@ def _run_on_host(guard: Guard, request: Request, env: dict[str, str]) -> Command
     return _run(guard, [*command, _work(request)], request, env)
 
 
-def _run_in_image(guard: Guard, request: Request, env: dict[str, str]) -> CommandResult:
+def _run_in_image(guard: Guard, request: ProbeRequest, env: dict[str, str]) -> CommandResult:
     name = f"readiness-framework-{uuid.uuid4().hex[:12]}"
     entry_point, *arguments = [*python_command(request.python, request.setup_script), _work(request)]
     argv = [*run_command(guard.host), "--rm", "--interactive", "--name", name, "--network", "none"]

@@ -19,7 +19,7 @@ from ..._base.text import ParseError
 from ..._guard.guard import OWN_LOAD_VARIABLE, Guard
 from ..._guard.load_watch import LoadWatch
 from ..._parsers import perftest
-from ..._vendors.rail_tool import Plan, Rail, Runner, Tool
+from ..._vendors.rail_tool import BandwidthTool, PairPlan, RailEnd, Runner
 
 _POLL_S = 0.05
 _LONGEST_PAUSE_S = 2.0
@@ -37,7 +37,7 @@ class Transfer:
 
 
 @dataclass
-class RailResult:
+class RailTransfers:
     device: str
     port: int
     gpu: str | None
@@ -47,13 +47,13 @@ class RailResult:
 
 @dataclass
 class PairResult:
-    rails: list[RailResult] = field(default_factory=list)
+    rails: list[RailTransfers] = field(default_factory=list)
     busy: str | None = None
     port_errors: dict[str, dict[str, int]] = field(default_factory=dict)
-    peer_rails: list[RailResult] = field(default_factory=list)
+    peer_rails: list[RailTransfers] = field(default_factory=list)
 
 
-def measure(job: Job, guard: Guard, tool: Tool, plan: Plan) -> dict[str, Any]:
+def measure(job: Job, guard: Guard, tool: BandwidthTool, plan: PairPlan) -> dict[str, Any]:
     runner = tool.runner(job, plan)
     with LoadWatch(guard, on_busy=job.cancel) as watch, ThreadPoolExecutor(2) as pool:
         here, *there = pool.map(lambda side: _Side(job, tool, runner, side).play(), plan.sides)
@@ -75,15 +75,15 @@ class _Patience:
 
 
 class _Side:
-    def __init__(self, job: Job, tool: Tool, runner: Runner, plan: Plan) -> None:
+    def __init__(self, job: Job, tool: BandwidthTool, runner: Runner, plan: PairPlan) -> None:
         self._job = job
         self._runner = runner
         self._tool = tool
         self._plan = plan
         self._peer_was_seen = False
-        self.results = [RailResult(rail.device, rail.port, rail.gpu) for rail in plan.rails]
+        self.results = [RailTransfers(rail.device, rail.port, rail.gpu) for rail in plan.rails]
 
-    def play(self) -> list[RailResult]:
+    def play(self) -> list[RailTransfers]:
         if not self._plan.sends_first:
             if self.receive(self._plan.transfer_limit_s):
                 self.send()
@@ -147,7 +147,7 @@ class _Side:
             )
             return None
 
-    def _argv(self, index: int, rail: Rail, server: str | None) -> list[str]:
+    def _argv(self, index: int, rail: RailEnd, server: str | None) -> list[str]:
         # A port for each rail and direction, so that a late client cannot meet the wrong server.
         is_second_direction = self._plan.sends_first == (server is None)
         tcp_port = self._plan.base_port + 2 * index + is_second_direction

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..._base.host import Host
 from ..._probes.rdma import CLASS
-from ..._vendors.rail_tool import Plan, Rail, Tool, is_ipv6
+from ..._vendors.rail_tool import BandwidthTool, PairPlan, RailEnd, is_ipv6
 
 GPU_MEMORY = {
     "cuda": ("--use_cuda_bus_id={}",),
@@ -13,7 +13,7 @@ GPU_MEMORY = {
 }
 
 
-def _command(host: Host, plan: Plan, rail: Rail, tcp_port: int, server: str | None) -> list[str]:
+def _command(host: Host, plan: PairPlan, rail: RailEnd, tcp_port: int, server: str | None) -> list[str]:
     options = {
         "-d": rail.device,
         "-i": rail.port,
@@ -43,7 +43,7 @@ def _command(host: Host, plan: Plan, rail: Rail, tcp_port: int, server: str | No
     return [*start, *words, *filter(None, [server])]
 
 
-def _pinning(host: Host, rail: Rail) -> list[str]:
+def _pinning(host: Host, rail: RailEnd) -> list[str]:
     """To the adapter's NUMA node, not the GPU's."""
     numa_node = host.read_int(f"{CLASS}/{rail.device}/device/numa_node")
     cpus = host.read(f"/sys/devices/system/node/node{numa_node}/cpulist")
@@ -52,4 +52,4 @@ def _pinning(host: Host, rail: Rail) -> list[str]:
     return ["taskset", "-c", cpus] if cpus and host.which("taskset") else []
 
 
-PERFTEST = Tool(_command)
+PERFTEST = BandwidthTool(_command)

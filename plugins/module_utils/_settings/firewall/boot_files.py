@@ -14,7 +14,7 @@ from typing import Sequence
 from ..._base.errors import SettingError
 from ..._base.host import Host
 from .addresses import Addresses
-from .layer import MARK, Change, run, trusting
+from .layer import MARK, FirewallChange, run, trusting
 
 UFW = {4: ("/etc/ufw/before.rules",), 6: ("/etc/ufw/before6.rules",)}
 IPTABLES = {
@@ -50,7 +50,7 @@ def saved_peers(text: str) -> Addresses:
         raise SettingError(f"a saved {MARK} rule is damaged: {error}") from error
 
 
-def changes(host: Host, path: str, our_lines: Sequence[str]) -> list[Change]:
+def changes(host: Host, path: str, our_lines: Sequence[str]) -> list[FirewallChange]:
     """What leaves exactly `our_lines` of ours in a file."""
     before = read(host, path)
     lines = without_ours(before)
@@ -67,7 +67,7 @@ def changes(host: Host, path: str, our_lines: Sequence[str]) -> list[Change]:
             run(host, ["nft", "--check", "--file", host.path(path)])
 
     was, will_be = (trusting(saved_peers(text)) for text in (before, after))
-    return [Change(path, was, will_be, make, lambda: write(host, path, before))]
+    return [FirewallChange(path, was, will_be, make, lambda: write(host, path, before))]
 
 
 def write(host: Host, path: str, text: str) -> None:

@@ -20,7 +20,7 @@ from ..._probes.processes import find_processes
 from . import firewalld_zones
 from .addresses import NOBODY, Addresses
 from .firewalld_zones import Zone, accept_rule, addresses_among
-from .layer import Change, Layer, run, trusting
+from .layer import FirewallChange, Layer, run, trusting
 
 RUNTIME, PERMANENT = "runtime", "permanent"
 _ZONE_FOLDER = "/etc/firewalld/zones"
@@ -33,7 +33,7 @@ MOST_RULES = 2500  # Running rules go in one by one, each slower than the last.
 SECONDS_PER_ENTRY = 0.25  # several times what one takes
 
 
-class Entry(NamedTuple):
+class FirewalldEntry(NamedTuple):
     zone: str
     network: str
 
@@ -49,15 +49,15 @@ class Configuration:
     recorded: Mapping[str, Any]
 
     @property
-    def ours(self) -> set[Entry]:
+    def ours(self) -> set[FirewalldEntry]:
         keys = (key.split() for key in self.recorded if key.startswith(f"firewalld {self.name} "))
-        return self._present({Entry(*words[2:]) for words in keys})
+        return self._present({FirewalldEntry(*words[2:]) for words in keys})
 
     @property
     def peers(self) -> Addresses:
         return Addresses.of(entry.network for entry in self.ours)
 
-    def changes(self, peers: Addresses, interface_zones: Collection[str] = ()) -> list[Change]:
+    def changes(self, peers: Addresses, interface_zones: Collection[str] = ()) -> list[FirewallChange]:
         wanted = self._entries_for(peers, interface_zones)
         added, removed = wanted - self._present(wanted), self.ours - wanted
         if not added and not removed:
@@ -68,7 +68,9 @@ class Configuration:
         make, undo = functools.partial(self._edit, added, removed), functools.partial(self._edit, removed, added)
         refusal = _too_many(len(wanted)) if added else None
         return [
-            Change(f"firewalld ({self.name})", trusting(self.peers), trusting(peers), make, undo, original, refusal)
+            FirewallChange(
+                f"firewalld ({self.name})", trusting(self.peers), trusting(peers), make, undo, original, refusal
+            )
         ]
 
     def remove_needless_files(self) -> None:
@@ -79,16 +81,16 @@ class Configuration:
                 for path in set(self._files(name)) - set(found["files"]):
                     self.host.remove(path)
 
-    def _present(self, entries: set[Entry]) -> set[Entry]:
+    def _present(self, entries: set[FirewalldEntry]) -> set[FirewalldEntry]:
         rules = {name: set(zone.rich_rules) for name, zone in self.zones.items()}
         return {entry for entry in entries if accept_rule(entry.network) in rules.get(entry.zone, ())}
 
-    def _entries_for(self, peers: Addresses, interface_zones: Collection[str]) -> set[Entry]:
+    def _entries_for(self, peers: Addresses, interface_zones: Collection[str]) -> set[FirewalldEntry]:
         senders = firewalld_zones.senders_by_zone(self.zones, interface_zones)
         closed = (name for name, zone in self.zones.items() if not zone.is_open)
-        return {Entry(name, network) for name in closed for network in (peers & senders[name]).networks()}
+        return {FirewalldEntry(name, network) for name in closed for network in (peers & senders[name]).networks()}
 
-    def _edit(self, add: set[Entry], remove: set[Entry]) -> None:
+    def _edit(self, add: set[FirewalldEntry], remove: set[FirewalldEntry]) -> None:
         at_once = self.command == _PERMANENT_COMMAND and self.host.which("busctl")
         for zone in sorted({entry.zone for entry in add | remove}):
             rules = ([accept_rule(one.network) for one in sorted(some) if one.zone == zone] for some in (add, remove))
@@ -134,7 +136,7 @@ class FirewalldLayer(Layer):
             self._permanent = permanent_configuration(host, runtime.recorded)
             self.saved = self._permanent.peers
 
-    def changes(self, peers: Addresses) -> list[Change]:
+    def changes(self, peers: Addresses) -> list[FirewallChange]:
         if not peers and self._permanent is None:
             return []
         permanent = self._permanent or permanent_configuration(self._runtime.host, self._runtime.recorded)
@@ -172,7 +174,7 @@ def permanent_configuration(host: Host, recorded: Mapping[str, Any]) -> Configur
     return _configuration(host, PERMANENT, command, zones, recorded)
 
 
-def offline_removals(host: Host, recorded: Mapping[str, Any]) -> list[Change]:
+def offline_removals(host: Host, recorded: Mapping[str, Any]) -> list[FirewallChange]:
     """What takes our entries out of a firewalld that is not running."""
     if has_entries(recorded) and not is_running(host) and host.which("firewall-offline-cmd"):
         return permanent_configuration(host, recorded).changes(NOBODY)

@@ -13,7 +13,7 @@ from ..._base.host import Host
 from ..._base.problem import Problem, parse_result
 from . import boot_files, iptables_rules, verdicts
 from .addresses import IPV4, IPV6, Addresses
-from .layer import MARK, Change, Layer, run
+from .layer import MARK, FirewallChange, Layer, run
 
 _UFW_ENTRY = {4: "ufw-before-input", 6: "ufw6-before-input"}
 
@@ -79,12 +79,12 @@ class IptablesLayer(Layer):
         if self.boot_file:
             self.saved = boot_files.saved_peers(boot_files.read(host, self.boot_file))
 
-    def changes(self, peers: Addresses) -> list[Change]:
+    def changes(self, peers: Addresses) -> list[FirewallChange]:
         if peers == self.peers and not peers & self.blocked:
             return []
         return [self._replacement(peers)]
 
-    def leftovers(self) -> list[Change]:
+    def leftovers(self) -> list[FirewallChange]:
         """Our chain outlives the jump to it when ufw is disabled."""
         return [self._replacement(self.peers)] if MARK in self.chains and not self.peers else []
 
@@ -99,7 +99,7 @@ class IptablesLayer(Layer):
         first_packets = " -m conntrack --ctstate NEW" if is_stateful else ""
         return [f":{MARK} - [0:0]", *accepts, f"-I {self._entry} 1{first_packets} -j {MARK}"]
 
-    def _replacement(self, peers: Addresses) -> Change:
+    def _replacement(self, peers: Addresses) -> FirewallChange:
         def make() -> None:
             unhook = [f"-D{jump[2:]}" for jump in self._jumps]
             self._load([*unhook, *(self.boot_lines(peers) or [f"-F {MARK}", f"-X {MARK}"])])

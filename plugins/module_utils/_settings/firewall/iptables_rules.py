@@ -8,7 +8,7 @@ from typing import Iterator
 from ..._base.text import ParseError, clean
 from . import verdicts
 from .addresses import EVERYBODY, Addresses
-from .verdicts import ACCEPT, ALWAYS, DROP, GOTO, JUMP, MAYBE, RETURN, Chain, Rule, known
+from .verdicts import ACCEPT, ALWAYS, DROP, GOTO, JUMP, MAYBE, RETURN, Chain, FilterRule, known
 
 _WORD = re.compile(r'"(?:\\.|[^"\\])*"|\S+')
 _TARGETS = {"ACCEPT": ACCEPT, "DROP": DROP, "REJECT": DROP, "TARPIT": DROP, "RETURN": RETURN}
@@ -35,12 +35,14 @@ def parse(text: str, state: str = "NEW") -> dict[str, Chain]:
     return chains
 
 
-def _rule(words: list[str], state: str) -> Iterator[Rule]:
+def _rule(words: list[str], state: str) -> Iterator[FilterRule]:
     applies, sources = ALWAYS, EVERYBODY
     for is_negated, option, values in _options(words):
         if option in ("-j", "-g"):
             verdict = _TARGETS.get(values[0])
-            yield Rule(verdict or (JUMP if option == "-j" else GOTO), applies, sources, "" if verdict else values[0])
+            yield FilterRule(
+                verdict or (JUMP if option == "-j" else GOTO), applies, sources, "" if verdict else values[0]
+            )
             return
         try:
             if option in ("-s", "--src-range"):

@@ -15,7 +15,7 @@ MARK = "gpu-cluster-peers"
 
 
 @dataclass
-class Change:
+class FirewallChange:
     subject: str
     before: str
     after: str
@@ -36,7 +36,7 @@ class Layer:
     boot_file: str | None = None  # the file that brings the layer back after a reboot
     is_lasting = True  # whether peers can be made to survive a reboot
 
-    def changes(self, peers: Addresses) -> list[Change]:
+    def changes(self, peers: Addresses) -> list[FirewallChange]:
         """What makes our running rules admit exactly `peers`; nothing if they do."""
         raise NotImplementedError
 
@@ -44,8 +44,8 @@ class Layer:
         """The same for `boot_file`."""
         return []
 
-    def _change(self, peers: Addresses, make: Callable[[], None], undo: Callable[[], None]) -> Change:
-        return Change(self.name, trusting(self.peers - self.blocked), trusting(peers), make, undo)
+    def _change(self, peers: Addresses, make: Callable[[], None], undo: Callable[[], None]) -> FirewallChange:
+        return FirewallChange(self.name, trusting(self.peers - self.blocked), trusting(peers), make, undo)
 
 
 def trusting(peers: Addresses) -> str:

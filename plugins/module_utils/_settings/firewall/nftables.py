@@ -11,7 +11,7 @@ from ..._base.host import Host
 from ..._base.problem import Problem, parse_result
 from . import boot_files, nftables_rules, verdicts
 from .addresses import EVERYBODY, IPV4, IPV6, Addresses
-from .layer import MARK, Change, Layer, run
+from .layer import MARK, FirewallChange, Layer, run
 
 _SCOPES = {"inet": EVERYBODY, "ip": IPV4, "ip6": IPV6}
 _CONTAINER_TABLE = re.compile(r"kube-|kubelet|docker|calico|cilium|netavark|cni_|libvirt|lx[cd]|incus")
@@ -95,7 +95,7 @@ class NftablesLayer(Layer):
             lines = boot_files.read(host, self.boot_file).split("\n")
             self.saved = boot_files.saved_peers("\n".join(line for line in lines if f" rule {self._chain} " in line))
 
-    def changes(self, peers: Addresses) -> list[Change]:
+    def changes(self, peers: Addresses) -> list[FirewallChange]:
         if peers == self.peers and not peers & self.blocked:
             return []
         before = run(self._host, ["nft", "list", "chain", *self._chain.split()])

@@ -9,7 +9,7 @@ from typing import Any, Iterator
 from ..._base.text import ParseError
 from . import verdicts
 from .addresses import EVERYBODY, IPV4, IPV6, Addresses
-from .verdicts import ACCEPT, DROP, GOTO, JUMP, MAYBE, RETURN, Chain, Rule, known
+from .verdicts import ACCEPT, DROP, GOTO, JUMP, MAYBE, RETURN, Chain, FilterRule, known
 
 _VERDICTS = {"accept": ACCEPT, "drop": DROP, "reject": DROP, "return": RETURN, "jump": JUMP, "goto": GOTO}
 _NO_CONDITION = ("counter", "log", "mangle", "set", "notrack")
@@ -41,8 +41,8 @@ def own_sources(rule: dict[str, Any]) -> Addresses:
     return Addresses.union(one.sources for one in _rules(rule["expr"], {}))
 
 
-def _rules(statements: list[dict[str, Any]], sets: dict[str, Any]) -> Iterator[Rule]:
-    so_far = Rule("")
+def _rules(statements: list[dict[str, Any]], sets: dict[str, Any]) -> Iterator[FilterRule]:
+    so_far = FilterRule("")
     for statement in statements:
         ((kind, body),) = statement.items()
         if kind in _VERDICTS:
@@ -58,13 +58,13 @@ def _rules(statements: list[dict[str, Any]], sets: dict[str, Any]) -> Iterator[R
             so_far = replace(so_far, applies=min(so_far.applies, MAYBE))
 
 
-def _decided(rule: Rule, statement: dict[str, Any]) -> Rule:
+def _decided(rule: FilterRule, statement: dict[str, Any]) -> FilterRule:
     ((kind, body),) = statement.items()
     # What is left is `continue`, which a jump to no chain equals.
     return replace(rule, verdict=_VERDICTS.get(kind, JUMP), target=body["target"] if kind in (JUMP, GOTO) else "")
 
 
-def _narrowed(rule: Rule, match: dict[str, Any], sets: dict[str, Any]) -> Rule:
+def _narrowed(rule: FilterRule, match: dict[str, Any], sets: dict[str, Any]) -> FilterRule:
     subject, is_negated = _subject(match["left"]), match["op"] == "!="
     values = _elements(match["right"], sets)
     try:

@@ -1,4 +1,4 @@
-"""What has to change for each wish. Planning writes nothing, so check mode shows exactly this."""
+"""What has to change for each goal. Planning writes nothing, so check mode shows exactly this."""
 
 from __future__ import annotations
 
@@ -7,40 +7,40 @@ from typing import Callable, List
 from . import boot_files, firewalld, roster_file, services
 from .addresses import EVERYBODY, NOBODY, Addresses
 from .iptables import IptablesLayer
-from .layer import Change, Layer
+from .layer import FirewallChange, Layer
 from .survey import Survey
 
 # Each step is planned on the firewall as the step before has left it.
-Step = Callable[[Survey], List[Change]]
+Step = Callable[[Survey], List[FirewallChange]]
 
 
 def trust(
     found: Survey, peers: Addresses, prune: bool = False, former: Addresses = NOBODY, roster: str | None = None
-) -> list[Change]:
+) -> list[FirewallChange]:
     """The roster last: until the rules have changed, it must still tell which addresses to replace."""
     changes = _admit(found, {layer: _wanted(layer, peers, prune) - (former - peers) for layer in found.layers})
     return changes if roster is None else changes + roster_file.changes(found.host, roster)
 
 
-def stop_services(found: Survey) -> list[Change]:
+def stop_services(found: Survey) -> list[FirewallChange]:
     states = found.services.items()
     return [change for name, state in states for change in services.changes(found.host, name, state, services.OFF)]
 
 
-def open_to_all(found: Survey) -> list[Change]:
+def open_to_all(found: Survey) -> list[FirewallChange]:
     """Stopping nftables.service or iptables.service would flush Docker's rules too, so their chains are bypassed."""
     plain = [layer for layer in found.layers if layer.tool not in found.services]
     return _admit(found, {layer: _wanted(layer, EVERYBODY, prune=False) for layer in plain})
 
 
-def remove_peers(found: Survey) -> list[Change]:
+def remove_peers(found: Survey) -> list[FirewallChange]:
     changes = [change for layer in found.layers for change in layer.changes(NOBODY)]
     changes += [change for layer in found.layers if isinstance(layer, IptablesLayer) for change in layer.leftovers()]
     changes += firewalld.offline_removals(found.host, found.recorded) + roster_file.changes(found.host, "")
     return changes + [change for path in boot_files.ALL for change in boot_files.changes(found.host, path, [])]
 
 
-def restart_services(found: Survey) -> list[Change]:
+def restart_services(found: Survey) -> list[FirewallChange]:
     recorded = {name: services.State(**found.recorded[name]) for name in found.services if name in found.recorded}
     return [
         change
@@ -56,7 +56,7 @@ def _wanted(layer: Layer, peers: Addresses, prune: bool) -> Addresses:
     return ours & peers if prune else ours
 
 
-def _admit(found: Survey, wanted: dict[Layer, Addresses]) -> list[Change]:
+def _admit(found: Survey, wanted: dict[Layer, Addresses]) -> list[FirewallChange]:
     """The running rules first: what does not load there never reaches a boot file."""
     changes = [change for layer, peers in wanted.items() for change in layer.changes(peers)]
     lines: dict[str, list[str]] = {}

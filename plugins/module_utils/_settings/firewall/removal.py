@@ -24,7 +24,7 @@ def restore(guard: Guard, check_mode: bool, confirm_within_s: int) -> dict[str, 
             marked, doubts = plans.remove_peers(found), list(_doubts(found))
             if check_mode:
                 planned = [(change.subject, change.before, change.after) for change in marked]
-                return {**transaction.Outcome(planned).as_result(), "unknown": doubts}
+                return {**transaction.FirewallOutcome(planned).as_result(), "unknown": doubts}
             is_incomplete = bool(marked or listed)
         else:
             is_incomplete = not listed.keys() <= entry.original.keys()

@@ -6,7 +6,7 @@ import functools
 
 from ..._base.host import Host
 from ..._base.paths import STATE_DIR
-from .layer import Change
+from .layer import FirewallChange
 
 PATH = f"{STATE_DIR}/firewall_roster"
 
@@ -15,13 +15,15 @@ def read(host: Host) -> str:
     return (host.read(PATH) or "").strip()
 
 
-def changes(host: Host, roster: str) -> list[Change]:
+def changes(host: Host, roster: str) -> list[FirewallChange]:
     """What leaves exactly this roster on the node. An empty one needs no file."""
     before = read(host)
     if before == roster:
         return []
     make, undo = functools.partial(_write, host, roster), functools.partial(_write, host, before)
-    return [Change(PATH, "out of date" if before else "absent", "up to date" if roster else "absent", make, undo)]
+    return [
+        FirewallChange(PATH, "out of date" if before else "absent", "up to date" if roster else "absent", make, undo)
+    ]
 
 
 def _write(host: Host, roster: str) -> None:

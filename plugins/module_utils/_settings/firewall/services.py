@@ -11,7 +11,7 @@ from typing import Iterator
 from ..._base.host import Host
 from ..._probes.units import is_enabled
 from . import boot_files, firewalld, iptables
-from .layer import Change, run
+from .layer import FirewallChange, run
 from .verdicts import CONTAINER_CHAIN
 
 UFW, FIREWALLD = "ufw", "firewalld"
@@ -43,11 +43,11 @@ def read_states(host: Host, ufw_is_loaded: bool) -> dict[str, State]:
     return states
 
 
-def changes(host: Host, service: str, current: State, wanted: State) -> list[Change]:
+def changes(host: Host, service: str, current: State, wanted: State) -> list[FirewallChange]:
     if current == wanted:
         return []
     make, undo = (functools.partial(_set, host, service, state) for state in (wanted, current))
-    return [Change(service, str(current), str(wanted), make, undo, {service: asdict(current)})]
+    return [FirewallChange(service, str(current), str(wanted), make, undo, {service: asdict(current)})]
 
 
 def _set(host: Host, service: str, state: State) -> None:

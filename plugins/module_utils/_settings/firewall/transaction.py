@@ -17,7 +17,7 @@ from ..._guard.guard import Guard
 from .. import record
 from . import boot_files, firewalld, plans, roster_file
 from .addresses import EVERYBODY, NOBODY, Addresses, summary
-from .layer import SETTING, Change
+from .layer import SETTING, FirewallChange
 from .survey import Survey, survey
 
 _JOB = "firewall"
@@ -28,22 +28,22 @@ _LONGEST_CHANGE_S = 3 * 3600
 
 
 @dataclass
-class Wish:
+class FirewallGoal:
     steps: Sequence[plans.Step]
     admitted: Addresses = NOBODY  # who must get in afterwards
     is_restore: bool = False
 
 
-def trust_peers(peers: Addresses, prune: bool, former: Addresses = NOBODY, roster: str | None = None) -> Wish:
-    return Wish([functools.partial(plans.trust, peers=peers, prune=prune, former=former, roster=roster)], peers)
+def trust_peers(peers: Addresses, prune: bool, former: Addresses = NOBODY, roster: str | None = None) -> FirewallGoal:
+    return FirewallGoal([functools.partial(plans.trust, peers=peers, prune=prune, former=former, roster=roster)], peers)
 
 
-DISABLE = Wish([plans.stop_services, plans.open_to_all], EVERYBODY)
-RESTORE = Wish([plans.remove_peers, plans.restart_services], is_restore=True)
+DISABLE = FirewallGoal([plans.stop_services, plans.open_to_all], EVERYBODY)
+RESTORE = FirewallGoal([plans.remove_peers, plans.restart_services], is_restore=True)
 
 
 @dataclass
-class Outcome:
+class FirewallOutcome:
     changes: list[tuple[str, str, str]] = field(default_factory=list)  # the subject, before and after
     confirm_within_s: int = 0  # set while the change awaits `confirm`
 
@@ -59,31 +59,31 @@ class Outcome:
         }
 
 
-def carry_out(guard: Guard, wish: Wish, check_mode: bool, confirm_within_s: int) -> Outcome:
+def carry_out(guard: Guard, goal: FirewallGoal, check_mode: bool, confirm_within_s: int) -> FirewallOutcome:
     """With `confirm_within_s`, a detached job makes the change, and undoes it unless `confirm` is called in time."""
     host = guard.host
     if not host.is_privileged:
         raise SettingError("reading the firewall needs root; use become")
     if not check_mode:
         _collect(host)  # An earlier run may have been killed before it could confirm.
-    if wish.is_restore and SETTING not in record.load(host).settings:
-        return Outcome()
+    if goal.is_restore and SETTING not in record.load(host).settings:
+        return FirewallOutcome()
     found = _survey(host)
-    changes = [change for step in wish.steps for change in step(found)]
+    changes = [change for step in goal.steps for change in step(found)]
     for change in changes:
         if change.refusal:
             raise SettingError(change.refusal)
     planned = _described(changes)
-    forgetting = [(RECORD, f"has {SETTING}", f"has no {SETTING}")] if wish.is_restore else []
+    forgetting = [(RECORD, f"has {SETTING}", f"has no {SETTING}")] if goal.is_restore else []
     if check_mode or not (planned or forgetting):
-        return Outcome(planned + forgetting)
-    transaction = _Transaction(host, wish)
+        return FirewallOutcome(planned + forgetting)
+    transaction = _Transaction(host, goal)
     with guard.changing():
         if planned and confirm_within_s:
-            return Outcome(_detach(transaction, found, confirm_within_s) + forgetting, confirm_within_s)
+            return FirewallOutcome(_detach(transaction, found, confirm_within_s) + forgetting, confirm_within_s)
         transaction.make(found)
         transaction.finish()
-    return Outcome(_described(transaction.made) + forgetting)
+    return FirewallOutcome(_described(transaction.made) + forgetting)
 
 
 def confirm(host: Host) -> None:
@@ -99,12 +99,12 @@ def confirm(host: Host) -> None:
 @dataclass
 class _Transaction:
     host: Host
-    wish: Wish
-    made: list[Change] = field(default_factory=list)
+    goal: FirewallGoal
+    made: list[FirewallChange] = field(default_factory=list)
 
     def make(self, found: Survey) -> None:
         try:
-            for step in self.wish.steps:
+            for step in self.goal.steps:
                 changes = step(found)
                 if changes:
                     self._make_all(changes)
@@ -126,7 +126,7 @@ class _Transaction:
         return "the node undid the change" if self.made else "nothing was changed"
 
     def finish(self) -> None:
-        if self.wish.is_restore:
+        if self.goal.is_restore:
             recorded = record.originals(self.host, SETTING)
             if firewalld.has_entries(recorded) and self.host.which("firewall-cmd"):
                 firewalld.permanent_configuration(self.host, recorded).remove_needless_files()
@@ -134,8 +134,8 @@ class _Transaction:
                 self.host.remove_drafts(path)
             record.forget(self.host, SETTING)
 
-    def _make_all(self, changes: list[Change]) -> None:
-        if not self.wish.is_restore:
+    def _make_all(self, changes: list[FirewallChange]) -> None:
+        if not self.goal.is_restore:
             record.remember(self.host, SETTING, {key: value for one in changes for key, value in one.original.items()})
         for change in changes:
             self.made.append(change)
@@ -143,9 +143,9 @@ class _Transaction:
 
     def _read_back(self, found: Survey) -> None:
         for layer in found.layers:
-            if self.wish.admitted & layer.blocked:
-                raise SettingError(f"{layer.name} still turns away {summary(self.wish.admitted & layer.blocked)}")
-        left = [change for step in self.wish.steps for change in step(found)]
+            if self.goal.admitted & layer.blocked:
+                raise SettingError(f"{layer.name} still turns away {summary(self.goal.admitted & layer.blocked)}")
+        left = [change for step in self.goal.steps for change in step(found)]
         if left:
             raise SettingError(f"the change had no effect: {left[0].subject} is still '{left[0].before}'")
 
@@ -196,7 +196,7 @@ def _await_confirmation(job: jobs.Job, changes: list[tuple[str, str, str]], with
     return None
 
 
-def _collect(host: Host) -> jobs.Outcome:
+def _collect(host: Host) -> jobs.JobOutcome:
     outcome = jobs.collect(host, _JOB, _LONGEST_CHANGE_S)
     host.remove_empty_dir(jobs.JOBS_FOLDER)
     host.remove_empty_dir(RUN_DIR)
@@ -210,5 +210,5 @@ def _survey(host: Host) -> Survey:
     return found
 
 
-def _described(changes: Sequence[Change]) -> list[tuple[str, str, str]]:
+def _described(changes: Sequence[FirewallChange]) -> list[tuple[str, str, str]]:
     return [(change.subject, change.before, change.after) for change in changes]

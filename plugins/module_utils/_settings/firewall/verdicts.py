@@ -25,7 +25,7 @@ _MAX_DEPTH = 32
 
 
 @dataclass
-class Rule:
+class FilterRule:
     verdict: str
     applies: int = ALWAYS  # to a connection from `sources`
     sources: Addresses = EVERYBODY
@@ -35,7 +35,7 @@ class Rule:
 @dataclass
 class Chain:
     policy: str = ACCEPT
-    rules: list[Rule] = field(default_factory=list)
+    rules: list[FilterRule] = field(default_factory=list)
 
 
 def known(holds: bool) -> int:
@@ -73,7 +73,7 @@ def stopped_outgoing(chains: dict[str, Chain], name: str, scope: Addresses) -> s
     return {version for version, every in ((4, IPV4), (6, IPV6)) if blocked(hopeful, name, scope & every) == every}
 
 
-def _given_the_benefit_of_doubt(rule: Rule) -> Rule:
+def _given_the_benefit_of_doubt(rule: FilterRule) -> FilterRule:
     return replace(rule, applies=known(rule.verdict == ACCEPT)) if rule.applies == MAYBE else rule
 
 
@@ -102,8 +102,8 @@ def _walk(chains: dict[str, Chain], name: str, senders: Addresses, depth: int) -
     return dropped, returned | senders
 
 
-def _coalesced(rules: Iterable[Rule]) -> Iterable[Rule]:
+def _coalesced(rules: Iterable[FilterRule]) -> Iterable[FilterRule]:
     """Neighbours that differ only in their sources, as one rule: a list of peers then costs one step."""
     relevant = (rule for rule in rules if rule.applies != NEVER)
     for (verdict, applies, target), alike in itertools.groupby(relevant, lambda r: (r.verdict, r.applies, r.target)):
-        yield Rule(verdict, applies, Addresses.union(rule.sources for rule in alike), target)
+        yield FilterRule(verdict, applies, Addresses.union(rule.sources for rule in alike), target)

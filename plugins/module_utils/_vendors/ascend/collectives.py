@@ -14,23 +14,23 @@ _DEFAULT_BUFFER_MIB = 200
 _SPARE_BUFFER_MIB = 64
 
 
-def bus_bandwidth_gbytes_s(row: hccl_test.Row, collective: str, ranks: int) -> float:
+def bus_bandwidth_gbytes_s(row: hccl_test.HcclRow, collective: str, ranks: int) -> float:
     """From the time, because the printed algorithm bandwidth is in GB/s in some builds and in GiB/s in others."""
     passes = 2 if collective == "all_reduce" else 1
     return round(row.bytes / row.time_us / 1000 * passes * (ranks - 1) / ranks, 2)
 
 
-def _parse(text: str, workload: Workload, ranks: int) -> nccl_tests.Output:
-    return nccl_tests.Output([_run(table, workload.collective, ranks) for table in hccl_test.parse(text)])
+def _parse(text: str, workload: Workload, ranks: int) -> nccl_tests.CollectiveOutput:
+    return nccl_tests.CollectiveOutput([_run(table, workload.collective, ranks) for table in hccl_test.parse(text)])
 
 
-def _run(table: hccl_test.Table, collective: str, ranks: int) -> nccl_tests.Run:
+def _run(table: hccl_test.HcclTable, collective: str, ranks: int) -> nccl_tests.CollectiveRun:
     wrong = [None if row.correct is None else int(not row.correct) for row in table.rows]
     all_checked = bool(wrong) and None not in wrong
-    return nccl_tests.Run(
+    return nccl_tests.CollectiveRun(
         collective=collective,
         rows=[
-            nccl_tests.Row(row.bytes, bus_bandwidth_gbytes_s(row, collective, ranks), wrong=count)
+            nccl_tests.CollectiveRow(row.bytes, bus_bandwidth_gbytes_s(row, collective, ranks), wrong=count)
             for row, count in zip(table.rows, wrong)
         ],
         wrong_values=table.wrong_checks if all_checked or table.wrong_checks else None,

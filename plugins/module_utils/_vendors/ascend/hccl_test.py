@@ -17,7 +17,7 @@ _FAILURE = re.compile(r"(?:acl|hccl) interface return err.*|hccl_op_base execute
 
 
 @dataclass
-class Row:
+class HcclRow:
     bytes: int
     time_us: float
     printed_algbw: float  # headed GB/s, but GiB/s in some builds
@@ -25,14 +25,14 @@ class Row:
 
 
 @dataclass
-class Table:
+class HcclTable:
     max_bytes: int
-    rows: list[Row]
+    rows: list[HcclRow]
     wrong_checks: int  # of any rank
     failure: str | None
 
 
-def parse(text: str) -> list[Table]:
+def parse(text: str) -> list[HcclTable]:
     """One table for each communicator, so more than one means that the processes did not find each other."""
     _before, *parts = _BANNER.split(clean(text))
     if not parts:
@@ -40,14 +40,14 @@ def parse(text: str) -> list[Table]:
     return [_table(int(max_bytes), body) for max_bytes, body in zip(parts[1::3], parts[2::3])]
 
 
-def _table(max_bytes: int, text: str) -> Table:
+def _table(max_bytes: int, text: str) -> HcclTable:
     text, complaints = _WRONG_RANK.subn("", text)
     rows, failure = _rows(text), _FAILURE.search(text)
     wrong_checks = max(complaints, sum(row.correct is False for row in rows))
-    return Table(max_bytes, rows, wrong_checks, failure.group().strip()[:200] if failure else None)
+    return HcclTable(max_bytes, rows, wrong_checks, failure.group().strip()[:200] if failure else None)
 
 
-def _rows(text: str) -> list[Row]:
+def _rows(text: str) -> list[HcclRow]:
     verdicts = {"success": True, "failed": False}
-    rows = [Row(int(size), float(us), float(bw), verdicts.get(check)) for size, us, bw, check in _ROW.findall(text)]
+    rows = [HcclRow(int(size), float(us), float(bw), verdicts.get(check)) for size, us, bw, check in _ROW.findall(text)]
     return [row for row in rows if row.time_us > 0]

@@ -48,13 +48,13 @@ class Npu(Accelerator):
 
 
 @dataclass
-class SmiReport:
+class NpuSmiReport:
     version: str | None
     devices: list[Npu]
     lists_processes: bool  # False if the second table is missing, when no process does not mean idle
 
 
-def parse(text: str) -> SmiReport:
+def parse(text: str) -> NpuSmiReport:
     text = clean(text)
     lines = [line for line in map(str.strip, text.splitlines()) if line.startswith(("|", "+"))]
     start = next((at for at, line in enumerate(lines) if "Health" in line and "NPU" in line), None)
@@ -66,7 +66,7 @@ def parse(text: str) -> SmiReport:
     end = next((at for at, row in enumerate(rows) if "Process id" in row), len(rows))
     devices = _devices(rows[:end])
     version = _VERSION.search(text)
-    return SmiReport(version.group(1) if version else None, devices, _add_processes(rows[end + 1 :], devices))
+    return NpuSmiReport(version.group(1) if version else None, devices, _add_processes(rows[end + 1 :], devices))
 
 
 def _cells(line: str) -> list[str]:

@@ -38,7 +38,7 @@ class Health:
 
 
 @dataclass
-class Topology:
+class NpuTopology:
     links: dict[str, dict[str, str]]
     cpu_affinity: dict[str, str] = field(default_factory=dict)
 
@@ -125,14 +125,14 @@ def parse_hccs(text: str) -> Hccs:
     return Hccs(status == "OK", list(map(int, lanes.group(1).split())))
 
 
-def parse_topology(text: str) -> Topology:
+def parse_topology(text: str) -> NpuTopology:
     rows = [line.split() for line in clean(text).splitlines()]
     rows = [row for row in rows if row and _CHIP_NAME.fullmatch(row[0])]
     if not rows:
         raise ParseError("no NPU matrix in the output")
     names = {column: _CHIP_NAME.sub(r"NPU\1", column) for column in rows[0] if _CHIP_NAME.fullmatch(column)}
     affinity_at = len(names) + sum(column.startswith("NIC") for column in rows[0])
-    topology = Topology({})
+    topology = NpuTopology({})
     for name, *cells in rows[1:]:
         if name in names and len(cells) >= len(names) and all(map(_LINK.fullmatch, cells[: len(names)])):
             topology.links[names[name]] = dict(zip(names.values(), cells))

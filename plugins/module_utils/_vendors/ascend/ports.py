@@ -50,7 +50,7 @@ def ping_command(host: Host, port: str, peer: str) -> list[str]:
 
 
 def probe(host: Host, indices: Sequence[int]) -> list[NpuPort]:
-    reader = _Reader(host)
+    reader = _PortReader(host)
     config = hccn.parse_config(host.read(CONFIG) or "")
     ports = [reader.read(index) for index in indices]
     for port in ports:
@@ -66,7 +66,7 @@ def _boot_address(settings: dict[str, str], is_ipv6: bool) -> str | None:
         return text
 
 
-class _Reader:
+class _PortReader:
     """Asks one question at a time, since the tool refuses a second caller, and none after a hang."""
 
     def __init__(self, host: Host) -> None:

@@ -27,7 +27,7 @@ _COMPATIBLE = {"OK": True, "NOK": False}
 class AscendFacts(GpuFacts):
     devices: Sequence[Npu] = field(default_factory=list)
     generation: str | None = None
-    topology: npu_smi_details.Topology | None = None
+    topology: npu_smi_details.NpuTopology | None = None
     ports: list[NpuPort] = field(default_factory=list)
     cann: Cann | None = None
     hccl: hccl_host.HcclHost = field(default_factory=hccl_host.HcclHost)
@@ -128,7 +128,7 @@ def _read_ports(host: Host, facts: AscendFacts) -> None:
         facts.problems += hangs[:1]
 
 
-def read_table(host: Host) -> npu_smi.SmiReport:
+def read_table(host: Host) -> npu_smi.NpuSmiReport:
     """The NPUs as they are now. Raises DeviceError."""
     problems: list[Problem] = []
     report = parse_result(host.run(_info(host)), npu_smi.parse, DEVICES, problems)

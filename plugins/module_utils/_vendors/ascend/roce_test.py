@@ -10,7 +10,7 @@ from ..._base.host import Host
 from ..._base.jobs import Job
 from ..._base.paths import RUN_DIR
 from ..._base.process import FAILED, CommandResult, Running
-from ..rail_tool import Plan, Rail, Runner, Tool
+from ..rail_tool import BandwidthTool, PairPlan, RailEnd, Runner
 from . import ports, roce_callers
 
 # HCCL's own, for which a site's switches are set up.
@@ -24,12 +24,12 @@ _OCCUPIED = "Roce perftest is doing"
 _REFUSALS = {"enough memory to perform": ("-tclass",), "Get unknown option": ("-S", "-tclass")}
 
 
-def _roce_test(host: Host, plan: Plan, index: int, *arguments: object) -> list[str]:
+def _roce_test(host: Host, plan: PairPlan, index: int, *arguments: object) -> list[str]:
     tool, *rest = ports.command(host, index, "-roce_test", *map(str, arguments))
     return [plan.executable or tool, *rest]
 
 
-def _amount(plan: Plan) -> tuple[int, int]:
+def _amount(plan: PairPlan) -> tuple[int, int]:
     """The size and number of writes that come nearest to the plan's duration without exceeding it."""
     total_bytes, size = plan.duration_s * _SLOWEST_PORT_BYTES_S, plan.message_bytes
     while size * _MOST_WRITES < total_bytes and 2 * size <= _LARGEST_GROWN_BYTES:
@@ -37,7 +37,7 @@ def _amount(plan: Plan) -> tuple[int, int]:
     return size, max(_FEWEST_WRITES, min(int(total_bytes / size), _MOST_WRITES))
 
 
-def _command(host: Host, plan: Plan, rail: Rail, _tcp_port: int, server: str | None) -> list[str]:
+def _command(host: Host, plan: PairPlan, rail: RailEnd, _tcp_port: int, server: str | None) -> list[str]:
     """No -D or -p, which both ends must share and a device short of memory refuses. NPUs share no TCP port."""
     size, writes = _amount(plan)
     traffic_class = _DEFAULT_TRAFFIC_CLASS if plan.traffic_class is None else plan.traffic_class
@@ -55,7 +55,7 @@ def _note(index: int, role: str) -> str:
 class _DeviceTests(Runner):
     """A device has room for one server and one client, and only `reset` ends them: both, whoever started them."""
 
-    def __init__(self, job: Job, plan: Plan) -> None:
+    def __init__(self, job: Job, plan: PairPlan) -> None:
         super().__init__(job, plan)
         self.occupied: set[int] = set()
         self._end_ours(job.host)
@@ -135,4 +135,4 @@ class _Test(Running):
             self._host.remove(self._note)
 
 
-ROCE_TEST = Tool(_command, _DeviceTests)
+ROCE_TEST = BandwidthTool(_command, _DeviceTests)

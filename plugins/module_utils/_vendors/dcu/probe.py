@@ -34,7 +34,7 @@ _KFD_PROCESSES = "/sys/class/kfd/kfd/proc"
 @dataclass
 class DcuFacts(GpuFacts):
     devices: Sequence[Dcu] = field(default_factory=list)
-    topology: smi_details.Topology | None = None
+    topology: smi_details.DcuTopology | None = None
     dtk_version: str | None = None
     setup_script: str | None = None
     device_files: list[access.DeviceFile] = field(default_factory=list)

@@ -33,19 +33,19 @@ class Dcu(Accelerator):
 
 
 @dataclass
-class SmiReport:
+class DcuSmiReport:
     driver_version: str | None
     devices: list[Dcu]
     links: dict[str, dict[str, str]] | None = None
 
 
-def parse(text: str) -> SmiReport:
+def parse(text: str) -> DcuSmiReport:
     text = clean(text)
     start = re.search(r"^[ \t]*\{", text, re.MULTILINE)
     return _parse_json(text[start.end() - 1 :]) if start else _parse_table(text)
 
 
-def _parse_json(text: str) -> SmiReport:
+def _parse_json(text: str) -> DcuSmiReport:
     try:
         document, _end = json.JSONDecoder().raw_decode(text)
     except (ValueError, RecursionError):
@@ -59,7 +59,7 @@ def _parse_json(text: str) -> SmiReport:
         for one, other in _LINK_KEY.findall(key):
             links.setdefault(f"DCU{one}", {})[f"DCU{other}"] = link
             links.setdefault(f"DCU{other}", {})[f"DCU{one}"] = link
-    return SmiReport(
+    return DcuSmiReport(
         system.get("driver version"), [_card(index, cards[index]) for index in sorted(cards)], links or None
     )
 
@@ -95,7 +95,7 @@ def _card(index: int, fields: dict[str, str]) -> Dcu:
     )
 
 
-def _parse_table(text: str) -> SmiReport:
+def _parse_table(text: str) -> DcuSmiReport:
     lines = [line.strip() for line in text.splitlines()]
     start = next((at for at, line in enumerate(lines) if _TABLE_START.match(line)), None)
     if start is None:
@@ -107,7 +107,7 @@ def _parse_table(text: str) -> SmiReport:
     rows = [re.sub(r",\s+", ",", line).split() for line in lines[start + 1 :] if re.match(r"\d{1,4}\s", line)]
     if not rows or any(len(row) != len(headings) for row in rows):
         raise ParseError("the table is damaged, or has an unknown layout")
-    return SmiReport(None, [_row(int(row[0]), dict(zip(headings, row))) for row in rows])
+    return DcuSmiReport(None, [_row(int(row[0]), dict(zip(headings, row))) for row in rows])
 
 
 def _row(index: int, column: dict[str, str]) -> Dcu:

@@ -11,18 +11,18 @@ _CARD = r"[DH]CU\[(\d{1,4})\]"
 
 
 @dataclass
-class Topology:
+class DcuTopology:
     links: dict[str, dict[str, str]]  # PCIE, or the name of a direct link
     peer_access: dict[str, dict[str, bool]]
     numa_nodes: dict[str, int]
 
 
-def parse_topology(text: str) -> Topology:
+def parse_topology(text: str) -> DcuTopology:
     text = clean(text)
     if "End of" not in text:
         raise ParseError("the topology is missing or cut short")
     access = _matrix(text, "Link accessible between", "TRUE|FALSE")
-    return Topology(
+    return DcuTopology(
         links=_matrix(text, "Link Type between", r"None|[A-Z]+"),
         peer_access={card: {peer: cell == "TRUE" for peer, cell in row.items()} for card, row in access.items()},
         numa_nodes={

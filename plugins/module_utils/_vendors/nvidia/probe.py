@@ -33,14 +33,14 @@ class NvidiaFacts(GpuFacts):
     cuda_version: str | None = None  # the newest that the driver supports
     kernel_module: stack.KernelModule = field(default_factory=stack.KernelModule)
     nvswitch_count: int = 0
-    topology: smi_topo.Topology | None = None
+    topology: smi_topo.GpuTopology | None = None
     peer_access: dict[str, dict[str, str]] | None = None
     nvlinks: list[smi_nvlink.GpuNvlinks] | None = None
     nvlink_errors: list[smi_nvlink.LinkErrors] | None = None  # the counters that are not 0
     driver_errors: list[kernel_log.DriverError] | None = None
     fabric_manager: stack.FabricManager = field(default_factory=stack.FabricManager)
     has_subnet_manager: bool | None = None  # whether nvlsm runs; not asked where the NVSwitches are on PCI
-    gpudirect: stack.GpuDirect = field(default_factory=stack.GpuDirect)
+    gpudirect: stack.GpuDirectRoutes = field(default_factory=stack.GpuDirectRoutes)
     container_toolkit_version: str | None = None
     has_device_links: bool = False
     has_dcgm: bool = False
@@ -52,7 +52,7 @@ def smi_command(host: Host, *arguments: str) -> list[str]:
     return ["nvidia-smi" if on_path else host.which("nvidia-smi", _TOOL_FOLDERS) or "nvidia-smi", *arguments]
 
 
-def read_gpus(host: Host) -> smi_xml.SmiReport:
+def read_gpus(host: Host) -> smi_xml.NvidiaSmiReport:
     """The GPUs as they are now. Raises DeviceError."""
     problems: list[Problem] = []
     report = parse_result(host.run(smi_command(host, "-q", "-x")), smi_xml.parse, DEVICES, problems)

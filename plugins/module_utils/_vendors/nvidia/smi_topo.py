@@ -15,7 +15,7 @@ _AFFINITY_HEADER = re.compile(r"CPU Affinity|NUMA Affinity|GPU NUMA ID")
 
 
 @dataclass
-class Topology:
+class GpuTopology:
     gpus: list[str]
     nics: list[str]
     links: dict[str, dict[str, str]]
@@ -23,7 +23,7 @@ class Topology:
     numa_affinity: dict[str, str | None] = field(default_factory=dict)
 
 
-def parse(text: str) -> Topology:
+def parse(text: str) -> GpuTopology:
     text = clean(text)
     header, columns, rows = _matrix(text, _LINK)
     legend = dict(_NIC_LEGEND.findall(text))
@@ -31,7 +31,7 @@ def parse(text: str) -> Topology:
     if unnamed:
         raise ParseError(f"the topology is cut short: no legend for {unnamed[0]}")
     names = [legend.get(column, column) for column in columns]
-    topology = Topology(
+    topology = GpuTopology(
         gpus=[name for name in names if _GPU.fullmatch(name)],
         nics=[name for name in names if not _GPU.fullmatch(name)],
         links={legend.get(row, row): dict(zip(names, line.split()[1:])) for row, line in rows.items()},

@@ -73,21 +73,21 @@ class NvidiaGpu(Accelerator):
 
 
 @dataclass
-class SmiReport:
+class NvidiaSmiReport:
     driver_version: str
     cuda_version: str | None
     attached_gpus: int | None
     devices: list[NvidiaGpu]
 
 
-def parse(text: str) -> SmiReport:
+def parse(text: str) -> NvidiaSmiReport:
     log = _document(clean(text))
     driver = _version(_text(log, "driver_version", "kmd_version"))
     if driver is None:
         raise ParseError("the nvidia-smi report names no driver version")
     devices = [_gpu(index, element) for index, element in enumerate(log.findall("gpu"))]
     cuda = _version(_text(log, "cuda_version", "cuda_umd_version"))
-    return SmiReport(driver, cuda, to_int(_text(log, "attached_gpus")), devices)
+    return NvidiaSmiReport(driver, cuda, to_int(_text(log, "attached_gpus")), devices)
 
 
 def _document(text: str) -> Element:

@@ -35,7 +35,7 @@ class FabricManager:
 
 
 @dataclass
-class GpuDirect:
+class GpuDirectRoutes:
     peer_memory_module: str | None = None
     has_dma_buf: bool = False
     is_operator_managed: bool = False  # the GPU Operator's driver container loads the modules
@@ -55,11 +55,11 @@ def fabric_manager(host: Host, problems: list[Problem]) -> FabricManager:
     return FabricManager(bool(find_processes(host, "nv-fabricmanager")), version)
 
 
-def gpudirect(host: Host) -> GpuDirect:
+def gpudirect(host: Host) -> GpuDirectRoutes:
     module = kernel_module(host)
     kernel = version_key(host.read("/proc/sys/kernel/osrelease") or "")
     loaded = (name for name, paths in _PEER_MEMORY_MODULES.items() if any(map(host.exists, paths)))
-    return GpuDirect(
+    return GpuDirectRoutes(
         peer_memory_module=next(loaded, None),
         has_dma_buf=module.is_open
         and kernel >= _DMA_BUF_KERNEL

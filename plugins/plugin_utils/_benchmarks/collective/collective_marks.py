@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from ..._model.marks import RING_SHARE_OF_RAILS, Mark, derived_mark, user_mark
 from ..._model.run import Node
-from ..._vendors.interface import Workload
+from ..._vendors.interface import MarkConditions
 from ..._vendors.registry import vendor_of
 from ..launch.choice import TORCH
 from ..rdma.lanes import usable_gbits_s
@@ -21,7 +21,7 @@ def uses_accelerators(node: Node) -> bool:
     return (node.options.launcher, node.options.torch_device_type) != (TORCH, "cpu")
 
 
-def node_mark(node: Node, workload: Workload) -> Mark | None:
+def node_mark(node: Node, workload: MarkConditions) -> Mark | None:
     chosen = user_mark(node.options.pass_marks, "node_gbytes_s")
     return chosen or (vendor_of(node).node_mark(node, workload) if uses_accelerators(node) else None)
 

@@ -12,7 +12,7 @@ from ..._model.marks import DERIVED_SHARE, DOUBTFUL_SHARE, FAR_BELOW_PERCENT, St
 from ..._model.measurements import CollectiveResult
 from ..._model.run import Node, Run
 from ..._vendors.registry import vendor_of
-from ..launch.requests import Result
+from ..launch.requests import LaunchResult
 from ..related_warnings import related
 from .validity import Flaw, Proof
 
@@ -103,10 +103,10 @@ _NOT_STARTED = Remedy("configure", "make the command run by hand; readiness_libr
 
 
 @dataclass
-class Outcome:
+class CollectiveOutcome:
     """A run that took place, and what it proved."""
 
-    result: Result
+    result: LaunchResult
     proof: Proof
     test: LoadTest
 
@@ -170,7 +170,7 @@ class Outcome:
         return vendor_of(node).explain_failure(said) or Remedy("configure", advice + related(node))
 
 
-def network_findings(node: Node, outcome: Outcome) -> Iterator[Finding]:
+def network_findings(node: Node, outcome: CollectiveOutcome) -> Iterator[Finding]:
     """What the library's log says about how a node reached the others."""
     log, host = outcome.result.log, outcome.result.hostnames[node.name]
     chosen = next((nics for name, nics in log.nics.items() if name.partition(".")[0] == host), None)
@@ -190,7 +190,7 @@ def network_findings(node: Node, outcome: Outcome) -> Iterator[Finding]:
     yield NIC_CHOICE.advised(not unused, seen, "every rail in use", remedy)
 
 
-def account_for_wrong_values(run: Run, outcomes: Sequence[Outcome]) -> None:
+def account_for_wrong_values(run: Run, outcomes: Sequence[CollectiveOutcome]) -> None:
     """Make sure that every wrong value stands against someone, and against as few nodes as the evidence allows."""
     wrong = sorted((each for each in outcomes if each.flaw is Flaw.WRONG_VALUES), key=lambda each: len(each.nodes))
     for outcome in wrong:

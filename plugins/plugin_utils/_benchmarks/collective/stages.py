@@ -15,13 +15,13 @@ from ..profiles import PROFILES, profile_of
 from ..schedule import Assignment, Schedule
 from ..tools import collective_obstacle
 from .findings import IN_POOL, WITHIN_NODE
-from .tests import CollectiveStep, InPairs, InTeamImage, Soak, WholePool, WithinNodes
+from .tests import CollectiveTest, InPairs, InTeamImage, Soak, WholePool, WithinNodes
 
 
 @dataclass
-class _Progress:
-    schedule: Schedule[CollectiveStep] = field(default_factory=Schedule)
-    running: list[Assignment[CollectiveStep]] = field(default_factory=list)
+class _CollectiveRounds:
+    schedule: Schedule[CollectiveTest] = field(default_factory=Schedule)
+    running: list[Assignment[CollectiveTest]] = field(default_factory=list)
 
 
 def begin_within_nodes(run: Run) -> Decision:
@@ -34,7 +34,7 @@ def begin_across_nodes(run: Run) -> Decision:
 
 def start_wave(run: Run, wave: int) -> Decision:
     _take_results(run)
-    progress = run.state(_Progress)
+    progress = run.state(_CollectiveRounds)
     assignments = progress.running = progress.schedule.waves[wave]
     rounds.request(run, [assignment.step.request(assignment.nodes) for assignment in assignments])
     return Decision()
@@ -42,18 +42,18 @@ def start_wave(run: Run, wave: int) -> Decision:
 
 def next_round(run: Run) -> Decision:
     _take_results(run)
-    return run.state(_Progress).schedule.next_round(run)
+    return run.state(_CollectiveRounds).schedule.next_round(run)
 
 
 def _take_results(run: Run) -> None:
-    assignments, run.state(_Progress).running = run.state(_Progress).running, []
+    assignments, run.state(_CollectiveRounds).running = run.state(_CollectiveRounds).running, []
     for assignment, result in zip(assignments, rounds.take_results(run), strict=True):
         assignment.step.take(run, result, assignment.is_quiet)
 
 
-def _begin(run: Run, title: str, steps_for: Callable[[Run, str, list[Node]], list[CollectiveStep]]) -> Decision:
+def _begin(run: Run, title: str, steps_for: Callable[[Run, str, list[Node]], list[CollectiveTest]]) -> Decision:
     pools = load_test.begin(run, "collective", title)
-    run.start(_Progress(Schedule({pool: steps_for(run, pool, nodes) for pool, nodes in pools.items()})))
+    run.start(_CollectiveRounds(Schedule({pool: steps_for(run, pool, nodes) for pool, nodes in pools.items()})))
     return next_round(run)
 
 
@@ -61,7 +61,7 @@ def _able(pool: list[Node], group: bool) -> list[Node]:
     return [node for node in pool if not collective_obstacle(node, group)]
 
 
-def _steps_within_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveStep]:
+def _steps_within_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveTest]:
     nodes = []
     for node in _able(members, group=False):
         if len(node.facts.gpu.devices) > 1:
@@ -71,14 +71,14 @@ def _steps_within_nodes(run: Run, pool: str, members: list[Node]) -> list[Collec
     return [WithinNodes(run, pool, nodes)] if nodes else []
 
 
-def _steps_across_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveStep]:
+def _steps_across_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveTest]:
     nodes = _able(members, group=len(run.pools[pool]) > 1)
     if not nodes:
         return []
     # Whatever one of the nodes has failed before is run again, or its failure could never be cleared.
     profile, failed = profile_of(nodes[0].options), {test.name for test in tests_to_repeat(run, nodes)}
     collectives = [*profile.collectives, *(it for it in PROFILES["burn_in"].collectives if it in failed)]
-    steps: list[CollectiveStep] = [WholePool(run, pool, nodes, name) for name in dict.fromkeys(collectives)]
+    steps: list[CollectiveTest] = [WholePool(run, pool, nodes, name) for name in dict.fromkeys(collectives)]
     soak_s = nodes[0].options.soak_s
     soak_s = max(profile.soak_s, effort_to_repeat(run, nodes, proofs.SOAK)) if soak_s is None else soak_s
     soak = [Soak(run, pool, nodes, soak_s)] if soak_s else []

@@ -14,22 +14,22 @@ from ..._model.marks import Standard, far_below
 from ..._model.measurements import AttemptResult, kind
 from ..._model.run import Node, Run
 from ..._model.standing import effort_to_repeat
-from ..._vendors.interface import Workload
+from ..._vendors.interface import MarkConditions
 from ..._vendors.registry import vendor_of
 from .. import loaded, pair_rounds, under_load
-from ..blame import Attempt, Blame, Cause, Evidence, Pair, ordered
+from ..blame import Attempt, Blame, Cause, Pair, PairEvidence, ordered
 from ..launch.choice import TORCH
 from ..launch.environment import suite_of
-from ..launch.requests import Request, Result
+from ..launch.requests import LaunchRequest, LaunchResult
 from ..load_test import could_not_run, set_aside, takes_part, taking_part, went_down
 from ..profiles import profile_of
 from ..rdma.lanes import most_gbits_s
 from ..related_warnings import related
-from ..schedule import Batch, Step
+from ..schedule import Batch, PoolTest
 from . import findings
 from .bisection import Narrowing, Nodes, Trial, narrow
 from .collective_marks import group_mark, node_mark, uses_accelerators
-from .findings import Outcome
+from .findings import CollectiveOutcome
 from .validity import Flaw, examine
 
 _HALVINGS = 7  # from the largest message to the smallest
@@ -45,14 +45,14 @@ _RANKS_LIKE_A_PAIR = 512
 _SHARE_OF_PAIRS = 0.7
 
 
-class CollectiveStep(Step):
+class CollectiveTest(PoolTest):
     check: Check
 
     def __init__(self, run: Run, pool: str, nodes: list[Node], test: str) -> None:
         self._pool = pool
         self._names = [node.name for node in nodes]
         self._label = ""
-        self._outcomes: list[Outcome] = []
+        self._outcomes: list[CollectiveOutcome] = []
         self._new_software: dict[str, dict[str, str]] = {}
         self._below_peers_percent = nodes[0].options.pass_marks.below_peers_percent
         profile, ring = profile_of(nodes[0].options), vendor_of(nodes[0]).ring_gbytes_s(nodes[0])
@@ -61,20 +61,20 @@ class CollectiveStep(Step):
         min_bytes = max_bytes >> _HALVINGS if max_bytes % (1 << _HALVINGS) == 0 and max_bytes >= 1 << 20 else max_bytes
         # A wrong value that took many passes to show is looked for as hard again.
         passes = max(profile.check_iterations, 0 if test == proofs.SOAK else effort_to_repeat(run, nodes, test))
-        self._template = Request([], "all_reduce", min_bytes, max_bytes, profile.iterations, passes)
+        self._template = LaunchRequest([], "all_reduce", min_bytes, max_bytes, profile.iterations, passes)
         # A collective between CPUs clears nothing that the accelerators have failed.
         self.test = LoadTest(test, passes if uses_accelerators(nodes[0]) else 0)
 
-    def request(self, nodes: Nodes) -> Request:
+    def request(self, nodes: Nodes) -> LaunchRequest:
         return replace(self._template, nodes=list(nodes))
 
-    def take(self, run: Run, result: Result, is_quiet: bool) -> None:
+    def take(self, run: Run, result: LaunchResult, is_quiet: bool) -> None:
         names, collective = result.request.nodes, result.request.collective
         nodes = [run.nodes[name] for name in names]
         has_rails = all(node.networks.rails and uses_accelerators(node) for node in nodes)
         logs_rails = has_rails and suite_of(nodes[0]).log_file_variable is not None
         proof = examine(result, logs_rails, self._wire_gbytes_s(nodes))
-        outcome = Outcome(result, proof, self.test)
+        outcome = CollectiveOutcome(result, proof, self.test)
         record = AttemptResult(collective, self._label, names, is_quiet, "GB/s", {collective: [*proof.figures]})
         run.measurements[self._pool].attempts.append(record)
         record.problem = f"void: {result.reason}" if result.faults else (proof.defect and proof.defect.seen) or None
@@ -88,7 +88,7 @@ class CollectiveStep(Step):
             self._outcomes.append(outcome)
             self._absorb(outcome, is_quiet)
 
-    def _remove_culprits(self, run: Run, outcome: Outcome) -> bool:
+    def _remove_culprits(self, run: Run, outcome: CollectiveOutcome) -> bool:
         """Deal with nodes that spoilt a run beyond doubt. The run then says nothing about the others."""
         for name, (problem, reason) in outcome.result.faults.items():
             if problem == "unreachable":
@@ -104,7 +104,7 @@ class CollectiveStep(Step):
     def _wire_gbytes_s(self, nodes: list[Node]) -> float | None:
         return None
 
-    def _absorb(self, outcome: Outcome, is_quiet: bool) -> None:
+    def _absorb(self, outcome: CollectiveOutcome, is_quiet: bool) -> None:
         """Note an outcome that counts."""
 
     def _peer_figures(self, run: Run, measured: dict[str, float]) -> list[float]:
@@ -122,7 +122,7 @@ class CollectiveStep(Step):
             loaded.compare(run)
 
 
-class WithinNodes(CollectiveStep):
+class WithinNodes(CollectiveTest):
     check = findings.WITHIN_NODE
 
     def __init__(self, run: Run, pool: str, nodes: list[Node]) -> None:
@@ -145,7 +145,7 @@ class WithinNodes(CollectiveStep):
             node = run.nodes[outcome.nodes[0]]
             largest = outcome.proof.curve[-1][0] if outcome.proof.curve else 0
             reduction = reductions.get(node)
-            workload = Workload(largest, reduction is None or reduction.status in ("pass", "fail"))
+            workload = MarkConditions(largest, reduction is None or reduction.status in ("pass", "fail"))
             standard = Standard(node_mark(node, workload), floor)
             advice = "look for a slow accelerator or link: the matrix products, clocks, temperatures and link errors."
             remedy = Remedy("reseat", advice + related(node))
@@ -157,7 +157,7 @@ class WithinNodes(CollectiveStep):
         self._finish(run)
 
 
-class InPairs(CollectiveStep):
+class InPairs(CollectiveTest):
     """Forces the ring algorithm, since between two nodes a tree can report twice the network's rate."""
 
     check = findings.IN_PAIRS
@@ -173,12 +173,12 @@ class InPairs(CollectiveStep):
         is_flat = vendor_of(nodes[0]).ring_is_flat and uses_accelerators(nodes[0])
         return min(map(most_gbits_s, nodes)) / 8 if is_flat else None
 
-    def _absorb(self, outcome: Outcome, is_quiet: bool) -> None:
+    def _absorb(self, outcome: CollectiveOutcome, is_quiet: bool) -> None:
         self._quiet.append(is_quiet)
 
-    def _by_node(self) -> dict[str, list[Outcome]]:
+    def _by_node(self) -> dict[str, list[CollectiveOutcome]]:
         """Each node's outcomes, the best last."""
-        outcomes: dict[str, list[Outcome]] = {}
+        outcomes: dict[str, list[CollectiveOutcome]] = {}
         for outcome in sorted(self._outcomes, key=lambda each: each.figure):
             for name in outcome.nodes:
                 outcomes.setdefault(name, []).append(outcome)
@@ -191,14 +191,14 @@ class InPairs(CollectiveStep):
     def _standard(self, run: Run) -> Standard:
         return Standard(self._mark, far_below(self._best_figures(run), self._below_peers_percent))
 
-    def _evidence(self, standard: Standard) -> Evidence:
+    def _evidence(self, standard: Standard) -> PairEvidence:
         attempts = []
         for outcome, is_quiet in zip(self._outcomes, self._quiet, strict=True):
             share = outcome.figure and outcome.figure / (standard.fails_below or outcome.figure)
             attempts.append(
                 Attempt((outcome.nodes[0], outcome.nodes[1]), is_quiet, {_RING: share} if share < 1 else {})
             )
-        return Evidence(dict.fromkeys(self._names, frozenset({_RING})), attempts)
+        return PairEvidence(dict.fromkeys(self._names, frozenset({_RING})), attempts)
 
     def plan(self, run: Run) -> Batch | None:
         evidence, wave_s = self._evidence(self._standard(run)), self.request(("", "")).expected_s
@@ -224,7 +224,9 @@ class InPairs(CollectiveStep):
         run.measurements[self._pool].pair_gbytes_s = self._best_figures(run)
         self._finish(run)
 
-    def _finding(self, node: Node, blame: Blame | None, outcomes: list[Outcome], standard: Standard) -> Finding:
+    def _finding(
+        self, node: Node, blame: Blame | None, outcomes: list[CollectiveOutcome], standard: Standard
+    ) -> Finding:
         if not outcomes:
             return self.check.unknown("no partner was left", pair_rounds.UNTESTED_REMEDY)
         best = outcomes[-1]
@@ -241,7 +243,7 @@ class InPairs(CollectiveStep):
         return best.finding(self.check, node, standard, remedy, f", with {partners}")
 
 
-class WholePool(CollectiveStep):
+class WholePool(CollectiveTest):
     """One communicator over all nodes that are left. After a failure it bisects, and runs the rest again."""
 
     check = findings.IN_POOL
@@ -253,13 +255,13 @@ class WholePool(CollectiveStep):
         self._name = test
         self._left_out: set[str] = set()
         self._pool_runs = 0
-        self._whole: Outcome | None = None
+        self._whole: CollectiveOutcome | None = None
         self._planned: dict[Nodes, Trial] = {}
-        self._trials: dict[Trial, Outcome] = {}
+        self._trials: dict[Trial, CollectiveOutcome] = {}
         self._has_verdict = False
         self._needs_partner = len(nodes) > 1
 
-    def request(self, nodes: Nodes) -> Request:
+    def request(self, nodes: Nodes) -> LaunchRequest:
         request = super().request(nodes)
         if self._planned:
             request.duration_s = min(request.duration_s, _SOAK_WHILE_NARROWING_S)
@@ -267,7 +269,7 @@ class WholePool(CollectiveStep):
             request.algorithm = "Ring" if len(nodes) == 2 and request.collective == "all_reduce" else None
         return request
 
-    def _absorb(self, outcome: Outcome, is_quiet: bool) -> None:
+    def _absorb(self, outcome: CollectiveOutcome, is_quiet: bool) -> None:
         if self._planned:
             self._trials[self._planned[tuple(outcome.nodes)]] = outcome
         else:
@@ -276,7 +278,7 @@ class WholePool(CollectiveStep):
     def _available(self, run: Run) -> list[str]:
         return [name for name in taking_part(run, self._names) if name not in self._left_out]
 
-    def _standard(self, run: Run, outcome: Outcome) -> Standard:
+    def _standard(self, run: Run, outcome: CollectiveOutcome) -> Standard:
         nodes, collective = [run.nodes[name] for name in outcome.nodes], self._template.collective
         pairs = run.measurements[self._pool].pair_gbytes_s
         is_like_pairs = pairs and collective == "all_reduce" and outcome.result.expected_ranks <= _RANKS_LIKE_A_PAIR
@@ -284,7 +286,7 @@ class WholePool(CollectiveStep):
         floor = _SHARE_OF_PAIRS * statistics.median(pairs) if is_like_pairs and uses_accelerators(nodes[0]) else 0.0
         return Standard(group_mark(nodes, collective, "pool_gbytes_s"), floor)
 
-    def _passes(self, run: Run, outcome: Outcome) -> bool:
+    def _passes(self, run: Run, outcome: CollectiveOutcome) -> bool:
         """A figure that only casts doubt on a derived mark is worth narrowing down once a slow path may explain it."""
         status = self._standard(run, outcome).status(outcome.figure)
         return status != "fail" and not (status == "unknown" and pair_rounds.slow_paths(run, outcome.nodes))
@@ -311,7 +313,7 @@ class WholePool(CollectiveStep):
         self._label = f"soak, {label}" if self._template.duration_s else label
         return Batch(title.replace("_", "-"), self.request(groups[0]).expected_s, [groups])
 
-    def _report(self, run: Run, outcome: Outcome, names: list[str], context: str = "") -> None:
+    def _report(self, run: Run, outcome: CollectiveOutcome, names: list[str], context: str = "") -> None:
         """The pool's verdict."""
         self._has_verdict = True
         standard = self._standard(run, outcome)
@@ -323,7 +325,7 @@ class WholePool(CollectiveStep):
             if self._name == "all_reduce" and not outcome.flaw:
                 node.add(*findings.network_findings(node, outcome))
 
-    def _blame(self, run: Run, whole: Outcome, narrowing: Narrowing) -> None:
+    def _blame(self, run: Run, whole: CollectiveOutcome, narrowing: Narrowing) -> None:
         failed = {trial.suspects: outcome for trial, outcome in self._trials.items() if not self._passes(run, outcome)}
         for name in narrowing.culprits:
             node, outcome = run.nodes[name], failed.get((name,), whole)
@@ -354,7 +356,7 @@ class WholePool(CollectiveStep):
             if passes:
                 self._report(run, min(passes, key=lambda each: each.figure), left)
 
-    def _report_group(self, run: Run, group: Nodes, paths: list[Pair], outcome: Outcome) -> None:
+    def _report_group(self, run: Run, group: Nodes, paths: list[Pair], outcome: CollectiveOutcome) -> None:
         standard = self._standard(run, outcome)
         seen = f"undetermined: {outcome.shown(standard)} whenever {compress(group)} run together"
         remedy = Remedy("configure", f"check the switches between {compress(group)}; no single node explains it.")
@@ -394,7 +396,7 @@ class InTeamImage(WholePool):
             self._template, collective="all_reduce", min_bytes=_SHORT_BYTES, max_bytes=_SHORT_BYTES, launcher=TORCH
         )
 
-    def _standard(self, run: Run, outcome: Outcome) -> Standard:
+    def _standard(self, run: Run, outcome: CollectiveOutcome) -> Standard:
         return Standard(None)
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 
-from ....module_utils._parsers.nccl_tests import Run as ToolRun
+from ....module_utils._parsers.nccl_tests import CollectiveRun as ToolRun
 from ..._model.marks import amount
-from ..launch.requests import Result
+from ..launch.requests import LaunchResult
 
 _WIRE_TOLERANCE = 1.02
 
@@ -43,7 +43,7 @@ class Proof:
         return 0.0 if self.defect else min(self.figures)
 
 
-def examine(result: Result, logs_rails: bool, wire_gbytes_s: float | None = None) -> Proof:
+def examine(result: LaunchResult, logs_rails: bool, wire_gbytes_s: float | None = None) -> Proof:
     """`logs_rails` says that the nodes have rails, and a library whose log tells whether it used them.
 
     `wire_gbytes_s` is given where no figure can exceed it, as for a forced ring.
@@ -55,7 +55,7 @@ def examine(result: Result, logs_rails: bool, wire_gbytes_s: float | None = None
     return proof
 
 
-def _defects(result: Result, runs: list[ToolRun], logs_rails: bool) -> Iterator[Defect]:
+def _defects(result: LaunchResult, runs: list[ToolRun], logs_rails: bool) -> Iterator[Defect]:
     needs_rdma = logs_rails and len(result.request.nodes) > 1
     wrong = sum(run.wrong_values or 0 for run in runs)
     if wrong:
@@ -77,7 +77,7 @@ def _defects(result: Result, runs: list[ToolRun], logs_rails: bool) -> Iterator[
         yield Defect(Flaw.NOT_STARTED, "the library's log names no network, so the run may have used TCP")
 
 
-def _communicator_defects(result: Result, runs: list[ToolRun]) -> Iterator[Defect]:
+def _communicator_defects(result: LaunchResult, runs: list[ToolRun]) -> Iterator[Defect]:
     wanted = f"{result.expected_ranks} ranks on {len(result.request.nodes)} hosts"
     # A run that broke off while it listed its ranks is a crash, and says nothing about the build.
     for run in (run for run in runs if run.rows):
@@ -91,7 +91,7 @@ def _communicator_defects(result: Result, runs: list[ToolRun]) -> Iterator[Defec
             yield Defect(Flaw.COMMUNICATOR, f"ran as {run.ranks} ranks on {run.hosts} hosts, and not as {wanted}")
 
 
-def _above_wire(result: Result, proof: Proof, wire_gbytes_s: float | None) -> Defect | None:
+def _above_wire(result: LaunchResult, proof: Proof, wire_gbytes_s: float | None) -> Defect | None:
     # Across an NVLink rack the library sets up a network and then has no use for it.
     bypassed_rails = bool(result.log.networks) and not result.log.net_channels
     if not wire_gbytes_s or bypassed_rails or max(proof.figures) <= _WIRE_TOLERANCE * wire_gbytes_s:
@@ -100,6 +100,6 @@ def _above_wire(result: Result, proof: Proof, wire_gbytes_s: float | None) -> De
     return Defect(Flaw.COMMUNICATOR, seen)
 
 
-def _nodes_named(result: Result, hosts: Iterable[str]) -> tuple[str, ...]:
+def _nodes_named(result: LaunchResult, hosts: Iterable[str]) -> tuple[str, ...]:
     short_names = {host.partition(".")[0] for host in hosts}
     return tuple(node for node, host in result.hostnames.items() if host in short_names)

@@ -19,7 +19,7 @@ class Operation:
 
 
 @dataclass
-class Attempt:
+class ChildEnd:
     """How one child process ended."""
 
     status: str = "crashed"
@@ -33,7 +33,7 @@ class Attempt:
 
 
 @dataclass
-class Device(Attempt):
+class Device(ChildEnd):
     index: int = 0
     pci_address: str | None = None
     matmul: Operation | None = None
@@ -42,7 +42,7 @@ class Device(Attempt):
 
 
 @dataclass
-class Framework(Attempt):
+class Framework(ChildEnd):
     name: str = ""
     version: str | None = None
     built_for: str | None = None
@@ -58,7 +58,7 @@ class Framework(Attempt):
 
 
 @dataclass
-class Result:
+class ProbeResult:
     frameworks: list[Framework]
     problem: str | None = None
     reason: str | None = None

@@ -14,10 +14,10 @@ from ..._model.run import Decision, Node, Run
 from ..._vendors.registry import vendor_of
 from .. import load_test, loaded
 from . import speed, verdicts
-from .result import Framework, Result
+from .result import Framework, ProbeResult
 from .team import setup_script_of
 
-PROBE = Call("framework_probe", partial(load, Result))
+PROBE = Call("framework_probe", partial(load, ProbeResult))
 
 
 def plan(run: Run) -> Decision:

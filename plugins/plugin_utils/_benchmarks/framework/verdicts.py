@@ -10,7 +10,7 @@ from ..._model.finding import Check, Finding, Remedy, Status
 from ..._model.run import Node
 from ..._model.software import names_python
 from ..._vendors.registry import vendor_of
-from .result import Device, Framework, Operation, Result
+from .result import Device, Framework, Operation, ProbeResult
 
 _SOURCE = "framework_probe"
 _ONLY_WARNS = "It only warns where no variable chose the Python or the framework, since jobs may never use them."
@@ -87,7 +87,7 @@ def device_name(node: Node, device: Device) -> str:
     return listed[device.index].name if device.index < len(listed) else f"device {device.index}"
 
 
-def judge(node: Node, result: Result) -> list[Framework]:
+def judge(node: Node, result: ProbeResult) -> list[Framework]:
     """Adds the node's findings, and returns the frameworks that reached its devices."""
     severity: Status = "fail" if was_chosen(node) else "warn"
     if result.problem and (result.problem != MISSING or was_chosen(node)):
@@ -101,7 +101,7 @@ def judge(node: Node, result: Result) -> list[Framework]:
     return measured
 
 
-def _verification(node: Node, measured: list[Framework], result: Result) -> Iterator[Finding]:
+def _verification(node: Node, measured: list[Framework], result: ProbeResult) -> Iterator[Finding]:
     devices = (device for framework in measured for device in framework.devices)
     verified = {device_name(node, device) for device in devices if device.matmul and device.matmul.status == "ok"}
     left = [device.name for device in node.facts.gpu.devices if device.name not in verified]

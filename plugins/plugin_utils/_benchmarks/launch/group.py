@@ -7,17 +7,17 @@ from functools import cached_property
 from typing import Any
 
 from ....module_utils._base.process import MISSING
-from ....module_utils._benchmarks.collective.benchmark import Report
+from ....module_utils._benchmarks.collective.benchmark import CollectiveReport
 from ....module_utils._benchmarks.collective.options import BUSY, PUBLIC_KEY, SETUP
 from ....module_utils._parsers import nccl_log
-from ....module_utils._parsers.nccl_tests import Output
+from ....module_utils._parsers.nccl_tests import CollectiveOutput
 from ....module_utils._probes.activity import Slurm
 from ..._model.calls import Answer, Declined, Failed
 from ..._model.run import Node
 from ..framework.team import setup_script_of
 from . import choice
 from .environment import address_of, node_environment, suite_of
-from .requests import Request, Result
+from .requests import LaunchRequest, LaunchResult
 
 UNREACHABLE = "unreachable"
 
@@ -27,15 +27,15 @@ _WORKLOAD = ("collective", "min_bytes", "max_bytes", "iterations", "check_iterat
 
 @dataclass
 class Group:
-    request: Request
+    request: LaunchRequest
     nodes: list[Node]  # the head first
     session: str
     timeout_s: int
     lifetime_s: int
     launcher: str = field(init=False)
     faults: dict[str, tuple[str, str]] = field(init=False)  # nodes that spoil the run: problem and reason
-    prepared: dict[str, Report] = field(default_factory=dict)
-    ended: dict[str, Report] = field(default_factory=dict)
+    prepared: dict[str, CollectiveReport] = field(default_factory=dict)
+    ended: dict[str, CollectiveReport] = field(default_factory=dict)
     is_started: bool = False  # the members of a run that was called off have watched no load
 
     def __post_init__(self) -> None:
@@ -82,14 +82,14 @@ class Group:
         }
         return {name: value for name, value in arguments.items() if value is not None}
 
-    def note(self, node: Node, answer: Answer[Report], has_run: bool) -> None:
+    def note(self, node: Node, answer: Answer[CollectiveReport], has_run: bool) -> None:
         """Take in an answer. Once a node has run, a failure is the group's; before, it is the node's."""
         if isinstance(answer, Failed):
             self.faults.setdefault(node.name, (UNREACHABLE if answer.is_gone else SETUP, answer.reason))
             return
         if isinstance(answer, Declined):
             self.faults.setdefault(node.name, (BUSY, answer.reason))
-        report = answer.value or Report(BUSY)
+        report = answer.value or CollectiveReport(BUSY)
         if report.public_key and not PUBLIC_KEY.fullmatch(str(report.public_key)):
             report.problem, report.reason = SETUP, "the node returned something that is not a public key"
         if report.problem and (not has_run or report.output is None):
@@ -99,10 +99,10 @@ class Group:
         elif not report.problem:
             self.prepared.setdefault(node.name, report)
 
-    def result(self) -> Result:
-        led = self.ended.get(self.head.name, Report())
+    def result(self) -> LaunchResult:
+        led = self.ended.get(self.head.name, CollectiveReport())
         rank_command = self.prepared.get(self.head.name, led).rank_command
-        result = Result(
+        result = LaunchResult(
             request=self.request,
             launcher=self.launcher,
             expected_ranks=self._device_count * len(self.nodes),
@@ -115,7 +115,7 @@ class Group:
             image_ids={name: it.image_id for name, it in (*self.prepared.items(), *self.ended.items()) if it.image_id},
             watch={name: report.watch for name, report in self.ended.items() if report.watch and self.is_started},
         )
-        result.attempts = [Output(attempt.runs, result.log, attempt.version) for attempt in led.attempts]
+        result.attempts = [CollectiveOutput(attempt.runs, result.log, attempt.version) for attempt in led.attempts]
         troubles = [(problem, f"{name}: {reason}") for name, (problem, reason) in self.faults.items()]
         troubles += [(report.problem, report.reason or "") for report in (led, *self.ended.values()) if report.problem]
         if not troubles and self.head.name not in self.ended:

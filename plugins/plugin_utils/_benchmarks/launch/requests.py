@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ....module_utils._guard.load_watch import Watch
 from ....module_utils._parsers.nccl_log import NetworkLog
-from ....module_utils._parsers.nccl_tests import Output
+from ....module_utils._parsers.nccl_tests import CollectiveOutput
 from ....module_utils._vendors.suite import Workload
 
 # For estimates only: a modest bus bandwidth, and the time to start the ranks and connect them.
@@ -19,7 +19,7 @@ _PATIENCE = 10
 
 
 @dataclass
-class Request:
+class LaunchRequest:
     nodes: list[str]  # one for a run inside a node
     collective: str = "all_reduce"
     min_bytes: int = Workload.min_bytes
@@ -48,8 +48,8 @@ class Request:
 
 
 @dataclass
-class Result:
-    request: Request
+class LaunchResult:
+    request: LaunchRequest
     launcher: str
     expected_ranks: int
     proves_ranks: bool  # whether the tool prints its ranks and hosts at all
@@ -60,7 +60,7 @@ class Result:
     faults: dict[str, tuple[str, str]] = field(default_factory=dict)
     command: str = ""
     output: str = ""
-    attempts: list[Output] = field(default_factory=list)  # also after a problem: wrong values fail a run
+    attempts: list[CollectiveOutput] = field(default_factory=list)  # also after a problem: wrong values fail a run
     log: NetworkLog = field(default_factory=NetworkLog)  # of all nodes; each attempt holds it too
     watch: dict[str, Watch] = field(default_factory=dict)  # of every node that answered, once the run was started
     image_ids: dict[str, str] = field(default_factory=dict)  # of each node that ran in an image

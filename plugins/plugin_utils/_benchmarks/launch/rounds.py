@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from ....module_utils._benchmarks.collective.benchmark import Report
+from ....module_utils._benchmarks.collective.benchmark import CollectiveReport
 from ....module_utils._benchmarks.collective.image import LOAD_S
 from ..._base.deserialize import load
 from ..._model.calls import Call
@@ -18,9 +18,9 @@ from ..._model.run import Node, Run
 from ..load_test import send_load
 from . import choice
 from .group import Group
-from .requests import Request, Result
+from .requests import LaunchRequest, LaunchResult
 
-_READ = partial(load, Report)
+_READ = partial(load, CollectiveReport)
 IMAGE = Call("collective_benchmark", _READ, "collective_image")
 HEADS = Call("collective_benchmark", _READ, "collective_heads")
 MEMBERS = Call("collective_benchmark", _READ, "collective_members")
@@ -45,7 +45,7 @@ class _Images:
     loaded: set[str | None] = field(default_factory=set)  # on one node
 
 
-def request(run: Run, requests: Sequence[Request]) -> None:
+def request(run: Run, requests: Sequence[LaunchRequest]) -> None:
     current = run.start(_Round(run.state(_Round).number + 1))
     # With fewer forks than nodes, the first wait while the controller gets round to the last.
     turn_s = _CALL_S * math.ceil(sum(len(one.nodes) for one in requests) / run.forks)
@@ -56,7 +56,7 @@ def request(run: Run, requests: Sequence[Request]) -> None:
         current.groups.append(Group(one, nodes, f"{run.id}-{current.number}", timeout_s, lifetime_s))
 
 
-def take_results(run: Run) -> list[Result]:
+def take_results(run: Run) -> list[LaunchResult]:
     """In the order of the requests."""
     for group in groups_of(run):
         was_detached = any(COLLECT.key() in node.replies for node in group.nodes)
@@ -131,12 +131,14 @@ def _unspoilt(run: Run) -> list[Group]:
     return [group for group in groups_of(run) if not group.faults]
 
 
-def _send(run: Run, group: Group, nodes: Iterable[Node], call: Call[Report], state: str, takes_s: float) -> None:
+def _send(
+    run: Run, group: Group, nodes: Iterable[Node], call: Call[CollectiveReport], state: str, takes_s: float
+) -> None:
     for node in nodes:
         send_load(run, node, call, group.arguments(node, state), takes_s)
 
 
-def _note(group: Group, node: Node, call: Call[Report], has_run: bool = False) -> bool:
+def _note(group: Group, node: Node, call: Call[CollectiveReport], has_run: bool = False) -> bool:
     answer = node.receive(call)
     if answer:
         group.note(node, answer, has_run)

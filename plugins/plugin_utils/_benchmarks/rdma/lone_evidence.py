@@ -54,13 +54,13 @@ class Port:
 
 
 @dataclass(frozen=True)
-class Trial:
+class RailTrial:
     far: Port
     reading: Reading
     is_quiet: bool  # nothing else ran on the node
 
 
-class Verdict(Enum):
+class RailVerdict(Enum):
     PROVEN = "proven"
     AT_FAULT = "at fault"
     OPEN = "open"
@@ -69,31 +69,31 @@ class Verdict(Enum):
 class LoneEvidence:
     def __init__(self, rails: Sequence[Port]) -> None:
         self.rails = rails
-        self.trials: dict[str, list[Trial]] = {rail.name: [] for rail in rails}
+        self.trials: dict[str, list[RailTrial]] = {rail.name: [] for rail in rails}
 
     def readings(self, rail: Port) -> list[Reading]:
         return [trial.reading for trial in self.trials[rail.name]]
 
-    def judged(self, rail: Port) -> list[Trial]:
+    def judged(self, rail: Port) -> list[RailTrial]:
         return [trial for trial in self.trials[rail.name] if trial.reading.is_judged]
 
-    def slow(self, rail: Port) -> list[Trial]:
+    def slow(self, rail: Port) -> list[RailTrial]:
         """The misses that have a figure, and that the node's own layout does not explain."""
         misses = (trial for trial in self.judged(rail) if trial.reading.gbits_s and not trial.reading.passes)
         return [trial for trial in misses if trial.far.can_measure(rail) and not trial.far.competes_with(rail)]
 
-    def with_verdict(self, verdict: Verdict) -> list[Port]:
+    def with_verdict(self, verdict: RailVerdict) -> list[Port]:
         return [rail for rail in self.rails if self._verdict(rail) is verdict]
 
-    def _verdict(self, rail: Port) -> Verdict:
+    def _verdict(self, rail: Port) -> RailVerdict:
         judged = self.judged(rail)
         if any(trial.reading.passes for trial in judged):
-            return Verdict.PROVEN
+            return RailVerdict.PROVEN
         if len(judged) > 1 and all(trial.reading.failed_here for trial in judged):
-            return Verdict.AT_FAULT
+            return RailVerdict.AT_FAULT
         against = self.with_witnesses(rail)
         is_named = len({self._party(trial.far) for trial in against}) > 1 and link_of(against).is_convincing
-        return Verdict.AT_FAULT if is_named and not self._may_be_the_way_out(rail) else Verdict.OPEN
+        return RailVerdict.AT_FAULT if is_named and not self._may_be_the_way_out(rail) else RailVerdict.OPEN
 
     def _may_be_the_way_out(self, rail: Port) -> bool:
         """Several rails that are slow only towards another pool, and none that passes, may just show a thin link."""
@@ -115,7 +115,7 @@ class LoneEvidence:
         figures = [trial.reading.gbits_s for trial in self.judged(far)] if self._is_own(far) else [far.known_gbits_s]
         return any(figure and figure >= rail.minimum for figure in figures) and not far.competes_with(rail)
 
-    def with_witnesses(self, rail: Port) -> list[Trial]:
+    def with_witnesses(self, rail: Port) -> list[RailTrial]:
         """The slow trials whose other end is proven."""
         return [trial for trial in self.slow(rail) if self._is_witness(trial.far, rail)]
 
@@ -124,7 +124,7 @@ class LoneEvidence:
         others, pairs = list(others), []
         taken: list[Port] = []
         # The least tested go first, so that another rail sits out each time.
-        for rail in sorted(self.with_verdict(Verdict.OPEN), key=lambda rail: len(self.judged(rail))):
+        for rail in sorted(self.with_verdict(RailVerdict.OPEN), key=lambda rail: len(self.judged(rail))):
             choice = [far for far in others if far not in taken and far.can_measure(rail) and self._helps(far, rail)]
             if choice and rail not in taken:
                 pairs.append((rail, min(choice, key=lambda far: self._cost(far, rail))))
@@ -160,6 +160,6 @@ class LoneEvidence:
         )
 
 
-def link_of(misses: Sequence[Trial]) -> Link:
+def link_of(misses: Sequence[RailTrial]) -> Link:
     shares = [trial.reading.gbits_s / trial.reading.standard.fails_below for trial in misses]
     return Link(shares, missed_quietly=any(trial.is_quiet for trial in misses))

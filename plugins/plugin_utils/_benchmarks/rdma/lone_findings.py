@@ -9,7 +9,7 @@ from ..._model.finding import Finding, Remedy
 from ..._model.run import Node
 from ..pair_rounds import PATH
 from . import rail_findings
-from .lone_evidence import LoneEvidence, Port, Verdict, link_of
+from .lone_evidence import LoneEvidence, Port, RailVerdict, link_of
 from .rail_findings import BANDWIDTH, describe, is_fine_from_host, missed
 
 _WITH_PEERS = "run again together with two healthy, idle nodes on the same fabric whose rails are at least as fast"
@@ -34,7 +34,7 @@ def conclude(node: Node, evidence: LoneEvidence, stayed: bool) -> None:
         rail.name: rail_findings.best_of(evidence.readings(rail)) for rail in evidence.rails if evidence.judged(rail)
     }
     rail_findings.record(node, best, rail_findings.floor_of(best.values()))
-    at_fault, still_open = evidence.with_verdict(Verdict.AT_FAULT), evidence.with_verdict(Verdict.OPEN)
+    at_fault, still_open = evidence.with_verdict(RailVerdict.AT_FAULT), evidence.with_verdict(RailVerdict.OPEN)
     node.add(*(_failure(node, evidence, rail, len(at_fault)) for rail in at_fault))
     node.add(*_between_proven_ends(evidence))
     if stayed:
@@ -55,7 +55,7 @@ def _failure(node: Node, evidence: LoneEvidence, rail: Port, at_fault: int) -> F
 
 
 def _between_proven_ends(evidence: LoneEvidence) -> Iterator[Finding]:
-    for rail in evidence.with_verdict(Verdict.PROVEN):
+    for rail in evidence.with_verdict(RailVerdict.PROVEN):
         misses = evidence.with_witnesses(rail)
         if not link_of(misses).is_narrow:
             worst = min((trial.reading for trial in misses), key=lambda reading: reading.gbits_s)
@@ -83,7 +83,7 @@ def _about_open_rails(node: Node, evidence: LoneEvidence, rails: list[Port]) -> 
 
 def _only_gpudirect_misses(evidence: LoneEvidence, rail: Port) -> bool:
     """With both ends in the node and the path proven from host memory, the node is at fault, whichever end it is."""
-    still_open = evidence.with_verdict(Verdict.OPEN)
+    still_open = evidence.with_verdict(RailVerdict.OPEN)
     fine = [trial.far for trial in evidence.trials[rail.name] if not trial.reading.is_judged and trial.reading.passes]
     misses = [trial for trial in evidence.slow(rail) if trial.far in fine and trial.far in still_open]
     return link_of(misses).is_convincing

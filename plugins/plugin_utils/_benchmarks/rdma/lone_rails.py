@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from ....module_utils._benchmarks.rdma.pair import PairResult, RailResult
+from ....module_utils._benchmarks.rdma.pair import PairResult, RailTransfers
 from ..._model.evidence import proofs
 from ..._model.finding import LoadTest
 from ..._model.measurements import AttemptResult
@@ -19,11 +19,11 @@ from ..launch.environment import address_of
 from ..load_test import takes_part
 from ..pair_rounds import PATH
 from ..profiles import profile_of
-from ..schedule import Batch, Step
+from ..schedule import Batch, PoolTest
 from ..tools import rail_obstacle
 from . import lone_findings, rail_calls
 from .lanes import End, ends_of
-from .lone_evidence import LoneEvidence, Port, Trial, Verdict
+from .lone_evidence import LoneEvidence, Port, RailTrial, RailVerdict
 from .rail_findings import BANDWIDTH, Reading
 
 # Enough for each of eight rails to try every other, or every rail of a helper, in search of its plane.
@@ -34,7 +34,7 @@ _OWN_LINK_COUNTERS = ("link_downed", "link_error_recovery", "symbol_error")
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _PlannedTransfer:
     rail: Port
     far: Port
     is_judged: bool  # False for a transfer from host memory that only serves to explain one from GPU memory
@@ -55,7 +55,7 @@ def _plane(node: Node, end: End) -> object:
     return end.rail.address and ipaddress.ip_interface(end.rail.address).network
 
 
-class LoneRails(Step):
+class LoneRails(PoolTest):
     """Rounds in which each rail that is still open gets a new partner."""
 
     test = LoadTest(proofs.RAILS)
@@ -65,7 +65,7 @@ class LoneRails(Step):
     def __init__(self, name: str, evidence: LoneEvidence) -> None:
         self.name = name
         self.evidence = evidence
-        self._entries: list[_Entry] = []
+        self._entries: list[_PlannedTransfer] = []
         self._rounds = 0
 
     def _next_pairs(self, run: Run) -> list[tuple[Port, Port]]:
@@ -93,7 +93,7 @@ class LoneRails(Step):
     def _is_in_doubt(self, rail: Port) -> bool:
         return any(trial.reading.gbits_s or trial.reading.failed_here for trial in self.evidence.judged(rail))
 
-    def _in_turns(self, pairs: list[tuple[Port, Port]], is_judged: bool, first_turn: int) -> list[_Entry]:
+    def _in_turns(self, pairs: list[tuple[Port, Port]], is_judged: bool, first_turn: int) -> list[_PlannedTransfer]:
         parts = [
             {(port.node, part) for port in pair for part in port.end.shares(is_judged and bool(port.end.gpu))}
             for pair in pairs
@@ -101,7 +101,7 @@ class LoneRails(Step):
         is_retest = any(self._is_in_doubt(rail) for rail, _far in pairs)
         # Retests run one by one, since rails of one node meet at the spine, which may be oversubscribed.
         turns = range(first_turn, first_turn + len(pairs)) if is_retest else rail_calls.in_turns(parts, first_turn)
-        return [_Entry(rail, far, is_judged, turn) for (rail, far), turn in zip(pairs, turns, strict=True)]
+        return [_PlannedTransfer(rail, far, is_judged, turn) for (rail, far), turn in zip(pairs, turns, strict=True)]
 
     def send(self, run: Run, group: Nodes, wave: int, wave_size: int) -> None:
         node, peer = run.nodes[group[0]], run.nodes[group[-1]]
@@ -132,7 +132,9 @@ class LoneRails(Step):
             misses += [label] if entry.is_judged and not reading.passes else []
         record.problem = f"under the mark: {', '.join(misses)}" if misses else None
 
-    def _note(self, rail: Port, far: Port, here: RailResult, there: RailResult, judged: bool, alone: bool) -> Reading:
+    def _note(
+        self, rail: Port, far: Port, here: RailTransfers, there: RailTransfers, judged: bool, alone: bool
+    ) -> Reading:
         reading = Reading(
             partner=far.name if far.node == self.name else far.node,
             gbits_s=min(figure or 0.0 for figure in rail_calls.figures(here, there)),
@@ -142,10 +144,10 @@ class LoneRails(Step):
             transfer=rail_calls.worst_transfer(here, there),
             failed_here=rail_calls.failed_locally(here),
         )
-        self.evidence.trials[rail.name].append(Trial(far, reading, alone))
+        self.evidence.trials[rail.name].append(RailTrial(far, reading, alone))
         return reading
 
-    def _results(self, run: Run, group: Nodes, wave: int) -> tuple[list[RailResult], list[RailResult]] | str:
+    def _results(self, run: Run, group: Nodes, wave: int) -> tuple[list[RailTransfers], list[RailTransfers]] | str:
         """Both ends of every entry, or why there are none."""
         node, count = run.nodes[self.name], len(self._entries)
         own = rail_calls.result(node, wave, (count, count if len(group) == 1 else 0), self._rounds)
@@ -155,7 +157,7 @@ class LoneRails(Step):
         under_load.note_ports(node, own.port_errors)
         return far if isinstance(far, str) else (own.rails, far)
 
-    def _far_ends(self, run: Run, group: Nodes, wave: int, own: PairResult | str) -> list[RailResult] | str:
+    def _far_ends(self, run: Run, group: Nodes, wave: int, own: PairResult | str) -> list[RailTransfers] | str:
         raise NotImplementedError
 
 
@@ -170,7 +172,7 @@ class OwnRails(LoneRails):
     def _next_pairs(self, run: Run) -> list[tuple[Port, Port]]:
         return self.evidence.next_pairs(self.evidence.rails)
 
-    def _far_ends(self, run: Run, group: Nodes, wave: int, own: PairResult | str) -> list[RailResult] | str:
+    def _far_ends(self, run: Run, group: Nodes, wave: int, own: PairResult | str) -> list[RailTransfers] | str:
         return own if isinstance(own, str) else own.peer_rails
 
     def conclude(self, run: Run) -> None:
@@ -187,7 +189,7 @@ class OtherPools(LoneRails):
     def __init__(self, run: Run, earlier: OwnRails) -> None:
         super().__init__(earlier.name, earlier.evidence)
         node = run.nodes[self.name]
-        is_needed = self.evidence.with_verdict(Verdict.OPEN) and not rail_obstacle(node, group=True)
+        is_needed = self.evidence.with_verdict(RailVerdict.OPEN) and not rail_obstacle(node, group=True)
         others = [nodes for pool, nodes in run.pools.items() if is_needed and pool != node.pool]
         self._helpers = {name: ports for nodes in others for name, ports in self._best_of(nodes)}
         self._rounds_with: Counter[str] = Counter()
@@ -218,7 +220,7 @@ class OtherPools(LoneRails):
                 return pairs
         return []
 
-    def _far_ends(self, run: Run, group: Nodes, wave: int, own: PairResult | str) -> list[RailResult] | str:
+    def _far_ends(self, run: Run, group: Nodes, wave: int, own: PairResult | str) -> list[RailTransfers] | str:
         helper = run.nodes[group[-1]]
         result = rail_calls.result(helper, wave, (len(self._entries), 0), self._rounds, helps=True)
         if isinstance(result, str):

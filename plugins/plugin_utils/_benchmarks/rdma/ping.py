@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ....module_utils._benchmarks.ping import ANSWERED, NOT_SENT, ONLY_SMALL, SILENT, TIMEOUT_S, Outcome
+from ....module_utils._benchmarks.ping import ANSWERED, NOT_SENT, ONLY_SMALL, SILENT, TIMEOUT_S, PingOutcome
 from ....module_utils._vendors.registry import VENDORS
 from ..._base.deserialize import load
 from ..._base.node_ranges import compress
@@ -17,7 +17,7 @@ from ..._model.run import Decision, Node, Run
 from .. import load_test
 from .lanes import match_lanes
 
-PING = Call("internal_ping", lambda result: [load(Outcome, entry) for entry in result["outcomes"]])
+PING = Call("internal_ping", lambda result: [load(PingOutcome, entry) for entry in result["outcomes"]])
 _ROCE_MTUS = (4096, 2048, 1024, 512, 256)
 _RESERVED_BYTES = 96  # what Linux takes off an interface's MTU before it picks one of those
 _HEADER_BYTES = 36  # by which the UDP, transport and RDMA headers and the checksum exceed ICMP's header
@@ -38,7 +38,7 @@ class _End:
     node: Node
     rail: Rail
     is_proven: bool  # some ping from it or to it came back
-    tries: list[tuple[_End, Outcome]] = field(default_factory=list)  # a ping is a round trip, so it tries both ends
+    tries: list[tuple[_End, PingOutcome]] = field(default_factory=list)  # a ping is a round trip, so it tries both ends
 
 
 @dataclass
@@ -116,12 +116,12 @@ def judge(run: Run) -> Decision:
     return Decision()
 
 
-def _outcomes(node: Node, count: int) -> list[Outcome]:
+def _outcomes(node: Node, count: int) -> list[PingOutcome]:
     answer = node.receive(PING)
     if isinstance(answer, Answered) and len(answer.value) == count:
         return answer.value
     reason = answer.reason if isinstance(answer, Failed) else "the node gave no result"
-    return [Outcome(NOT_SENT, RAIL_PING.reads, reason)] * count
+    return [PingOutcome(NOT_SENT, RAIL_PING.reads, reason)] * count
 
 
 def _findings(node: Node, ends: list[_End]) -> Iterator[Finding]:
@@ -144,7 +144,7 @@ def _findings(node: Node, ends: list[_End]) -> Iterator[Finding]:
         yield RAIL_PING.passed(f"answers on {compress(fine)}", "an answer")
 
 
-def _failure(end: _End, lost: list[tuple[_End, Outcome]]) -> Finding:
+def _failure(end: _End, lost: list[tuple[_End, PingOutcome]]) -> Finding:
     peers = compress(far.node.name for far, _outcome in lost)
     is_own_fault = not end.is_proven and any(far.is_proven for far, _outcome in lost)
     place = "this rail's switch port" if is_own_fault else f"both ends, and every switch port on the path to {peers}"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ....module_utils._benchmarks.rdma.pair import PairResult, RailResult, Transfer
+from ....module_utils._benchmarks.rdma.pair import PairResult, RailTransfers, Transfer
 from ....module_utils._vendors.rail_tool import longest_s
 from ..._base.deserialize import load
 from ..._model.calls import TRANSFER_S, Answered, Call, Declined, Failed
@@ -108,17 +108,17 @@ def result(node: Node, wave: int, entries: tuple[int, int], round_number: int, h
     return f"{node.name} {'could not run the test' if isinstance(answer, Failed) else 'gave no result'}"
 
 
-def figures(here: RailResult, there: RailResult) -> list[float | None]:
+def figures(here: RailTransfers, there: RailTransfers) -> list[float | None]:
     """In Gb/s, for each direction."""
     sent = (end.sent and end.sent.average_gbits_s for end in (here, there))
     return [figure if isinstance(figure, float) and math.isfinite(figure) else None for figure in sent]
 
 
-def failed_locally(end: RailResult) -> bool:
+def failed_locally(end: RailTransfers) -> bool:
     return any(each and _LOCAL_ERROR.search(each.error or "") for each in (end.sent, end.received))
 
 
-def worst_transfer(here: RailResult, there: RailResult) -> Transfer | None:
+def worst_transfer(here: RailTransfers, there: RailTransfers) -> Transfer | None:
     """A failure before a success, and a cause before its echo at the other end; among equals, the first."""
 
     def rank(transfer: Transfer) -> tuple[bool, bool]:

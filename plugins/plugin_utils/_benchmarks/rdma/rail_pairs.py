@@ -13,26 +13,26 @@ from ..._model.marks import Mark
 from ..._model.measurements import AttemptResult
 from ..._model.run import Node, Run
 from .. import pairing, under_load
-from ..blame import Attempt, Evidence
+from ..blame import Attempt, PairEvidence
 from ..collective.bisection import Nodes
 from ..launch.environment import address_of
 from ..pair_rounds import confirm_paths, next_batch
 from ..profiles import profile_of
-from ..schedule import Batch, Step
+from ..schedule import Batch, PoolTest
 from . import rail_calls, rail_findings
 from .lanes import ends_of, match_lanes
 from .rail_findings import Reading
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _PairedRail:
     lane: str
     from_gpu: bool
     is_judged: bool  # False for a transfer from host memory that only serves to explain one from GPU memory
     turn: int
 
 
-class RailPairs(Step):
+class RailPairs(PoolTest):
     test = LoadTest(proofs.RAILS)
 
     def __init__(self, pool: str, nodes: list[Node]) -> None:
@@ -44,11 +44,11 @@ class RailPairs(Step):
         self._attempts: list[Attempt] = []
         self._readings: dict[tuple[str, str], list[Reading]] = defaultdict(list)  # by node and lane
         self._missed: set[tuple[str, str]] = set()
-        self._entries: dict[Nodes, list[_Entry]] = {}
+        self._entries: dict[Nodes, list[_PairedRail]] = {}
         self._rounds = 0
 
-    def _evidence(self) -> Evidence:
-        return Evidence({name: frozenset(ends) for name, ends in self._ends.items()}, self._attempts)
+    def _evidence(self) -> PairEvidence:
+        return PairEvidence({name: frozenset(ends) for name, ends in self._ends.items()}, self._attempts)
 
     def plan(self, run: Run) -> Batch | None:
         if self._options.all_pairs and not self._rounds:
@@ -67,20 +67,20 @@ class RailPairs(Step):
         confirm_paths(run, evidence, self.test)
         under_load.judge([run.nodes[name] for name in self._ends])
 
-    def _plan_pair(self, pair: Nodes) -> list[_Entry]:
+    def _plan_pair(self, pair: Nodes) -> list[_PairedRail]:
         lanes = [lane for lane in self._ends[pair[0]] if lane in self._ends[pair[1]]]
         from_gpu = {lane: all(self._ends[name][lane].gpu for name in pair) for lane in lanes}
         judged = self._in_turns(pair, from_gpu, True, 0)
         in_doubt = [lane for lane in lanes if from_gpu[lane] and any((name, lane) in self._missed for name in pair)]
         return judged + self._in_turns(pair, dict.fromkeys(in_doubt, False), False, _turns(judged))
 
-    def _in_turns(self, pair: Nodes, from_gpu: dict[str, bool], is_judged: bool, first_turn: int) -> list[_Entry]:
+    def _in_turns(self, pair: Nodes, from_gpu: dict[str, bool], is_judged: bool, first_turn: int) -> list[_PairedRail]:
         parts = [
             {(name, part) for name in pair for part in self._ends[name][lane].shares(uses_gpu)}
             for lane, uses_gpu in from_gpu.items()
         ]
         turns = rail_calls.in_turns(parts, first_turn)
-        return [_Entry(lane, from_gpu[lane], is_judged, turn) for lane, turn in zip(from_gpu, turns, strict=True)]
+        return [_PairedRail(lane, from_gpu[lane], is_judged, turn) for lane, turn in zip(from_gpu, turns, strict=True)]
 
     def send(self, run: Run, pair: Nodes, wave: int, wave_size: int) -> None:
         entries = self._entries[pair]
@@ -125,5 +125,5 @@ class RailPairs(Step):
         return result
 
 
-def _turns(entries: list[_Entry]) -> int:
+def _turns(entries: list[_PairedRail]) -> int:
     return len({entry.turn for entry in entries})

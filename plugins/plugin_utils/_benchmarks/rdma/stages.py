@@ -16,7 +16,7 @@ from .rail_pairs import RailPairs
 
 
 @dataclass
-class _Progress:
+class _RailRounds:
     schedule: Schedule[RailPairs | LoneRails] = field(default_factory=Schedule)
     lone: list[OwnRails] = field(default_factory=list)  # those that have not yet had their turn with the other pools
 
@@ -30,12 +30,12 @@ def begin(run: Run) -> Decision:
         elif testable and testable[0].name not in run.borrowed:
             steps[pool] = [OwnRails(testable[0])]
     lone = [step for (step,) in steps.values() if isinstance(step, OwnRails)]
-    run.start(_Progress(Schedule(steps), lone))
+    run.start(_RailRounds(Schedule(steps), lone))
     return next_round(run)
 
 
 def next_round(run: Run) -> Decision:
-    progress = run.state(_Progress)
+    progress = run.state(_RailRounds)
     for number, wave in enumerate(progress.schedule.waves):
         for assignment in wave:
             assignment.step.take(run, assignment.nodes, number, assignment.is_quiet)

@@ -59,14 +59,14 @@ _ALL = " ".join(EVERYBODY.networks())
 
 
 @dataclass(frozen=True)
-class Cluster:
+class Peers:
     """What is known of all nodes' addresses. It is worked out once for all, since every node's rules need it."""
 
     sightings: Sightings
     gap: str | None
 
     @classmethod
-    def of(cls, run: Run) -> Cluster:
+    def of(cls, run: Run) -> Peers:
         return cls(Sightings.of(run), gap_in(run))
 
 
@@ -75,22 +75,22 @@ def _joined(networks: str, *extra: str) -> str:
     return " ".join((parsed(networks) | Addresses.of(extra)).networks()) if extra else networks
 
 
-def _succession(cluster: Cluster, node: Node) -> Succession:
+def _succession(cluster: Peers, node: Node) -> Succession:
     return cluster.sightings.succession(node.facts.firewall.roster, _prunes(cluster, node))
 
 
-def _peers(cluster: Cluster, node: Node) -> str:
+def _peers(cluster: Peers, node: Node) -> str:
     return _joined(_succession(cluster, node).peers, *node.options.firewall_extra_peers)
 
 
-def _prunes(cluster: Cluster, node: Node) -> bool:
+def _prunes(cluster: Peers, node: Node) -> bool:
     return bool(node.options.firewall_prune) and cluster.gap is None
 
 
 _summary = functools.lru_cache(maxsize=64)(summary)
 
 
-def _blocking(cluster: Cluster, node: Node) -> Iterator[Change]:
+def _blocking(cluster: Peers, node: Node) -> Iterator[Change]:
     own = Addresses.of(addresses_of(node))
     for layer in node.facts.firewall.filters:
         missing = turned_away(layer, _peers(cluster, node))
@@ -98,18 +98,18 @@ def _blocking(cluster: Cluster, node: Node) -> Iterator[Change]:
             yield Change(SETTING, layer.name, f"turns away {_summary(missing)}", "admits the peers")
 
 
-def _former_peers(cluster: Cluster, node: Node) -> Iterator[Change]:
+def _former_peers(cluster: Peers, node: Node) -> Iterator[Change]:
     for layer in node.facts.firewall.filters:
         former = difference(layer.peers, _peers(cluster, node))
         if former:
             yield Change(SETTING, layer.name, f"also trusts {_summary(former)}", "trusts only the peers")
 
 
-def _replaced(cluster: Cluster, node: Node) -> Addresses:
+def _replaced(cluster: Peers, node: Node) -> Addresses:
     return difference(_succession(cluster, node).replaced, _peers(cluster, node))
 
 
-def _moved_peers(cluster: Cluster, node: Node) -> Iterator[Change]:
+def _moved_peers(cluster: Peers, node: Node) -> Iterator[Change]:
     replaced = _replaced(cluster, node)
     for layer in node.facts.firewall.filters if replaced else ():
         trusted = parsed(layer.peers) & replaced
@@ -126,7 +126,7 @@ def _still_on(node: Node) -> Iterator[Change]:
             yield Change(SETTING, layer.name, "filters", "admits everybody")
 
 
-def _changes_in(cluster: Cluster, node: Node) -> list[Change]:
+def _changes_in(cluster: Peers, node: Node) -> list[Change]:
     mode, facts = node.options.firewall, node.facts.firewall
     if mode == "leave" or facts.problems:
         return []
@@ -138,7 +138,7 @@ def _changes_in(cluster: Cluster, node: Node) -> list[Change]:
     return changes or [Change(SETTING, subject, "may be lost at boot", "kept after boot") for subject in facts.unsaved]
 
 
-def _pending(cluster: Cluster, node: Node) -> list[Change]:
+def _pending(cluster: Peers, node: Node) -> list[Change]:
     """An outdated roster is brought up to date, but is no fault of the node."""
     facts = node.facts.firewall
     changes = _changes_in(cluster, node)
@@ -152,7 +152,7 @@ def _keeps_peers(node: Node) -> bool:
     return has_rules and node.options.firewall == "trust_peers" and not node.facts.firewall.problems
 
 
-def _args(cluster: Cluster, node: Node) -> dict[str, Any]:
+def _args(cluster: Peers, node: Node) -> dict[str, Any]:
     mode = node.options.firewall
     if mode == "disable":
         return {"mode": mode}
@@ -173,11 +173,11 @@ def _as_option(networks: str) -> str | list[str]:
 
 class _FirewallSetting(DeclaredSetting):
     def changes(self, run: Run) -> Iterator[tuple[Node, Change]]:
-        cluster = Cluster.of(run)
+        cluster = Peers.of(run)
         return ((node, change) for node in run.accelerator_nodes for change in _pending(cluster, node))
 
     def apply(self, run: Run, nodes: Sequence[Node]) -> None:
-        cluster = Cluster.of(run.with_earlier_nodes())
+        cluster = Peers.of(run.with_earlier_nodes())
         for node in nodes:
             self._send(run, node, _args(cluster, node))
 
@@ -193,7 +193,7 @@ class _FirewallSetting(DeclaredSetting):
 
 
 def _findings(run: Run) -> Iterable[tuple[Node, Finding]]:
-    cluster = Cluster.of(run)
+    cluster = Peers.of(run)
     for node in run.accelerator_nodes:
         facts = node.facts.firewall
         if facts.problems:
@@ -204,7 +204,7 @@ def _findings(run: Run) -> Iterable[tuple[Node, Finding]]:
             yield node, finding
 
 
-def _peer_findings(cluster: Cluster, node: Node) -> list[Finding]:
+def _peer_findings(cluster: Peers, node: Node) -> list[Finding]:
     findings = [unmet(PEERS, node, change) for change in _changes_in(cluster, node)]
     if node.options.firewall == "leave":
         remedy = Remedy("configure", "admit the peers on every port, or set readiness_firewall to trust_peers.")
@@ -214,7 +214,7 @@ def _peer_findings(cluster: Cluster, node: Node) -> list[Finding]:
     return findings or [PEERS.passed(f"no peer is turned away by {names}" if names else "nothing filters")]
 
 
-def _leftovers(cluster: Cluster, node: Node) -> Iterator[Finding]:
+def _leftovers(cluster: Peers, node: Node) -> Iterator[Finding]:
     """What only pruning removes."""
     if not _keeps_peers(node) or _prunes(cluster, node):
         return
@@ -263,7 +263,7 @@ def _outgoing(node: Node) -> list[Finding]:
     ]
 
 
-def _refusal(cluster: Cluster, node: Node) -> Iterator[Finding]:
+def _refusal(cluster: Peers, node: Node) -> Iterator[Finding]:
     if node.options.firewall_prune and node.options.firewall == "trust_peers":
         remedy = Remedy("rerun", "prune in a run that reaches the whole inventory.")
         observed = f"pruning was refused: {cluster.gap}" if cluster.gap else "a complete run"

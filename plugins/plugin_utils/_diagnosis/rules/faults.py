@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from ....module_utils._logs.signature import FAULT, JOB
 from .. import inferences
-from ..job import Job
-from ..model import Cause, Line, Process, Verdict
+from ..job import FailedJob
+from ..model import JobCause, JobProcess, Line, Verdict
 from ..placement import group_by, only
 
 _EXCEPTION = "python.exception"
@@ -16,9 +16,9 @@ _CRASHES = {-number for number in (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL,
 _LAST_WORDS_LINES = 60
 
 
-def own_faults(job: Job) -> dict[Process, Cause]:
+def own_faults(job: FailedJob) -> dict[JobProcess, JobCause]:
     """Each process's first fault that is not a mere effect of waiting."""
-    faults: dict[Process, Cause] = {}
+    faults: dict[JobProcess, JobCause] = {}
     dead = [process for process in job.processes if _died_by_itself(job, process)]
     for line in job.lines:
         if line.signature.kind != FAULT:
@@ -30,17 +30,17 @@ def own_faults(job: Job) -> dict[Process, Cause]:
         if _is_effect(job, process, line) or (line.id == _EXCEPTION and not _was_fatal(job, process, line)):
             continue
         if process not in faults or (faults[process].signature.id == _EXCEPTION and line.id != _EXCEPTION):
-            faults[process] = Cause(line.signature, line.signature.confidence, [line, *_exits(process)[:1]])
+            faults[process] = JobCause(line.signature, line.signature.confidence, [line, *_exits(process)[:1]])
     ended_by_slurm = any(line.signature.kind == JOB and line.id.startswith("slurm.") for line in job.lines)
     for process in dead:
         code = process.number("exit_code")
         if process not in faults and (code in _CRASHES or (code == -signal.SIGKILL and not ended_by_slurm)):
             inference = inferences.SIGNALLED if code in _CRASHES else inferences.KILLED
-            faults[process] = Cause(inference, "high", _exits(process)[:1])
+            faults[process] = JobCause(inference, "high", _exits(process)[:1])
     return faults
 
 
-def first_fault(job: Job) -> Verdict | None:
+def first_fault(job: FailedJob) -> Verdict | None:
     faults = own_faults(job)
     # A message without a writer is most likely that of a named process on the same node.
     named = {process.node for process in faults if not process.is_anonymous}
@@ -59,20 +59,20 @@ def first_fault(job: Job) -> Verdict | None:
     evidence = [faults[process].evidence[0] for process in alike]
     if is_common and len(alike) == len(culprits):
         observed = f"{len(alike)} processes failed in the same way, so it is not one rank's fault."
-        return Verdict(Cause(faults[alike[0]].signature, "high", evidence, observed))
+        return Verdict(JobCause(faults[alike[0]].signature, "high", evidence, observed))
     observed = f"{len(culprits)} processes failed by themselves, and the logs do not show which was first."
-    return Verdict(Cause(faults[alike[0]].signature, "medium", evidence, observed), on_one_node(culprits), culprits)
+    return Verdict(JobCause(faults[alike[0]].signature, "medium", evidence, observed), on_one_node(culprits), culprits)
 
 
-def unexplained_end(job: Job) -> Verdict | None:
+def unexplained_end(job: FailedJob) -> Verdict | None:
     """A process that exited or logged errors without a known message, and had not been waiting."""
     causes = {}
     for process in job.processes:
         errors = [] if process.is_victim else process.said("ascend.error_line")
         if errors and job.precedes_all_timeouts(errors[0]) and job.is_fully_logged(process):
-            causes[process] = Cause(inferences.ASCEND_ERROR, "medium", errors)
+            causes[process] = JobCause(inferences.ASCEND_ERROR, "medium", errors)
         elif _died_by_itself(job, process):
-            causes[process] = Cause(inferences.EXITED, "medium", _exits(process)[:1])
+            causes[process] = JobCause(inferences.EXITED, "medium", _exits(process)[:1])
     if not causes:
         return None
     process, cause = next(iter(causes.items()))
@@ -80,23 +80,23 @@ def unexplained_end(job: Job) -> Verdict | None:
         return Verdict(cause, process)
     evidence = [other.evidence[0] for other in causes.values() if other.signature is cause.signature]
     # With victims about, later rules may still tell these apart.
-    return None if job.timeouts else Verdict(Cause(cause.signature, "low", evidence), suspects=list(causes))
+    return None if job.timeouts else Verdict(JobCause(cause.signature, "low", evidence), suspects=list(causes))
 
 
-def on_one_node(suspects: list[Process]) -> Process | None:
+def on_one_node(suspects: list[JobProcess]) -> JobProcess | None:
     """A root that is only a node."""
     nodes = {suspect.node for suspect in suspects}
-    return Process(node=nodes.pop()) if len(nodes) == 1 and None not in nodes else None
+    return JobProcess(node=nodes.pop()) if len(nodes) == 1 and None not in nodes else None
 
 
-def _root(process: Process, cause: Cause) -> Process | None:
+def _root(process: JobProcess, cause: JobCause) -> JobProcess | None:
     if not process.is_anonymous:
         return process
     line = cause.evidence[0]
-    return Process([line], line.node, device=line.number("device")) if line.node else None
+    return JobProcess([line], line.node, device=line.number("device")) if line.node else None
 
 
-def _certainly_first(job: Job, lines: dict[Process, Line]) -> Process | None:
+def _certainly_first(job: FailedJob, lines: dict[JobProcess, Line]) -> JobProcess | None:
     first = next(iter(lines))
     for process, line in lines.items():
         if job.clocks.is_before(line, lines[first]):
@@ -105,18 +105,18 @@ def _certainly_first(job: Job, lines: dict[Process, Line]) -> Process | None:
     return first if all(job.clocks.is_before(lines[first], line) for line in others) else None
 
 
-def _exits(process: Process) -> list[Line]:
+def _exits(process: JobProcess) -> list[Line]:
     return [line for line in process.lines if line.get("exit_code")]
 
 
-def _died_by_itself(job: Job, process: Process) -> bool:
+def _died_by_itself(job: FailedJob, process: JobProcess) -> bool:
     exits = _exits(process)
     if not exits or process.is_victim or process.was_stopped or process.number("exit_code") == -signal.SIGTERM:
         return False
     return not job.follows_a_timeout(exits[0])
 
 
-def _is_effect(job: Job, process: Process, fault: Line) -> bool:
+def _is_effect(job: FailedJob, process: JobProcess, fault: Line) -> bool:
     if fault.id == "slurm.out_of_memory":
         return False  # Slurm reports it when the step ends, however long ago the kill was
     if fault.id in (_EXCEPTION, "device.out_of_memory") and process.said("nccl.watchdog_timeout"):
@@ -125,14 +125,14 @@ def _is_effect(job: Job, process: Process, fault: Line) -> bool:
     return not all(_came_first(job, fault, wait) for wait in waits) or job.follows_a_timeout(fault)
 
 
-def _came_first(job: Job, fault: Line, wait: Line) -> bool:
+def _came_first(job: FailedJob, fault: Line, wait: Line) -> bool:
     if fault.source is wait.source:
         return fault.event.line <= wait.event.line
     # Across files, a process's device fault is taken as first unless it is known to be later; its exception is not.
     return job.clocks.is_before(fault, wait) if fault.id == _EXCEPTION else not job.clocks.is_before(wait, fault)
 
 
-def _was_fatal(job: Job, process: Process, exception: Line) -> bool:
+def _was_fatal(job: FailedJob, process: JobProcess, exception: Line) -> bool:
     if not exception.may_be_harmless:
         return True
     last = exception.event.then[-1]["line"] if exception.event.then else exception.event.line

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from ..job import Job
-from ..model import Cause, Line, Process, Verdict
+from ..job import FailedJob
+from ..model import JobCause, JobProcess, Line, Verdict
 from ..placement import group_by, only
 from .faults import on_one_node
 
 _RETRIES = ("ascend.roce_retries_exhausted", "nccl.retries_exhausted")
 
 
-def failed_link(job: Job) -> Verdict | None:
+def failed_link(job: FailedJob) -> Verdict | None:
     """The end that all failed connections have in common."""
     reports = [line for line in job.said(*_RETRIES) if line.get("peer_address") and not job.follows_a_timeout(line)]
     if not reports:
@@ -21,8 +21,8 @@ def failed_link(job: Job) -> Verdict | None:
     if not common:
         # Several devices of one node, as when its switch port or its kernel failed.
         nodes = set.intersection(*({end.node for end in link} for link in links)) - {None}
-        common = [Process(node=node) for node in sorted(filter(None, nodes))]
-    cause = Cause(reports[0].signature, "medium", job.earliest(reports))
+        common = [JobProcess(node=node) for node in sorted(filter(None, nodes))]
+    cause = JobCause(reports[0].signature, "medium", job.earliest(reports))
     if len(common) != 1:
         cause.observed = (
             f"Only the path between {common[0].name} and {common[1].name} failed, which does not show the end at fault."
@@ -43,12 +43,12 @@ def failed_link(job: Job) -> Verdict | None:
 class _Ends:
     """Ascend gives each device an address. NCCL names a peer by its node's."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: FailedJob) -> None:
         self._job = job
         self._by_address = group_by(job.processes, lambda process: process.get("address"))
-        self._unseen: dict[str, Process] = {}
+        self._unseen: dict[str, JobProcess] = {}
 
-    def of(self, line: Line) -> list[Process]:
+    def of(self, line: Line) -> list[JobProcess]:
         address, reporter = line.get("peer_address") or "", self._job.writer[line]
         if line.id == "nccl.retries_exhausted":
             node = self._job.names.node(address) or address
@@ -56,22 +56,22 @@ class _Ends:
         node = self._job.names.node(line.get("peer_server")) or line.get("peer_server") or address
         return [reporter, only(self._by_address.get(address, ())) or self._stand_in(address, node) or reporter]
 
-    def _stand_in(self, key: str | None, node: str | None) -> Process | None:
-        return self._unseen.setdefault(key, Process(node=node)) if key else None
+    def _stand_in(self, key: str | None, node: str | None) -> JobProcess | None:
+        return self._unseen.setdefault(key, JobProcess(node=node)) if key else None
 
 
-def lost_heartbeat(job: Job) -> Verdict | None:
+def lost_heartbeat(job: FailedJob) -> Verdict | None:
     """Victims that exit are reported as lost too, so they do not count here."""
     return _heartbeat_verdict({at: lines for at, lines in _lost_devices(job).items() if not at.timeouts})
 
 
-def lost_heartbeat_of_a_victim(job: Job) -> Verdict | None:
+def lost_heartbeat_of_a_victim(job: FailedJob) -> Verdict | None:
     """A device cut off from the network times out like the rest. Tried once no other rule has found a root."""
     lost = _lost_devices(job)
     return _heartbeat_verdict(lost) if len(lost) == 1 else None
 
 
-def _lost_devices(job: Job) -> dict[Process, list[Line]]:
+def _lost_devices(job: FailedJob) -> dict[JobProcess, list[Line]]:
     reports = [line for line in job.said("ascend.heartbeat_lost") if line.get("peer_server")]
     lost = {}
     for (server, device), lines in group_by(
@@ -79,21 +79,21 @@ def _lost_devices(job: Job) -> dict[Process, list[Line]]:
     ).items():
         node = job.names.node(server) or server
         known = only(process for process in job.processes if (process.node, process.device) == (node, device))
-        lost[known or Process(node=node, device=device)] = lines
+        lost[known or JobProcess(node=node, device=device)] = lines
     return lost
 
 
-def _heartbeat_verdict(lost: dict[Process, list[Line]]) -> Verdict | None:
+def _heartbeat_verdict(lost: dict[JobProcess, list[Line]]) -> Verdict | None:
     if not lost:
         return None
     named, evidence = list(lost), [line for lines in lost.values() for line in lines]
     if len(named) == 1:
-        return Verdict(Cause(evidence[0].signature, "medium" if named[0].timeouts else "high", evidence), named[0])
-    cause = Cause(evidence[0].signature, "medium", evidence, f"{len(named)} devices were lost.")
+        return Verdict(JobCause(evidence[0].signature, "medium" if named[0].timeouts else "high", evidence), named[0])
+    cause = JobCause(evidence[0].signature, "medium", evidence, f"{len(named)} devices were lost.")
     return Verdict(cause, on_one_node(named), named)
 
 
-def desync_report(job: Job) -> Verdict | None:
+def desync_report(job: FailedJob) -> Verdict | None:
     reports = job.said("nccl.desync_report")
     # Ranks that only started the last collective are further behind than those that finished it.
     reports = [line for line in reports if line.get("state") != "finished"] or reports
@@ -103,10 +103,10 @@ def desync_report(job: Job) -> Verdict | None:
         if line.get("group_rank")
     )
     ranks = {int(rank) for line in reports for rank in (line.get("ranks") or "").split(",") if rank.strip().isdigit()}
-    named = [job.by_rank.get(rank) or Process(rank=rank) for rank in sorted(ranks)]
+    named = [job.by_rank.get(rank) or JobProcess(rank=rank) for rank in sorted(ranks)]
     named = [process for process in named if not process.timeouts]
     if not named or not counts_in_job:
         return None
     if len(named) == 1:
-        return Verdict(Cause(reports[0].signature, "high", reports), named[0])
-    return Verdict(Cause(reports[0].signature, "medium", reports), on_one_node(named), named)
+        return Verdict(JobCause(reports[0].signature, "high", reports), named[0])
+    return Verdict(JobCause(reports[0].signature, "medium", reports), on_one_node(named), named)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import inferences
-from ..job import Job
+from ..job import FailedJob
 from ..latest_failure import timeout_of
-from ..model import Cause, Line, Process, Verdict
+from ..model import JobCause, JobProcess, Line, Verdict
 from ..placement import group_by, only
 from ..roll_call import call_roll
 from ..wait_chain import Waits
@@ -17,7 +17,7 @@ from .faults import on_one_node
 _PAIRWISE = ("SEND", "RECV", "COALESCED", "Send", "Receive", "Recv", "BatchSendRecv")
 
 
-def end_of_link_chain(job: Job) -> Verdict | None:
+def end_of_link_chain(job: FailedJob) -> Verdict | None:
     timeouts = job.earliest(job.said("ascend.link_timeout"))
     ends = [end for end in Waits(job).ends() if end.line.id in ("ascend.link_timeout", "ascend.link_peer")]
     if not timeouts or not ends:
@@ -26,12 +26,12 @@ def end_of_link_chain(job: Job) -> Verdict | None:
     evidence = [timeouts[0], ends[0].line]
     if len(ends) == 1 and last and job.is_fully_logged(last):
         observed = f"Every wait leads to {last.name}, which logged no timeout."
-        return Verdict(Cause(timeouts[0].signature, "high", [*evidence, *last.lines[-1:]], observed), last)
-    cause = Cause(timeouts[0].signature, "low", evidence, f"The waits lead to {_some([e.peer_name for e in ends])}.")
+        return Verdict(JobCause(timeouts[0].signature, "high", [*evidence, *last.lines[-1:]], observed), last)
+    cause = JobCause(timeouts[0].signature, "low", evidence, f"The waits lead to {_some([e.peer_name for e in ends])}.")
     return Verdict(cause, suspects=[end.peer for end in ends if end.peer])
 
 
-def never_enqueued(job: Job) -> Verdict | None:
+def never_enqueued(job: FailedJob) -> Verdict | None:
     """PyTorch asks every rank for its counters when one times out."""
     for group, lines in group_by(job.said("nccl.counters"), lambda line: line.get("group")).items():
         waited_at = min((line.number("enqueued") or 0 for line in lines if job.writer[line].timeouts), default=None)
@@ -40,17 +40,17 @@ def never_enqueued(job: Job) -> Verdict | None:
         if len(behind) == 1 and not _others_unaccounted(job, set(map(job.writer.__getitem__, lines))):
             process, line = behind.popitem()
             observed = f"It enqueued {line.get('enqueued')} collectives in group {group}, the others {waited_at}."
-            return Verdict(Cause(inferences.LAGGING_RANK, "high", [line, job.timeouts[0]], observed), process)
+            return Verdict(JobCause(inferences.LAGGING_RANK, "high", [line, job.timeouts[0]], observed), process)
     return None
 
 
-def _others_unaccounted(job: Job, counted: set[Process]) -> bool:
+def _others_unaccounted(job: FailedJob, counted: set[JobProcess]) -> bool:
     """A rank may be behind in this group because it waits in another, for a rank that gave no counters."""
     roll = call_roll(job)
     return bool(roll.unheard) or not counted.issuperset(roll.silent)
 
 
-def silent_rank(job: Job) -> Verdict | None:
+def silent_rank(job: FailedJob) -> Verdict | None:
     roll = call_roll(job)
     silent = roll.silent
     if not silent or not job.victims or (not job.timeouts and any(process.was_stopped for process in silent)):
@@ -58,7 +58,7 @@ def silent_rank(job: Job) -> Verdict | None:
     waits = job.earliest(job.timeouts or [line for line in job.lines if line.is_waiting])
     waited = sum(not victim.is_anonymous for victim in job.victims)
     observed = f"{waited} ranks waited; {_some([process.name for process in silent])} did not."
-    cause = Cause(inferences.SILENT_RANK, "low", [waits[0], *(line for at in silent[:3] for line in at.lines[-1:])])
+    cause = JobCause(inferences.SILENT_RANK, "low", [waits[0], *(line for at in silent[:3] for line in at.lines[-1:])])
     if not roll.is_complete:
         cause.observed = f"{observed} That names no root, because other ranks' logs are missing."
         return Verdict(cause, suspects=silent)
@@ -70,7 +70,7 @@ def silent_rank(job: Job) -> Verdict | None:
     return Verdict(cause, root, silent if len(silent) > 1 else [])
 
 
-def late_rank(job: Job) -> Verdict | None:
+def late_rank(job: FailedJob) -> Verdict | None:
     firsts = [lines[0] for victim in job.victims if (lines := victim.said("ascend.notify_wait_timeout"))]
     stamped = [line for line in job.earliest(firsts) if line.event.time]
     if len(stamped) < 2 or not call_roll(job).is_complete:
@@ -86,10 +86,10 @@ def late_rank(job: Job) -> Verdict | None:
     observed = (
         f"It timed out at least {min(filter(None, gaps)):.0f} s after the others; the timeout is {timeout_s:g} s."
     )
-    return Verdict(Cause(inferences.LATE_RANK, "high", [last, peers[0]], observed), job.writer[last])
+    return Verdict(JobCause(inferences.LATE_RANK, "high", [last, peers[0]], observed), job.writer[last])
 
 
-def lowest_counter(job: Job) -> Verdict | None:
+def lowest_counter(job: FailedJob) -> Verdict | None:
     for group, waiters in _waiters_by_group(job).items():
         positions = _first_of(waiters, _position)
         counts = _callers_by(positions, _position)
@@ -100,12 +100,12 @@ def lowest_counter(job: Job) -> Verdict | None:
         evidence = [positions[behind[0]], positions[counts[max(counts)][0]]]
         observed = f"{_some([at.name for at in behind])} stopped at collective {min(counts)}, others at {max(counts)}."
         if len(behind) == 1:
-            return Verdict(Cause(inferences.LAGGING_RANK, "medium", evidence, observed), behind[0])
-        return Verdict(Cause(inferences.LAGGING_RANK, "low", evidence, observed), suspects=behind)
+            return Verdict(JobCause(inferences.LAGGING_RANK, "medium", evidence, observed), behind[0])
+        return Verdict(JobCause(inferences.LAGGING_RANK, "low", evidence, observed), suspects=behind)
     return None
 
 
-def different_collectives(job: Job) -> Verdict | None:
+def different_collectives(job: FailedJob) -> Verdict | None:
     for group, waiters in _waiters_by_group(job).items():
         calls, positions = _first_of(waiters, _operation), _first_of(waiters, _position)
         by_call = _callers_by(calls, _operation)
@@ -115,7 +115,7 @@ def different_collectives(job: Job) -> Verdict | None:
         odd = [process for callers in fewer for process in callers]
         size = job.group_sizes.get(group or "") or job.world_size or max(len(calls), max(job.by_rank, default=0) + 1)
         counts = (f"{len(callers)} called {call}" for call, callers in by_call.items())
-        cause = Cause(
+        cause = JobCause(
             inferences.MISMATCH, "high", [calls[odd[0]], calls[most[0]]], f"Of {size} ranks, {' and '.join(counts)}."
         )
         cause.details = {
@@ -130,31 +130,31 @@ def different_collectives(job: Job) -> Verdict | None:
     return None
 
 
-def end_of_notify_chain(job: Job) -> Verdict | None:
+def end_of_notify_chain(job: FailedJob) -> Verdict | None:
     waits = Waits(job)
     ends = waits.ends()
     last = ends[0].peer if len(ends) == 1 else None
     if last is None or last is not job.writer[ends[0].line] or len(waits.chain(last)) < 2:
         return None
     evidence = [ends[0].line, waits.chain(last)[0][1].line]
-    return Verdict(Cause(inferences.WAITS_ON_ITSELF, "medium", evidence), last)
+    return Verdict(JobCause(inferences.WAITS_ON_ITSELF, "medium", evidence), last)
 
 
-def _waiters_by_group(job: Job) -> dict[str | None, list[Process]]:
+def _waiters_by_group(job: FailedJob) -> dict[str | None, list[JobProcess]]:
     return group_by((victim for victim in job.victims if victim.timeouts), job.waiting_group)
 
 
-def _is_one_group(group: str | None, calls: dict[Process, Line]) -> bool:
+def _is_one_group(group: str | None, calls: dict[JobProcess, Line]) -> bool:
     """Where lines do not name their group, ranks that count as in the whole job show that it is the whole job."""
     return group is not None or all(line.number("group_rank") == at.rank is not None for at, line in calls.items())
 
 
-def _first_of(processes: list[Process], read: Callable[[Line], object]) -> dict[Process, Line]:
+def _first_of(processes: list[JobProcess], read: Callable[[Line], object]) -> dict[JobProcess, Line]:
     found = ((at, next((line for line in at.lines if read(line) is not None), None)) for at in processes)
     return {process: line for process, line in found if line}
 
 
-def _callers_by(lines: dict[Process, Line], read: Callable[[Line], Any]) -> dict[Any, list[Process]]:
+def _callers_by(lines: dict[JobProcess, Line], read: Callable[[Line], Any]) -> dict[Any, list[JobProcess]]:
     return group_by(lines, lambda process: read(lines[process]))
 
 

@@ -15,7 +15,7 @@ from ..._model.marks import Mark
 from ..._model.networks import Rail
 from ..._model.run import Node
 from .. import pcie
-from ..interface import MemoryCounters, Peak, RailTool, Vendor, Workload
+from ..interface import MarkConditions, MemoryCounters, Peak, RailTool, Vendor
 from . import device_checks, hccs_check, port_checks, software_checks
 from .software_checks import judge_packages
 
@@ -85,7 +85,7 @@ def _rail_tool(node: Node) -> RailTool | None:
     return None if is_missing else RailTool("hccn_tool")
 
 
-def _node_mark(node: Node, _workload: Workload) -> Mark | None:
+def _node_mark(node: Node, _workload: MarkConditions) -> Mark | None:
     """What a collective makes of the HCCS links' rate is not published, so only cards on PCIe have a mark."""
     return None if cast(AscendFacts, node.facts.gpu).is_for_training else pcie.ring_mark(node)
 

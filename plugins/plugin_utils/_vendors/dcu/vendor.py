@@ -12,7 +12,7 @@ from ..._base.model_names import Model
 from ..._model.marks import Mark
 from ..._model.run import Node
 from .. import pcie
-from ..interface import MemoryCounters, RailTool, Vendor, Workload, perftest
+from ..interface import MarkConditions, MemoryCounters, RailTool, Vendor, perftest
 from . import checks
 
 
@@ -41,7 +41,7 @@ def _rail_tool(node: Node) -> RailTool | None:
     return perftest(node, "rocm" if found and "use_rocm" in found.options else None)
 
 
-def _node_mark(node: Node, _workload: Workload) -> Mark | None:
+def _node_mark(node: Node, _workload: MarkConditions) -> Mark | None:
     """hy-smi does not give the rate of direct links, so only cards on PCIe have a mark."""
     topology = cast(DcuFacts, node.facts.gpu).topology
     links = {link for row in topology.links.values() for link in row.values()} if topology else set()

@@ -10,7 +10,7 @@ from ..._model.finding import Remedy
 from ..._model.marks import Mark, derived_mark
 from ..._model.run import Node
 from .. import pcie
-from ..interface import RailTool, Workload, perftest
+from ..interface import MarkConditions, RailTool, perftest
 from . import nvlink_sharp
 
 # 370 GB/s on H100 and 232 on A100, of the link rates that `nvidia-smi nvlink -s` adds up to.
@@ -74,7 +74,7 @@ def ring_gbytes_s(node: Node) -> float | None:
     return mark.expected if mark else None
 
 
-def node_mark(node: Node, workload: Workload) -> Mark | None:
+def node_mark(node: Node, workload: MarkConditions) -> Mark | None:
     gpu = _gpu(node)
     for figure in _PUBLISHED if len(gpu.devices) == 8 and workload.max_bytes >= _PUBLISHED_FROM_BYTES else ():
         is_same_hardware = (
