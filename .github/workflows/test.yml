@@ -18,7 +18,11 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          # The last one is the default. `make test-cores` needs both of the others.
+          python-version: |
+            3.10
+            3.13
+            ${{ matrix.python }}
       - name: Let mmdebstrap verify Debian's packages
         run: sudo apt-get update -qq && sudo apt-get install -y -qq debian-archive-keyring
       # .ci/run installs the rest and calls `make test`. The namespace hosts need root.

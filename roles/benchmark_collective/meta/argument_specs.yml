@@ -10,7 +10,7 @@ argument_specs:
     short_description: Run collectives within each node, in pairs and over each whole pool
     description:
       - Proves the ranks, hosts, transport and values of each run, then judges its speed and narrows down a failure.
-      - Needs the roles `prepare` and `inspect` to have run. Starts no load under `--check`.
+      - Starts no load under `--check`.
       - The profile, the racks and the pass marks are set as for the role `benchmark_rdma`.
     options:
       readiness_collectives:

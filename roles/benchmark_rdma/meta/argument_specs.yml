@@ -5,7 +5,7 @@ argument_specs:
     description:
       - Pairs all nodes of a pool at once, then retests both ends of a slow pair with good partners on a quiet fabric.
       - A node with no partner in its pool has its rails tested against each other, and then against another pool.
-      - Needs the roles `prepare` and `inspect` to have run. Starts no load under `--check`.
+      - Starts no load under `--check`.
     options:
       readiness_benchmark_profile:
         description: How long and hard all benchmarks run. `burn_in` adds the other collectives and a soak of an hour.

@@ -4,7 +4,6 @@ argument_specs:
     short_description: Apply the settings that the facts show to be wrong
     description: >-
       Changes one node of each pool first, then the rest, and inspects the changed nodes again.
-      Needs the roles `prepare` and `inspect` before it, and `release` after it.
     options:
       readiness_gpu_clocks:
         description: >-

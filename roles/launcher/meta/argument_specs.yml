@@ -2,7 +2,7 @@
 argument_specs:
   main:
     short_description: Start one round of collective runs
-    description: The collective benchmarks include this role for each round. Alone it has nothing to run.
+    description: The collective benchmarks include this role for each round. It refuses to run by itself.
     options:
       readiness_launcher:
         description: >-

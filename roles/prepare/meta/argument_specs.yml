@@ -5,7 +5,7 @@ argument_specs:
     options: {}
   main:
     short_description: Validate all variables and begin a run
-    description: Every other role of the collection needs this one to have run first, in the same play.
+    description: The other roles do this themselves if it has not run.
     options:
       readiness_hosts:
         description: The group or host pattern to work on. Give it with `-e`, since it is read before any host's variables.

@@ -2,5 +2,5 @@
 argument_specs:
   main:
     short_description: Read the health of the loaded nodes again, and let other runs work on them
-    description: Comes after the last role that changes or loads a node.
+    description: The other roles do this themselves, at the latest before the report.
     options: {}
