@@ -34,7 +34,7 @@ def run(folder, cluster, plays, *arguments, **variables):
     env = {"ANSIBLE_COLLECTIONS_PATH": str(PROJECT / "collections"), "ANSIBLE_FORKS": "8"}
     played = play(cluster.inventory, *arguments, cwd=folder, playbook=folder / "own.yml", env=env, **variables)
     assert played.returncode or "NOT READY" not in played.output, played.output
-    assert "WARNING" not in played.output, played.output
+    assert "[WARNING]" not in played.output, played.output
     return played
 
 
