@@ -15,6 +15,7 @@ dependencies:
     package_pip: ansible-runner
   python:
     - durationpy>=0.9
+    - fastjsonschema>=2.19
     - jmespath>=1.0
     - netaddr>=0.8
     - python-dateutil>=2.8.2

@@ -1,4 +1,4 @@
-"""Imported first by the action that starts a run, so that a missing library is an instruction and not a traceback."""
+"""Says how to install the libraries that are missing. It is imported first, before one can cause a traceback."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from ansible.errors import AnsibleError
 
-_PACKAGES = {"dateutil": "python-dateutil", "durationpy": "durationpy", "jmespath": "jmespath", "netaddr": "netaddr"}
-_missing = [package for module, package in _PACKAGES.items() if find_spec(module) is None]
+_MODULES = ("dateutil", "durationpy", "fastjsonschema", "jmespath", "netaddr")
+_missing = ["python-dateutil" if module == "dateutil" else module for module in _MODULES if find_spec(module) is None]
 if _missing:
     raise AnsibleError(f"No node was touched. First run: {sys.executable} -m pip install {' '.join(_missing)}")

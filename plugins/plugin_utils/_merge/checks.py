@@ -1,11 +1,10 @@
-"""What can be wrong between parts that are each fine alone."""
+"""What can be wrong between slices that are each fine alone."""
 
 from __future__ import annotations
 
 import functools
 import ipaddress
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any
 
 from ...module_utils._settings.firewall.addresses import Addresses, summary
 from .._base import clock
@@ -13,8 +12,9 @@ from .._base.node_ranges import compress
 from .._configure.firewall.peers import addresses_of, difference, networks_of
 from .._configure.firewall.setting import PEERS
 from .._model.finding import Check, Finding, Remedy
-from .._model.history import history_of
+from .._model.history import History
 from .._model.marks import amount, far_below
+from .._model.report_types import SuspectRecord
 from .._model.run import Node, Run
 from .._recheck import parts
 from .._recheck.results import StoredReport
@@ -65,7 +65,7 @@ SUPERSEDED = Check(
 Verdicts = Iterator[tuple[Node, Finding]]
 
 
-def across_parts(cluster: MergedCluster) -> Verdicts:
+def across_slices(cluster: MergedCluster) -> Verdicts:
     yield from _ages(cluster)
     yield from _addresses(cluster.run)
     yield from _hidden_failures(cluster)
@@ -76,7 +76,7 @@ def across_parts(cluster: MergedCluster) -> Verdicts:
         yield from _speeds(nodes)
 
 
-def _by_part(cluster: MergedCluster, nodes: list[Node]) -> dict[StoredReport, list[Node]]:
+def _by_slice(cluster: MergedCluster, nodes: list[Node]) -> dict[StoredReport, list[Node]]:
     groups: dict[StoredReport, list[Node]] = {}
     for node in nodes:
         groups.setdefault(cluster.results[node.name].source, []).append(node)
@@ -90,7 +90,7 @@ def _ages(cluster: MergedCluster) -> Verdicts:
         node, hours = cluster.run.nodes[name], (newest - clock.parsed(result.checked_at)).total_seconds() / 3600
         limit = node.options.merge_max_age_hours
         if hours > limit:
-            reason = f"its result of {result.record['checked_at']} is {hours:.0f} hours older than the newest"
+            reason = f"its result of {result.checked_at} is {hours:.0f} hours older than the newest"
             yield node, AGE.finding("unknown", reason, f"at most {limit:g} hours", remedy)
         else:
             yield node, AGE.passed(f"within {limit:g} hours of the newest")
@@ -133,13 +133,16 @@ def _hidden_failures(cluster: MergedCluster) -> Verdicts:
                 yield node, SUPERSEDED.warned(observed, "a repair", remedy, component=check)
 
 
-def suspects(cluster: MergedCluster) -> list[dict[str, Any]]:
-    listed = [*history_of(cluster.run).suspects, *(it for part in cluster.parts for it in part.report["suspects"])]
+def suspects(cluster: MergedCluster) -> list[SuspectRecord]:
+    listed = [
+        *cluster.run.state(History).suspects,
+        *(it for source in cluster.slices for it in source.report["suspects"]),
+    ]
     return parts.distinct(sorted(listed, key=lambda suspect: suspect["seen_on"]))
 
 
 def _cleared_errors(cluster: MergedCluster) -> Verdicts:
-    """A part does not know what failed, before a reboot, in a run whose report it was not given."""
+    """Look for the suspects of all reports, since a slice knows only those of the reports that it was given."""
     listed = suspects(cluster)
     return parts.still_installed(listed, cluster.run.accelerator_nodes) if listed else iter(())
 
@@ -149,25 +152,25 @@ def _firewalls(cluster: MergedCluster, nodes: list[Node]) -> Verdicts:
     subnets = summary(Addresses.of({subnet for node in nodes for subnet in _subnets(node)}))
     remedy = Remedy("configure", f"add {subnets} to readiness_firewall_extra_peers, and run the parts again.")
     shown = functools.cache(functools.partial(summary, most=3))
-    for members in _by_part(cluster, nodes).values():
-        own_part = _networks(members)
+    for members in _by_slice(cluster, nodes).values():
+        own_slice = _networks(members)
         for node in members:
             is_audited = not cluster.results[node.name].record["asked"]
             only_warns = is_audited or node.options.firewall == "leave"
             judge = FIREWALL.warned if only_warns else FIREWALL.failed
             findings = [
                 judge(f"turns away {shown(missing)}", "admits the pool", remedy, component=layer)
-                for layer, missing in _shut_out(node, peers, own_part)
+                for layer, missing in _shut_out(node, peers, own_slice)
             ]
             yield from ((node, finding) for finding in findings or [FIREWALL.passed("admits the other parts")])
 
 
-def _shut_out(node: Node, peers: str, own_part: str) -> Iterator[tuple[str, Addresses]]:
-    """By layer. Of a node that is still to be configured, those whom a full run of its part would not admit either."""
+def _shut_out(node: Node, peers: str, own_slice: str) -> Iterator[tuple[str, Addresses]]:
+    """The peers that each layer turns away, but for those that a full run of the node's slice would admit."""
     admitted_later: list[str] = []
     if any(finding.check == PEERS.id and finding.is_problem for finding in node.findings):
         is_to_be_off = node.options.firewall == "disable"
-        admitted_later = [peers] if is_to_be_off else [own_part, *node.options.firewall_extra_peers]
+        admitted_later = [peers] if is_to_be_off else [own_slice, *node.options.firewall_extra_peers]
     own = Addresses.of(addresses_of(node))
     for layer in node.facts.firewall.filters:
         missing = difference(peers, layer.peers, layer.others, *admitted_later)
@@ -189,8 +192,8 @@ def _partners(cluster: MergedCluster, nodes: list[Node]) -> Verdicts:
     remedy = Remedy("rerun", "run it again together with another node of its pool.")
     for node in nodes if len(nodes) > 1 else ():
         result = cluster.results[node.name]
-        pool_then = result.source.report["pools"].get(result.record["pool"], {"nodes": ()})
-        if "collective" in result.record["asked"] and not node.has_failed and len(pool_then["nodes"]) == 1:
+        then = result.pool
+        if "collective" in result.record["asked"] and not node.has_failed and then and len(then["nodes"]) == 1:
             yield node, PARTNER.unknown("it was alone in its pool, so no test across nodes has run on it", remedy)
 
 

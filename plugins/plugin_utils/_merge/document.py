@@ -4,59 +4,61 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
+from .._inspect.expectation import DECLARED_VALUES, declared_value
 from .._model.cluster_size import unlisted_nodes
 from .._model.finding import Finding
-from .._model.history import history_of
-from .._model.report_types import Report
-from .._model.run import Run
+from .._model.history import History
+from .._model.report_types import MergeRecord, PoolRecord, Report
+from .._model.rules import apply_rules
+from .._model.run import Node, Run
 from .._recheck.results import StoredReport
 from .._recheck.waiver_review import STALE, review
 from .._report import document
-from .checks import across_parts, suspects
+from .checks import across_slices, suspects
 from .cluster import MergedCluster
-from .comparison import compare_pools
+
+Entry = TypeVar("Entry")
 
 
 def build(cluster: MergedCluster) -> Report:
     run, results = cluster.run, cluster.results
     _judge(cluster)
-    records = {
-        name: document.judged_again(run, run.nodes[name], run.nodes[name].findings, results[name].record)
-        if name in results
-        else _missing()
-        for name in cluster.names
-    }
-    sources: dict[StoredReport, list[str]] = {part: [] for part in cluster.parts}
+    records = {name: document.missing() for name in cluster.names}
+    taken: dict[StoredReport, list[str]] = {it: [] for it in cluster.slices}
     for name, result in results.items():
-        sources[result.source].append(name)
-    used = [part for part in cluster.parts if sources[part]]
-    titles = {check: title for part in used for check, title in part.report["checks"].items()}
-    report = document.assemble(run, records, {**history_of(run).titles, **titles})
-    for key in ("collectives", "attempts"):
-        for pool, entries in _of_pools(cluster, key).items():
-            report["pools"][pool][key] = entries
-    return {
-        **report,
-        "verdict": "not_ready" if unlisted_nodes(run) else report["verdict"],
-        "partial": report["partial"] or len(used) > 1 or used[0].report["partial"],
-        "suspects": suspects(cluster),
-        "merge": {
-            "parts": [_about(part, names) for part, names in sources.items()],
-            "is_size_known": cluster.is_size_known,
-            "missing": run.not_selected,
-            "superseded": [name for name, older in cluster.superseded.items() if older],
-            "not_in_inventory": cluster.not_in_inventory,
-            "pools_named_apart": _pools_named_apart(run),
-        },
+        records[name] = document.judged_again(run, run.nodes[name], run.nodes[name].findings, result.record)
+        taken[result.source].append(name)
+    used = [it.report for it in cluster.slices if taken[it]]
+    for report in used:
+        run.state(History).titles.update(report["checks"])
+    merge: MergeRecord = {
+        "parts": [
+            {
+                "path": it.name,
+                "run_id": it.report["run"]["id"],
+                "started_at": it.report["run"]["started_at"],
+                "nodes": names,
+            }
+            for it, names in taken.items()
+        ],
+        "is_size_known": cluster.is_size_known,
+        "missing": run.not_selected,
+        "superseded": [name for name, older in cluster.superseded.items() if older],
+        "not_in_inventory": cluster.not_in_inventory,
+        "pools_named_apart": _pools_named_apart(run),
     }
+    is_partial = len(used) > 1 or used[0]["partial"]
+    return document.assemble(run, records, suspects(cluster), partial(_pool, cluster), merge, is_partial)
 
 
 def _judge(cluster: MergedCluster) -> None:
-    """A check that is asked again replaces what it gave in the node's part."""
-    fresh = compare_pools(cluster.run)
-    for node, finding in across_parts(cluster):
+    """Ask the checks that span nodes again. Each replaces what it gave in the node's slice."""
+    fresh = _compare_pools(cluster.run)
+    for node, finding in across_slices(cluster):
         fresh[node].append(finding)
     is_all_named = not unlisted_nodes(cluster.run)
     for node, findings in fresh.items():
@@ -67,37 +69,47 @@ def _judge(cluster: MergedCluster) -> None:
         review(cluster.run)
 
 
+def _compare_pools(run: Run) -> dict[Node, list[Finding]]:
+    """Ask the checks that compare nodes, now that each pool is whole.
+
+    The checks of one node stay as its own run judged them, since a report does not keep all that they read.
+    """
+    own_options = {node: node.options for node in run.nodes.values()}
+    for nodes in run.pools.values():
+        _drop_differing_expectations(nodes)
+    apply_rules(run, scopes=("pool", "run"))
+    findings = {node: node.inspection_findings for node in own_options}
+    for node, options in own_options.items():
+        node.options, node.inspection_findings = options, []
+    return findings
+
+
+def _drop_differing_expectations(nodes: list[Node]) -> None:
+    """Unset what `readiness_expect` declares differently within a pool, since a declared value is not compared."""
+    differing = (key for key in DECLARED_VALUES if len({declared_value(node, key) for node in nodes}) > 1)
+    unset: dict[str, Any] = dict.fromkeys(differing)
+    for node in nodes if unset else ():
+        node.options = replace(node.options, expect=replace(node.options.expect, **unset))
+
+
 def _is_from_load(finding: Finding) -> bool:
-    """The stored facts are from before the load, and from the node's own run. They cannot take these back."""
+    """Whether it is from a load test or from another run, so that the stored facts cannot take it back."""
     return finding.test is not None or (finding.seen_at is not None and not finding.check.startswith("merge."))
 
 
-def _missing() -> dict[str, Any]:
-    """Unlike `not_selected`, this counts against the verdict, also in a later re-check."""
-    return {**document.without_results("unproven"), "reason": document.MISSING}
-
-
-def _of_pools(cluster: MergedCluster, key: str) -> dict[str, list[Any]]:
-    """The parts' lists of that name, under the names that the pools have now."""
-    renamed = {
-        (cluster.results[node.name].source, cluster.results[node.name].record["pool"]): pool
-        for pool, nodes in cluster.run.pools.items()
-        for node in nodes
+def _pool(cluster: MergedCluster, _name: str, members: list[str]) -> PoolRecord:
+    """With the results of the pools that its nodes had in their slices, which may have had other names."""
+    then = {id(pool): pool for name in members if (pool := cluster.results[name].pool)}.values()
+    return {
+        "nodes": members,
+        "collectives": _without_copies(it for pool in then for it in pool["collectives"]),
+        "attempts": _without_copies(it for pool in then for it in pool["attempts"]),
     }
-    entries: dict[str, list[Any]] = {}
-    for (part, earlier_name), pool in renamed.items():
-        entries.setdefault(pool, []).extend(part.report["pools"].get(earlier_name, {key: ()})[key])
-    return {pool: _without_copies(listed) for pool, listed in entries.items()}
 
 
-def _without_copies(entries: Iterable[Any]) -> list[Any]:
-    """A re-check repeats the collectives of its baseline, and a merge those of its parts."""
+def _without_copies(entries: Iterable[Entry]) -> list[Entry]:
+    """Each entry once. A re-check repeats the collectives of its baseline, and a merge those of its slices."""
     return list({json.dumps(entry): entry for entry in entries}.values())
-
-
-def _about(part: StoredReport, names: list[str]) -> dict[str, Any]:
-    run = part.report["run"]
-    return {"path": part.name, "run_id": run["id"], "started_at": run["started_at"], "nodes": names}
 
 
 def _pools_named_apart(run: Run) -> list[list[str]]:

@@ -11,7 +11,7 @@ from .._engine.ansible_internals import private_folder
 from .._model.run import Decision, Run
 from .._report import digest
 from .._report import stages as report_stages
-from . import cluster, document, parts, sources
+from . import cluster, document, slices
 
 
 @dataclass
@@ -30,8 +30,8 @@ def plan(run: Run) -> Decision:
 
 def write(run: Run) -> Decision:
     host, paths = run.options.merge_host, run.options.merge_paths
-    files = sources.fetched(host, Path(str(run.state(_Mirror).folder))) if host else sources.on_controller(paths)
-    whole = cluster.join(run, *parts.read_all(files))
+    files = slices.fetched(host, Path(str(run.state(_Mirror).folder))) if host else slices.on_controller(paths)
+    whole = cluster.join(run, *slices.read_all(files))
     report = document.build(whole)
     written = report_stages.write_files(whole.run, report)
     error = digest.headline(report) if report["verdict"] == "not_ready" else None

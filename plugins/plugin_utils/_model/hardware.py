@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ...module_utils._facts import NodeFacts
 from ...module_utils._probes.pci import distance
+from .networks import Rail
+from .report_types import PartKind, PartRecord, TopologyRecord
 from .run import Node
 
 
-def parts(facts: NodeFacts) -> list[dict[str, Any]]:
+def parts(facts: NodeFacts) -> list[PartRecord]:
     host = facts.host
     system = " ".join(filter(None, (host.manufacturer, host.product))) or None
     adapters = {port.device: port for port in facts.rdma.ports if not port.is_virtual_function}
-    rows = [
-        ("system", "system", system, host.serial, host.bios_version, None),
+    return [
+        _part("system", "system", system, host.serial, host.bios_version, None),
         *(
-            ("accelerator", gpu.name, gpu.model, gpu.serial or gpu.uuid, gpu.firmware_version, gpu.pci_address)
+            _part("accelerator", gpu.name, gpu.model, gpu.serial or gpu.uuid, gpu.firmware_version, gpu.pci_address)
             for gpu in facts.gpu.devices
         ),
         *(
-            ("adapter", name, port.board_id, port.guid, port.firmware_version, port.pci_address)
+            _part("adapter", name, port.board_id, port.guid, port.firmware_version, port.pci_address)
             for name, port in adapters.items()
         ),
     ]
-    keys = ("kind", "name", "model", "serial", "firmware_version", "pci_address")
-    return [dict(zip(keys, row, strict=True)) for row in rows]
 
 
-def topology(node: Node) -> dict[str, Any] | None:
+def _part(
+    kind: PartKind, name: str, model: str | None, serial: str | None, firmware: str | None, address: str | None
+) -> PartRecord:
+    return PartRecord(kind=kind, name=name, model=model, serial=serial, firmware_version=firmware, pci_address=address)
+
+
+def topology(node: Node) -> TopologyRecord | None:
     """The PCI distance from each accelerator to each rail. The vendor's tool is believed before the PCI tree."""
     accelerators, rails = node.facts.gpu.devices, node.networks.rails
     if not accelerators or not rails:
@@ -36,7 +40,7 @@ def topology(node: Node) -> dict[str, Any] | None:
     told = getattr(getattr(node.facts.gpu, "topology", None), "links", {})
     on_bus = node.facts.pci.by_address()
 
-    def between(name: str, address: str | None, rail: Any) -> str | None:
+    def between(name: str, address: str | None, rail: Rail) -> str | None:
         if not rail.is_hca:
             return "own" if rail.pci_address == address else None
         ends = on_bus.get(address or ""), on_bus.get(rail.pci_address or "")

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from .._base.packing import packs
 from .finding import Finding
+from .report_types import NodeRecord, PoolCollectiveRecord, ReportedStatus, SuspectRecord
 from .run import Node, Run
 
 
@@ -18,7 +18,8 @@ class Past:
     """A node as it was last known."""
 
     node: Node  # with the facts and measurements of then, and today's variables
-    record: dict[str, Any]  # from the report, without facts and findings
+    record: NodeRecord  # from the report, with its facts and findings emptied
+    checked_at: str
     findings: list[Finding]  # with the failures that stood
     failures: list[Finding]  # what counts against it, with dates
     counts: Counter[str]  # of its parts, when it was last inspected
@@ -31,7 +32,7 @@ class Baseline:
     path: str
     run_id: str
     finished_at: str
-    statuses: dict[str, str]
+    statuses: dict[str, ReportedStatus]
     nodes: dict[str, Node]  # the selected ones, as it has them
 
 
@@ -42,9 +43,9 @@ class History:
     inventory: dict[str, Node] = field(default_factory=dict)  # only names and variables; empty if there is no history
     folders: list[Path] | None = None  # those that were there when the reports were read
     past: dict[str, Past] = field(default_factory=dict)
-    suspects: list[dict[str, Any]] = field(default_factory=list)
+    suspects: list[SuspectRecord] = field(default_factory=list)
     titles: dict[str, str] = field(default_factory=dict)  # of checks, which may be gone from this release
-    collectives: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by pool
+    collectives: dict[str, list[PoolCollectiveRecord]] = field(default_factory=dict)  # by pool
     accounts_for: dict[str, str | None] = field(default_factory=dict)  # run ids, by the names of their folders
     ignored: list[str] = field(default_factory=list)  # the folders of reports of other machines
     replaced: list[str] = field(default_factory=list)  # the nodes that are other machines now
@@ -52,11 +53,7 @@ class History:
     news: dict[str, list[Finding]] = field(default_factory=dict)  # what this run saw on nodes that it only borrowed
 
 
-def history_of(run: Run) -> History:
-    return run.state(History)
-
-
 def standing_failures(run: Run, node: Node) -> list[Finding]:
-    """Those of earlier runs that count under today's waivers."""
-    past = history_of(run).past.get(node.name)
+    """The node's failures from earlier runs that no waiver of today covers."""
+    past = run.state(History).past.get(node.name)
     return [failure for failure in past.failures if failure.waiver is None] if past else []

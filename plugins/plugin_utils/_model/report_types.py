@@ -1,7 +1,246 @@
-"""The types of report.json."""
+"""The types of report.json. meta/report.schema.json says what each key means."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, TypedDict
 
-Report = dict[str, Any]
+from .evidence.rule import NodeStatus
+from .finding import RemedyKind, Status
+from .networks import Role
+
+SCHEMA_VERSION = 1
+
+ReportedStatus = Literal[NodeStatus, "not_selected"]
+ReportVerdict = Literal["ready", "audited", "not_ready"]
+PartKind = Literal["system", "accelerator", "adapter"]
+
+
+class WaiverRecord(TypedDict):
+    reason: str
+    expires: str | None
+
+
+class LoadTestRecord(TypedDict):
+    name: str
+    effort: int
+    nodes: int
+
+
+class _OnSomeFindings(TypedDict, total=False):
+    test: LoadTestRecord
+    seen_at: str
+
+
+class FindingRecord(_OnSomeFindings):
+    check: str
+    status: Status
+    component: str | None
+    observed: Any
+    expected: Any
+    source: str | None
+    remedy: str | None
+    remedy_kind: RemedyKind | None
+    waiver: WaiverRecord | None
+
+
+class AcceptedRecord(TypedDict):
+    check: str
+    reason: str
+    component: str | None
+    status: Status
+    observed: str
+
+
+class ChangeRecord(TypedDict):
+    setting: str
+    component: str | None
+    before: object
+    after: object
+
+
+class RailRecord(TypedDict):
+    name: str
+    device: str
+    port: int
+    pci_address: str | None
+    link_layer: str | None
+    is_active: bool
+    rate_gbits_s: float | None
+
+
+class PortRoleRecord(TypedDict):
+    role: Role
+    reason: str
+
+
+class ManagementRecord(TypedDict):
+    interface: str
+    address: str
+    subnet: str
+    reason: str
+
+
+class DoubtRecord(TypedDict):
+    question: str
+    variable: str
+
+
+class NetworksRecord(TypedDict):
+    rails: list[RailRecord]
+    roles: dict[str, PortRoleRecord]
+    management: ManagementRecord | None
+    doubts: list[DoubtRecord]
+
+
+class RailResultRecord(TypedDict):
+    gbits_s: float | None
+    pass_mark_gbits_s: float | None
+    partner: str | None
+    command: str | None
+
+
+class CollectiveRecord(TypedDict):
+    operation: str
+    nodes: int
+    ranks: int | None
+    busbw_gbytes_s: float | None
+    pass_mark_gbytes_s: float | None
+    curve: list[tuple[int, float]]
+    command: str | None
+
+
+class MeasurementsRecord(TypedDict):
+    rails: dict[str, RailResultRecord]
+    collectives: list[CollectiveRecord]
+    figures: dict[str, list[float]]
+    software: dict[str, str]
+
+
+class PartRecord(TypedDict):
+    kind: PartKind
+    name: str
+    model: str | None
+    serial: str | None
+    firmware_version: str | None
+    pci_address: str | None
+
+
+class _OnSomeNodes(TypedDict, total=False):
+    variables: int  # on those with a result; the other keys are on those that were inspected
+    networks: NetworksRecord
+    measurements: MeasurementsRecord
+    parts: list[PartRecord]
+    topology: int | None
+    facts_like: str | None
+    facts: dict[str, Any]
+
+
+class NodeRecord(_OnSomeNodes):
+    status: ReportedStatus
+    last_known: ReportedStatus | None
+    reason: str | None
+    pool: str | None
+    address: str | None
+    is_live: bool | None
+    checked_at: str | None
+    asked: list[str]
+    pending_changes: list[ChangeRecord]
+    changes: list[ChangeRecord]
+    since_baseline: list[ChangeRecord]
+    not_tested: dict[str, str]
+    accepted: list[AcceptedRecord]
+    findings: list[FindingRecord]
+
+
+class PoolCollectiveRecord(CollectiveRecord):
+    checked_at: str
+
+
+class AttemptRecord(TypedDict):
+    test: str
+    step: str
+    nodes: list[str]
+    is_quiet: bool
+    unit: str
+    figures: dict[str, list[float | None]]
+    problem: str | None
+
+
+class PoolRecord(TypedDict):
+    nodes: list[str]
+    collectives: list[PoolCollectiveRecord]
+    attempts: list[AttemptRecord]
+
+
+class SuspectRecord(TypedDict):
+    identity: str
+    node: str
+    component: str | None
+    check: str
+    observed: str
+    seen_on: str
+    needs_replacing: bool
+
+
+class TopologyRecord(TypedDict):
+    rails: list[str]
+    distances: dict[str, list[str | None]]
+
+
+class RunRecord(TypedDict):
+    id: str
+    started_at: str
+    finished_at: str
+    check_mode: bool
+    tags: list[str]
+    skip_tags: list[str]
+
+
+class BaselineRecord(TypedDict):
+    path: str
+    run_id: str
+    finished_at: str
+    rechecked: list[str]
+    partners: list[str]
+
+
+class HistoryRecord(TypedDict):
+    is_afresh: bool
+    accounts_for: dict[str, str | None]
+    ignored: list[str]
+    replaced: list[str]
+    partners: list[str]
+
+
+class SliceRecord(TypedDict):
+    path: str
+    run_id: str
+    started_at: str
+    nodes: list[str]
+
+
+class MergeRecord(TypedDict):
+    parts: list[SliceRecord]
+    is_size_known: bool
+    missing: list[str]
+    superseded: list[str]
+    not_in_inventory: list[str]
+    pools_named_apart: list[list[str]]
+
+
+class Report(TypedDict):
+    schema_version: int
+    verdict: ReportVerdict
+    partial: bool
+    node_count: int | None
+    counts: dict[ReportedStatus, int]
+    run: RunRecord
+    baseline: BaselineRecord | None
+    history: HistoryRecord
+    merge: MergeRecord | None
+    pools: dict[str, PoolRecord]
+    checks: dict[str, str]
+    suspects: list[SuspectRecord]
+    topologies: list[TopologyRecord]
+    variables: list[dict[str, object]]
+    nodes: dict[str, NodeRecord]

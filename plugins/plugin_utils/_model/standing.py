@@ -6,20 +6,23 @@ from .cluster_size import unlisted_nodes
 from .evidence import failures, proofs
 from .evidence.rule import Standing
 from .finding import Finding, LoadTest
-from .history import Past, history_of, standing_failures
+from .history import History, Past, standing_failures
 from .run import Node, Run
 
 
 def earlier_failures(run: Run, node: Node) -> list[Finding]:
-    """Those that no test of this run has cleared so far."""
-    past = history_of(run).past.get(node.name)
+    """The node's failures from earlier runs that no test of this run has cleared so far."""
+    past = run.state(History).past.get(node.name)
     return failures.still_standing(_still_possible(run, past.failures), node.findings) if past else []
 
 
 def add_standing_failures(run: Run) -> None:
-    """Call when all tests have run. Any sooner, a failure would keep its node out of the test that can clear it."""
+    """Add to each node its earlier failures that still stand.
+
+    Call it when all tests have run. Any sooner, a failure would keep its node out of the test that can clear it.
+    """
     for name, node in run.nodes.items():
-        past = history_of(run).past.get(name)
+        past = run.state(History).past.get(name)
         if past:
             node.stage_findings += earlier_failures(run, node)
             # Last known, like the figures: an audit loads nothing, and must still hand over the settings that fit.
@@ -27,7 +30,7 @@ def add_standing_failures(run: Run) -> None:
 
 
 def _still_possible(run: Run, standing: list[Finding]) -> list[Finding]:
-    """A path to a node that has left the cluster leads nowhere."""
+    """Drop the failures of paths to nodes that have left the cluster."""
     paths = [it for it in standing if it.check == proofs.PATH]
     if not paths or unlisted_nodes(run):
         return standing
@@ -45,7 +48,7 @@ def effort_to_repeat(run: Run, nodes: list[Node], test: str) -> int:
 
 def carried_findings(run: Run, past: Past) -> list[Finding]:
     """Of a node that is not selected: its last findings, and what this run saw while it was borrowed."""
-    news = history_of(run).news.get(past.node.name)
+    news = run.state(History).news.get(past.node.name)
     if not news:
         return past.findings
     stand = failures.still_standing([it for it in past.findings if it.is_against], news)
@@ -55,5 +58,5 @@ def carried_findings(run: Run, past: Past) -> list[Finding]:
 
 
 def carried_standing(run: Run, past: Past) -> Standing:
-    hours = run.hours_since(past.record["checked_at"])
+    hours = run.hours_since(past.checked_at)
     return past.node.standing(carried_findings(run, past), past.record["asked"], hours, run.has_peer(past.node))

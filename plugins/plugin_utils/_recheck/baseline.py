@@ -9,18 +9,18 @@ from .._base.node_ranges import compress
 from .._model import waivers
 from .._model.cluster_size import unlisted_nodes
 from .._model.evidence import acceptance, failures
-from .._model.history import Baseline, History, Past, history_of
+from .._model.history import Baseline, History, Past
 from .._model.run import Node, Run
-from .._store import json_file, stored
-from . import partner_choice, parts, results
+from .._store import json_file
+from . import partners, parts, results
 from .earlier import Earlier, folders_in
-from .machines import machine_of
-from .results import NodeResult
+from .machines import is_other_cluster, machine_of, require_known_names, require_same_place
+from .results import NodeResult, records_of
 
 
 def open_baseline(run: Run, make_nodes: Callable[[list[str]], dict[str, Node]]) -> None:
-    """Before any node is touched. `make_nodes` gives the named hosts with the variables that they have now."""
-    given, history = run.options.baseline, history_of(run)
+    """Check the baseline before any node is touched. `make_nodes` gives the named hosts with today's variables."""
+    given, history = run.options.baseline, run.state(History)
     folders = folders_in(run.options.report_dir)
     history.is_afresh = is_afresh(run)
     if given or folders or run.not_selected:
@@ -39,23 +39,23 @@ def _blank(nodes: Mapping[str, Node]) -> dict[str, Node]:
 
 def _checked_baseline(run: Run, path: Path, inventory: dict[str, Node]) -> Baseline:
     path = path / json_file.NAME if path.is_dir() else path
-    with stored.blaming(f"No node was touched: readiness_baseline {path}"):
+    with json_file.blaming(f"No node was touched: readiness_baseline {path}"):
         source, found = results.read(path, str(path))
-        known = [name for name in source.inventory if name in inventory]
+        known = [name for name in source.statuses if name in inventory]
         # A slice may be given the report of the whole cluster.
         if not (unlisted_nodes(run) and 2 * len(known) > len(inventory)):
-            stored.require_known_names(source.inventory, inventory)
-        stored.require_same_place({name: result.record for name, result in found.items()}, inventory)
+            require_known_names(source.statuses, inventory)
+        require_same_place(records_of(found), inventory)
         nodes = _blank({name: node for name, node in run.nodes.items() if name in found})
         for name, node in nodes.items():
-            stored.restore(node, found[name].record, source.models)
+            found[name].restore_facts(node)
     about = source.report["run"]
-    return Baseline(str(path), about["id"], about["finished_at"], source.report["statuses"], nodes)
+    return Baseline(str(path), about["id"], about["finished_at"], source.statuses, nodes)
 
 
 def learn(run: Run) -> None:
-    """After the first inspection, since only their hardware tells which reports are of these machines."""
-    history = history_of(run)
+    """Read the earlier reports. It waits for the first inspection, since hardware tells which reports apply."""
+    history = run.state(History)
     if history.inventory and history.folders is None:
         _read_reports(run, history)
         run.earlier_nodes = {
@@ -63,12 +63,12 @@ def learn(run: Run) -> None:
             for name, past in history.past.items()
             if name not in run.nodes and past.node.has_accelerator
         }
-        partner_choice.require_named_partner(run)
+        partners.require_named_partner(run)
 
 
 def catch_up(run: Run) -> None:
-    """Before the report. A run on other nodes may have ended since this one began, and `latest` must show both."""
-    history = history_of(run)
+    """Read the reports again if another run has written one since this run began, so that `latest` shows both."""
+    history = run.state(History)
     if history.folders is not None and not set(history.folders).issuperset(folders_in(run.options.report_dir)):
         _read_reports(run, history)
 
@@ -98,11 +98,11 @@ def note_sources(history: History, earlier: Earlier) -> None:
 
 
 def _add_baseline(earlier: Earlier, baseline: Baseline) -> None:
-    with stored.blaming(f"No node was changed: readiness_baseline {baseline.path}"):
+    with json_file.blaming(f"No node was changed: readiness_baseline {baseline.path}"):
         source, found = results.read(Path(baseline.path), baseline.path)
         found = earlier.under_todays_names(found)
-        if earlier.is_other_cluster(found):
-            raise stored.UnusableReport(
+        if is_other_cluster(records_of(found), earlier.machines):
+            raise json_file.UnusableReport(
                 f"is of another cluster: {compress(found.keys() & earlier.machines.keys())} have other hardware now"
             )
     if baseline.run_id not in earlier.accounts_for.values():
@@ -111,10 +111,9 @@ def _add_baseline(earlier: Earlier, baseline: Baseline) -> None:
 
 
 def _past(node: Node, result: NodeResult) -> Past:
-    with stored.blaming(f"No node was changed: {result.source.name}"):
+    with json_file.blaming(f"No node was changed: {result.source.name}"):
         findings = result.restore(node)
-    record = {key: value for key, value in result.record.items() if key not in ("facts", "findings")}
-    return Past(node, record, findings, [], result.counts)
+    return Past(node, {**result.record, "facts": {}, "findings": []}, result.checked_at, findings, [], result.counts)
 
 
 def _apply_todays_waivers(run: Run, history: History) -> None:
@@ -127,7 +126,7 @@ def _apply_todays_waivers(run: Run, history: History) -> None:
     )
     for name, past in history.past.items():
         past.findings = [waivers.apply(holders[name].waivers, finding) for finding in past.findings]
-        past.failures = failures.dated(past.findings, past.record["checked_at"])
+        past.failures = failures.dated(past.findings, past.checked_at)
         if name in run.nodes:
             past.findings = []
             now, then = holders[name].measurements, past.node.measurements

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Literal
 
 from .._model.hardware import parts
-from .._model.history import history_of
+from .._model.history import History
 from .._model.run import Change, Node, Run
 from .._vendors.registry import vendor_of
 
-_PART_VALUES = {"serial": "serial number", "model": "model", "firmware_version": "firmware", "name": "name"}
+_PART_VALUES: dict[Literal["serial", "model", "firmware_version", "name"], str] = {
+    "serial": "serial number",
+    "model": "model",
+    "firmware_version": "firmware",
+    "name": "name",
+}
 _NOISE = 0.05  # measured speeds that differ by less are the same
 
 
 def since_baseline(run: Run, node: Node) -> Iterator[Change]:
-    baseline = history_of(run).baseline
+    baseline = run.state(History).baseline
     if baseline is None:
         return
     yield from _changed("status", None, baseline.statuses.get(node.name, "not in the baseline"), run.status(node))
@@ -27,13 +32,13 @@ def since_baseline(run: Run, node: Node) -> Iterator[Change]:
         yield from _speeds(earlier, node)
 
 
-def _changed(what: str, component: str | None, before: Any, after: Any) -> Iterator[Change]:
+def _changed(what: str, component: str | None, before: object, after: object) -> Iterator[Change]:
     if before != after:
         yield Change(what, component, before, after)
 
 
 def _parts(earlier: Node, node: Node) -> Iterator[Change]:
-    """By slot, since names shift when a part is missing."""
+    """Compare the parts by slot, since names shift when one is missing."""
     then, now = ({(it["kind"], it["pci_address"] or it["name"]): it for it in parts(n.facts)} for n in (earlier, node))
     for slot, part in {**then, **now}.items():
         if slot in then and slot in now:
@@ -44,7 +49,7 @@ def _parts(earlier: Node, node: Node) -> Iterator[Change]:
             yield Change(part["kind"], part["name"], *((present, "absent") if slot in then else ("absent", present)))
 
 
-def _versions(node: Node) -> dict[str, Any]:
+def _versions(node: Node) -> Mapping[str, object]:
     facts = node.facts
     return {
         "boot id": facts.host.boot_id,

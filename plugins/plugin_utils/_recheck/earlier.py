@@ -9,18 +9,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from .._base.errors import UserError
+from .._model.report_types import SuspectRecord
 from .._model.run import Node
-from .._store import json_file, stored
+from .._store import json_file
 from . import results
-from .machines import Machine, former_names, is_other_cluster, machine_in
-from .results import NodeResult, StoredReport
+from .machines import Machine, former_names, is_other_cluster, machine_in, require_same_place
+from .results import NodeResult, StoredReport, records_of
 
 
 def folders_in(report_dir: str) -> list[Path]:
-    """The newest first. A diagnosis only links to a report."""
+    """The folders with a report of their own, the newest first. That of a diagnosis only has a link."""
     files = Path(report_dir).expanduser().absolute().glob(f"*/{json_file.NAME}")
     return sorted((file.parent for file in files if not (file.is_symlink() or file.parent.is_symlink())), reverse=True)
 
@@ -31,7 +31,7 @@ class Earlier:
     machines: Mapping[str, Machine]  # what the nodes are now, where that is known
     results: dict[str, NodeResult] = field(default_factory=dict)
     sources: list[StoredReport] = field(default_factory=list)  # the newest first
-    suspects: list[dict[str, Any]] = field(default_factory=list)  # the oldest first
+    suspects: list[SuspectRecord] = field(default_factory=list)  # the oldest first
     accounts_for: dict[str, str | None] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     replaced: dict[str, NodeResult] = field(default_factory=dict)  # the newest result of another machine of that name
@@ -52,13 +52,13 @@ class Earlier:
         """Returns the folders that need not be read any more, and for which nodes."""
         try:
             source, found = results.read(folder / json_file.NAME, str(folder))
-        except stored.UnusableReport as error:
+        except json_file.UnusableReport as error:
             raise UserError(
                 f"No node was changed: {folder / json_file.NAME} {error}. It may hold failures that still stand. "
                 "Restore it, or move its folder away, or start afresh with readiness_baseline=none on all nodes."
             ) from None
         found = self.under_todays_names(found)
-        is_other = self.is_other_cluster(found)
+        is_other = is_other_cluster(records_of(found), self.machines)
         if is_other is None and found:
             is_other = not self._has_same_addresses(found)
         if is_other or not found:
@@ -72,11 +72,12 @@ class Earlier:
         return [(source.report["history"]["accounts_for"], self._covered_by(source, found))]
 
     def _covered_by(self, source: StoredReport, found: Mapping[str, NodeResult]) -> set[str]:
-        """The nodes of which a report knew all that was known. A merge did not ask about those that it lacks.
+        """The nodes for which no report older than this one needs to be read.
 
-        A machine that the report has not seen may be in an older one, under another name.
+        A merge covers only the nodes that it has a result for. A machine that the report has not seen is not covered,
+        since an older report may have it under another name.
         """
-        listed = source.addresses if source.report.get("merge") else source.inventory
+        listed = source.addresses if source.report["merge"] else source.statuses
         seen = {name for name in found.keys() & self.machines.keys() if self._has_seen(name, found[name])}
         return seen | {name for name in listed if name not in self.machines}
 
@@ -84,18 +85,15 @@ class Earlier:
         return "parts" in result.record and not self.machines[name].is_other(machine_in(result.record))
 
     def under_todays_names(self, found: dict[str, NodeResult]) -> dict[str, NodeResult]:
-        former = former_names({name: result.record for name, result in found.items()}, self.machines)
+        former = former_names(records_of(found), self.machines)
         moved = set(former.values())
         kept = {name: result for name, result in found.items() if name in self.nodes and name not in moved}
         return {**kept, **{name: found[then] for name, then in former.items()}}
 
-    def is_other_cluster(self, found: Mapping[str, NodeResult]) -> bool | None:
-        return is_other_cluster({name: result.record for name, result in found.items()}, self.machines)
-
     def _has_same_addresses(self, found: Mapping[str, NodeResult]) -> bool:
         try:
-            stored.require_same_place({name: result.record for name, result in found.items()}, self.nodes)
-        except stored.UnusableReport:
+            require_same_place(records_of(found), self.nodes)
+        except json_file.UnusableReport:
             return False
         return True
 

@@ -1,4 +1,4 @@
-"""A run under --limit cannot open the other nodes' firewalls to a node that is new to them."""
+"""Checks that the nodes which --limit leaves out admit a new node, since this run cannot open their firewalls."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from ...module_utils._settings.firewall.layer import SETTING
 from .._base.node_ranges import compress
 from .._configure.firewall.peers import addresses_of, parsed
 from .._model.finding import Check, Finding, Remedy
-from .._model.history import history_of
+from .._model.history import History
 from .._model.rules import rule_for
 from .._model.run import Node, Run
 
@@ -42,8 +42,8 @@ def _admitted(run: Run) -> Iterator[tuple[Node, Finding]]:
 
 
 def _is_configured(run: Run, node: Node) -> bool:
-    """A node that was only audited so far turns everybody away, and says so itself."""
-    past = history_of(run).past.get(node.name)
+    """Whether its firewall was ever opened to peers. One that was only audited has a finding of its own for that."""
+    past = run.state(History).past.get(node.name)
     is_pending = past is not None and any(it["setting"] == SETTING for it in past.record["pending_changes"])
     return not is_pending or any(layer.peers for layer in node.facts.firewall.filters)
 

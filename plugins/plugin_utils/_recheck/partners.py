@@ -6,17 +6,57 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from .._base import clock
+from .._base.errors import UserError
+from .._base.node_ranges import compress
 from .._benchmarks.load_test import takes_part
 from .._engine.leases import keep_load_off_slurm_nodes
 from .._inspect.inspection import ask_for_facts, inspected_again
 from .._model.evidence import proofs
 from .._model.finding import Check, Finding, Remedy
 from .._model.hardware import parts
-from .._model.history import history_of, standing_failures
+from .._model.history import History, standing_failures
 from .._model.run import Node, Run
-from . import partner_choice
+from .._model.standing import carried_standing
 from .firewalls import turns_away
 from .parts import distinct, suspects_among
+
+_CANDIDATES = 3
+
+
+def _candidates(run: Run, pool: str, nodes: list[Node]) -> list[Node]:
+    """The left-out nodes worth asking to partner `nodes`. The far end of a path that failed comes first."""
+    history = run.state(History)
+    far_ends = {it.component for node in nodes for it in standing_failures(run, node) if it.check == proofs.PATH}
+    eligible = [node for node in _eligible(run, far_ends) if node.pool == pool]
+    across_path = [node for node in eligible if node.name in far_ends]
+    # Without a baseline, --limit keeps load off the other nodes unless the tests cannot do without them.
+    if not nodes or not (history.baseline or across_path or len(nodes) == 1):
+        return []
+    named = [node for node in eligible if node.name == run.options.partner]
+    eligible.sort(key=lambda node: carried_standing(run, history.past[node.name]).status != "ready")
+    return named or list(dict.fromkeys([*across_path, *eligible]))[:_CANDIDATES]
+
+
+def _eligible(run: Run, far_ends: set[str | None]) -> list[Node]:
+    """The left-out nodes with no standing failure. A pass that is too old will do, since they are inspected again."""
+    return [
+        node
+        for name, node in run.earlier_nodes.items()
+        if all(it.check == proofs.PATH and name in far_ends for it in standing_failures(run, node))
+    ]
+
+
+def require_named_partner(run: Run) -> None:
+    partner = run.options.partner
+    if not (partner and run.state(History).baseline):
+        return
+    names = [node.name for node in _eligible(run, {partner})]
+    if partner not in names:
+        raise UserError(
+            f"No node was changed: readiness_partner is {partner!r}; it must be a node that passed in the baseline "
+            f"and that --limit leaves out. Those are: {compress(names) or 'none'}."
+        )
+
 
 PARTNER = Check(
     "recheck.partner",
@@ -30,9 +70,9 @@ PARTNER = Check(
 
 
 def ask_candidates(run: Run) -> None:
-    """They are inspected again, since no report says what they are doing now."""
+    """Have the possible partners inspected again, since no report says what they are doing now."""
     for pool, nodes in run.pools.items() if run.earlier_nodes else ():
-        for earlier in partner_choice.candidates(run, pool, list(filter(takes_part, nodes))):
+        for earlier in _candidates(run, pool, list(filter(takes_part, nodes))):
             node = run.borrowed[earlier.name] = Node(earlier.name, earlier.options, earlier.connection_address)
             node.waivers = earlier.waivers
             node.measurements.figures = earlier.measurements.figures
@@ -41,7 +81,7 @@ def ask_candidates(run: Run) -> None:
 
 
 def choose(run: Run) -> list[Node]:
-    """At most one for each pool. What is wrong with the others goes into the report."""
+    """Pick at most one partner for each pool. What is wrong with the other candidates goes into the report."""
     if not run.borrowed:
         return []
     tried = inspected_again(run, run.borrowed.values())
@@ -85,7 +125,7 @@ def _serials(node: Node) -> set[tuple[str, str | None]]:
 
 def give_back(run: Run, partner: Node) -> None:
     """Report what the load showed on it, and what it proved for the first time or against a failure of its own."""
-    history = history_of(run)
+    history = run.state(History)
     history.partners.append(partner.name)
     news = [it for it in partner.stage_findings if it.is_against and not _is_explained(run, partner, it)]
     news += [
@@ -99,7 +139,7 @@ def give_back(run: Run, partner: Node) -> None:
 
 
 def _is_explained(run: Run, partner: Node, finding: Finding) -> bool:
-    """Two nodes that miss together cannot be told apart, unless one has failed that check or path before."""
+    """Whether a miss that the partner shares is due to a selected node, which failed that check or path before."""
     is_shared = finding.status == "unknown" or (
         finding.test and (finding.test.nodes > 1 or finding.test.name == proofs.PING)
     )
@@ -111,6 +151,6 @@ def _is_explained(run: Run, partner: Node, finding: Finding) -> bool:
 
 
 def _report(run: Run, node: Node, findings: Iterable[Finding]) -> None:
-    history = history_of(run)
+    history = run.state(History)
     history.news.setdefault(node.name, []).extend(replace(it, seen_at=clock.written(run.started_at)) for it in findings)
     history.suspects = distinct([*history.suspects, *suspects_among(run, [node])])

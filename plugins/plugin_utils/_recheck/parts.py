@@ -1,4 +1,4 @@
-"""What one reading cannot show: errors that a reboot wiped, and counters that grew since an earlier run.
+"""Checks against earlier runs: parts that are gone, errors that a reboot wiped, and counters that have grown.
 
 Parts are followed by UUID or serial number, so their history moves with them to another slot or node.
 """
@@ -6,13 +6,13 @@ Parts are followed by UUID or serial number, so their history moves with them to
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from ...module_utils._probes.rdma import RdmaPort
 from ...module_utils._vendors.base import Accelerator
 from .._model import hardware, readings, waivers
 from .._model.finding import Check, Finding, Remedy
-from .._model.history import history_of
+from .._model.history import History
+from .._model.report_types import SuspectRecord
 from .._model.rules import rule_for
 from .._model.run import Node, Run
 from .._vendors.registry import vendor_of
@@ -66,7 +66,7 @@ _CORRECTED = "corrected errors"
 _NOT_A_FAULT = "port_xmit_discards"
 
 
-def suspects_among(run: Run, nodes: Iterable[Node]) -> list[dict[str, Any]]:
+def suspects_among(run: Run, nodes: Iterable[Node]) -> list[SuspectRecord]:
     """The parts that have failed in this run on evidence which a reboot wipes."""
     return [
         _suspect(run, node, finding)
@@ -76,12 +76,12 @@ def suspects_among(run: Run, nodes: Iterable[Node]) -> list[dict[str, Any]]:
     ]
 
 
-def distinct(listed: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+def distinct(listed: Iterable[SuspectRecord]) -> list[SuspectRecord]:
     """Each kind of failure of each part, as it was last listed."""
     return list({(it["identity"], it["check"], readings.kind_of(it["observed"])): it for it in listed}.values())
 
 
-def as_findings(suspects: Iterable[dict[str, Any]]) -> dict[str, list[Finding]]:
+def as_findings(suspects: Iterable[SuspectRecord]) -> dict[str, list[Finding]]:
     """By node, the failures that made them suspects."""
     findings: dict[str, list[Finding]] = {}
     for suspect in suspects:
@@ -89,11 +89,11 @@ def as_findings(suspects: Iterable[dict[str, Any]]) -> dict[str, list[Finding]]:
     return findings
 
 
-def _failure(suspect: dict[str, Any], component: str | None) -> Finding:
+def _failure(suspect: SuspectRecord, component: str | None) -> Finding:
     return Finding(suspect["check"], "fail", component, suspect["observed"], "none")
 
 
-def _suspect(run: Run, node: Node, finding: Finding) -> dict[str, Any]:
+def _suspect(run: Run, node: Node, finding: Finding) -> SuspectRecord:
     device = next((it for it in node.facts.gpu.devices if it.name == finding.component), None)
     identity = _identity(device) if device else None
     is_for_reseating = finding.remedy is not None and finding.remedy.kind == "reseat"
@@ -113,19 +113,19 @@ def _identity(device: Accelerator) -> str | None:
 
 
 def _machine(node: Node) -> str:
-    """Boards often leave the factory with the same placeholder for a serial number."""
+    """The identity of a machine. It has the name too, since many boards share a placeholder for a serial number."""
     return f"{node.name} {node.facts.host.serial}"
 
 
 @rule_for(CLEARED, is_follow_up=True)
 def _cleared_errors(run: Run) -> Iterator[tuple[Node, Finding]]:
-    history = history_of(run)
+    history = run.state(History)
     if history.past or history.suspects:
         yield from still_installed(history.suspects, run.accelerator_nodes)
 
 
-def still_installed(earlier_suspects: Iterable[dict[str, Any]], nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
-    by_identity: dict[str | None, list[dict[str, Any]]] = {}
+def still_installed(earlier_suspects: Iterable[SuspectRecord], nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
+    by_identity: dict[str | None, list[SuspectRecord]] = {}
     for suspect in earlier_suspects:
         by_identity.setdefault(suspect["identity"], []).append(suspect)
     for node in nodes:
@@ -149,7 +149,7 @@ def _is_accounted_for(node: Node, failure: Finding) -> bool:
     )
 
 
-def _still_there(suspect: dict[str, Any], device: Accelerator | None) -> Finding:
+def _still_there(suspect: SuspectRecord, device: Accelerator | None) -> Finding:
     part = f"this device ({device.serial or device.uuid})" if device else "this machine"
     observed = f"{part} failed {suspect['check']} on {suspect['seen_on']} in {suspect['node']}: {suspect['observed']}"
     component = device.name if device else suspect["component"]
@@ -164,9 +164,9 @@ def _still_there(suspect: dict[str, Any], device: Accelerator | None) -> Finding
 
 @rule_for(MISSING_PARTS)
 def _missing_parts(run: Run) -> Iterator[tuple[Node, Finding]]:
-    """A broken part that has vanished shows no fault of its own any more."""
+    """Count parts against the last run, since a broken part that has vanished shows no fault of its own."""
     for node in run.accelerator_nodes:
-        past = history_of(run).past.get(node.name)
+        past = run.state(History).past.get(node.name)
         if past is None or not run.is_seen_now(node):
             continue
         had = past.counts
@@ -188,7 +188,7 @@ def _missing_parts(run: Run) -> Iterator[tuple[Node, Finding]]:
 
 @rule_for(MEMORY_GROWTH, PORT_GROWTH)
 def _growth(run: Run) -> Iterator[tuple[Node, Finding]]:
-    history = history_of(run)
+    history = run.state(History)
     known = [
         *(past.node for past in history.past.values()),
         *(history.baseline.nodes.values() if history.baseline else ()),

@@ -3,54 +3,64 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from ...module_utils._facts import NodeFacts
+from .._base.deserialize import load
 from .._model.evidence import failures
 from .._model.evidence.failures import Testimony
-from .._model.finding import Accepted, Finding
+from .._model.finding import Accepted, Finding, LoadTest, Remedy
+from .._model.measurements import Measurements
+from .._model.networks import Networks
+from .._model.report_types import FindingRecord, NodeRecord, PoolRecord, Report, ReportedStatus
 from .._model.run import Node
-from .._store import stored
+from .._store import deltas, json_file
+from .._store.json_file import UnusableReport
 from .machines import machine_in
-
-Record = dict[str, Any]
 
 
 @dataclass(eq=False)
 class StoredReport:
     name: str  # its path, as shown
     folder: Path
-    report: dict[str, Any]  # without its nodes
-    inventory: list[str]
+    report: Report  # with its nodes emptied, so that only the records in use stay in memory
+    statuses: dict[str, ReportedStatus]  # of its whole inventory
     addresses: dict[str, str | None]  # of the nodes that it has a result for
-    models: dict[str, Record]  # the records that others store their facts against
+    models: dict[str, NodeRecord]  # the records that others store their facts against
     accounts_for: frozenset[str | None]  # run ids
 
 
 @dataclass
 class NodeResult:
     source: StoredReport
-    record: Record
+    record: NodeRecord
     others: list[Testimony] = field(default_factory=list)
     counts: Counter[str] = field(init=False)  # of its parts by kind, and of its rails, when it was last inspected
 
     def __post_init__(self) -> None:
         self.counts = Counter(part["kind"] for part in self.record.get("parts", ()))
-        self.counts.update("rail" for _rail in self.record.get("networks", {}).get("rails", ()))
+        if "networks" in self.record:
+            self.counts.update("rail" for _rail in self.record["networks"]["rails"])
 
     @property
     def checked_at(self) -> str:
         return str(self.record["checked_at"])
 
+    @property
+    def pool(self) -> PoolRecord | None:
+        """The node's pool as its report has it."""
+        return self.source.report["pools"].get(self.record["pool"] or "")
+
     def testimony(self) -> Testimony:
-        findings = [stored.finding(it) for it in self.record["findings"]]
+        findings = [_finding(it) for it in self.record["findings"]]
         # A run that could not inspect the node could not tell whose past is its own.
         accounts_for = self.source.accounts_for if "parts" in self.record else ()
         return Testimony(self.source.report["run"]["id"], accounts_for, self.checked_at, findings)
 
-    def hear(self, other: NodeResult) -> None:
-        """Take in another result of this node, unless it was another machine then."""
+    def take_in(self, other: NodeResult) -> None:
+        """Keep the failures and waived findings of another result of this node, unless that was another machine."""
         if machine_in(self.record).is_other(machine_in(other.record)):
             return
         self.counts = self.counts or other.counts
@@ -63,23 +73,57 @@ class NodeResult:
 
     def restore(self, node: Node) -> list[Finding]:
         """Make `node` what it was then. Returns its findings, with every failure that stands, and no waiver."""
-        stored.restore(node, self.record, self.source.models)
-        node.accepted = [Accepted(**{key: it[key] for key in Accepted.__slots__}) for it in self.record["accepted"]]
+        self.restore_facts(node)
+        node.accepted = [load(Accepted, it) for it in self.record["accepted"]]
         return failures.combined(self.testimony(), self.others)
+
+    def restore_facts(self, node: Node) -> None:
+        """Give `node` the facts, networks, measurements and pool that it had."""
+        record = self.record
+        if "facts" not in record:
+            return
+        try:
+            like, facts = record["facts_like"], record["facts"]
+            whole = facts if like is None else deltas.restore(self.source.models[like]["facts"], facts)
+            node.inspected, node.networks = load(NodeFacts, whole), load(Networks, record["networks"])
+            node.measurements = load(Measurements, record["measurements"])
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise UnusableReport(f"is damaged: the facts of {node.name} are incomplete ({error})") from None
+        node.pool = record["pool"]
+
+
+def _finding(stored: FindingRecord) -> Finding:
+    """It loses its waiver, since only today's waivers count."""
+    kind = stored["remedy_kind"]
+    return Finding(
+        stored["check"],
+        stored["status"],
+        stored["component"],
+        stored["observed"],
+        stored["expected"],
+        stored["source"],
+        remedy=Remedy(kind, (stored["remedy"] or "").partition(": ")[2]) if kind else None,
+        test=load(LoadTest, stored["test"]) if "test" in stored else None,
+        seen_at=stored.get("seen_at"),
+    )
 
 
 def read(path: Path, name: str) -> tuple[StoredReport, dict[str, NodeResult]]:
-    report = stored.read(path)
-    records = report.pop("nodes")
-    checked = {node: record for node, record in records.items() if stored.has_result(record)}
+    report = json_file.read(path)
+    records, report["nodes"] = report["nodes"], {}
+    checked = {node: record for node, record in records.items() if record["checked_at"]}
     if not checked:
-        raise stored.UnusableReport("is damaged: no node has a result")
-    report["statuses"] = {node: record["status"] for node, record in records.items()}
+        raise UnusableReport("is damaged: no node has a result")
+    statuses = {node: record["status"] for node, record in records.items()}
     addresses = {node: record["address"] for node, record in checked.items()}
     models = {node: record for node, record in checked.items() if "facts" in record and not record["facts_like"]}
     accounts_for = frozenset(report["history"]["accounts_for"].values())
-    source = StoredReport(name, path.parent, report, list(records), addresses, models, accounts_for)
+    source = StoredReport(name, path.parent, report, statuses, addresses, models, accounts_for)
     return source, {node: NodeResult(source, record) for node, record in checked.items()}
+
+
+def records_of(found: Mapping[str, NodeResult]) -> dict[str, NodeRecord]:
+    return {name: result.record for name, result in found.items()}
 
 
 def newest(known: NodeResult | None, found: NodeResult) -> NodeResult:
@@ -88,20 +132,20 @@ def newest(known: NodeResult | None, found: NodeResult) -> NodeResult:
     older, newer = sorted((found, known), key=_rank)
     if _came_after(older, newer):
         older, newer = newer, older
-    newer.hear(older)
+    newer.take_in(older)
     return newer
 
 
 def _came_after(one: NodeResult, other: NodeResult) -> bool:
-    """A run that knew of the other's report has the later word, whatever the clocks said."""
+    """Whether `one` is from a run that knew the other's report, and so is later whatever the clocks said."""
     report = one.source.report
     is_news = one.checked_at != other.checked_at or (
         one.checked_at == report["run"]["started_at"] and one.record["status"] != "not_selected"
     )
-    return is_news and not report.get("merge") and other.source.report["run"]["id"] in one.source.accounts_for
+    return is_news and not report["merge"] and other.source.report["run"]["id"] in one.source.accounts_for
 
 
 def _rank(result: NodeResult) -> tuple[str, bool, bool, str]:
-    """Of copies of one result, a merge's is judged already, and one under --limit was only passed along."""
+    """Newer results sort last. Among copies of one result, a merge's and a left-out node's yield to the original."""
     report, is_selected = result.source.report, result.record["status"] != "not_selected"
-    return result.checked_at, is_selected, not report.get("merge"), report["run"]["finished_at"]
+    return result.checked_at, is_selected, not report["merge"], report["run"]["finished_at"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._model.finding import Check, Finding, Remedy, Waiver
-from .._model.history import history_of
+from .._model.history import History
 from .._model.readings import gist
 from .._model.run import Node, Run
 from .._model.waivers import covers, is_about, is_expired, names_node, waivers_for
@@ -20,13 +20,13 @@ STALE = Check(
 
 
 def review(run: Run) -> None:
-    """Call once, when all findings are in."""
+    """Warn of each such waiver. Call it once, when all findings are in."""
     holders: dict[Waiver, list[Node]] = {}
     for node in run.nodes.values():
         for waiver in node.waivers:
             holders.setdefault(waiver, []).append(node)
     # A waiver is still needed for a failure whose evidence a reboot has wiped.
-    wiped = as_findings(history_of(run).suspects)
+    wiped = as_findings(run.state(History).suspects)
     for waiver, nodes in holders.items():
         matched = [
             node for node in nodes if any(is_about(waiver, it) for it in (*node.findings, *wiped.get(node.name, ())))

@@ -6,9 +6,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
-from typing import Any
 
-from .._model.report_types import Report
+from .._model.report_types import CollectiveRecord, Report
 from .digest import counted
 
 _WIDTH, _HEIGHT = 540, 230
@@ -34,42 +33,42 @@ class Chart:
 
 def charts(document: Report) -> Iterator[Chart]:
     for pool, content in document["pools"].items():
-        across: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
+        across: dict[tuple[str, int, int | None, int | None], list[CollectiveRecord]] = {}
         for position, result in enumerate(filter(_has_curve, content["collectives"])):
-            # The parts of a merge share a chart.
+            # The slices of a merge share a chart.
             key = (result["operation"], result["nodes"], result["ranks"], None if document["merge"] else position)
             across.setdefault(key, []).append(result)
         for (operation, nodes, ranks, _position), results in across.items():
             spread = f": median and range of {len(results)} runs" if len(results) > 1 else ""
             yield _chart(f"{operation} across {counted(nodes, 'node')}", f"Pool {pool}, {ranks} ranks{spread}", results)
-        within: dict[str, list[dict[str, Any]]] = {}
+        within: dict[str, list[CollectiveRecord]] = {}
         for name in content["nodes"]:
-            for result in filter(_has_curve, document["nodes"][name]["measurements"]["collectives"]):
-                within.setdefault(result["operation"], []).append(result)
+            for own in filter(_has_curve, document["nodes"][name]["measurements"]["collectives"]):
+                within.setdefault(own["operation"], []).append(own)
         for operation, results in within.items():
             spread = f": median and range of {len(results)} nodes" if len(results) > 1 else ""
             yield _chart(f"{operation} within a node", f"Pool {pool}{spread}", results)
 
 
-def _has_curve(result: dict[str, Any]) -> bool:
+def _has_curve(result: CollectiveRecord) -> bool:
     return any(size > 0 for size, _figure in result["curve"])
 
 
-def _chart(title: str, caption: str, results: list[dict[str, Any]]) -> Chart:
+def _chart(title: str, caption: str, results: list[CollectiveRecord]) -> Chart:
     by_size: dict[int, list[float]] = {}
     for size, figure in sorted(point for result in results for point in result["curve"] if point[0] > 0):
         by_size.setdefault(size, []).append(figure)
     sizes = list(by_size)
     mark = max(result["pass_mark_gbytes_s"] or 0 for result in results)
-    step = _round_step(max(mark, *map(max, by_size.values())) / 4)
-    steps = int(max(mark, *map(max, by_size.values())) * 1.05 / step) + 1
+    spacing = _round_spacing(max(mark, *map(max, by_size.values())) / 4)
+    ticks = int(max(mark, *map(max, by_size.values())) * 1.05 / spacing) + 1
 
     def x(size: int) -> float:
         share = math.log(size / sizes[0]) / math.log(sizes[-1] / sizes[0]) if len(sizes) > 1 else 0.5
         return round(_LEFT + share * (_RIGHT - _LEFT), 1)
 
     def y(figure: float) -> float:
-        return round(_BOTTOM - figure / (steps * step) * (_BOTTOM - _TOP), 1)
+        return round(_BOTTOM - figure / (ticks * spacing) * (_BOTTOM - _TOP), 1)
 
     middle = [(size, median(figures)) for size, figures in by_size.items()]
     outline = [(size, max(by_size[size])) for size in sizes] + [(size, min(by_size[size])) for size in reversed(sizes)]
@@ -78,7 +77,7 @@ def _chart(title: str, caption: str, results: list[dict[str, Any]]) -> Chart:
         title,
         caption,
         x_ticks=[(x(size), _bytes(size)) for size in sizes[:: -math.ceil(len(sizes) / _MAX_LABELS)]],
-        y_ticks=[(y(count * step), f"{count * step:g}") for count in range(steps + 1)],
+        y_ticks=[(y(count * spacing), f"{count * spacing:g}") for count in range(ticks + 1)],
         points=[(x(size), y(figure), f"{_bytes(size)}: {figure:.1f} GB/s") for size, figure in middle],
         line=line,
         band=band,
@@ -86,7 +85,7 @@ def _chart(title: str, caption: str, results: list[dict[str, Any]]) -> Chart:
     )
 
 
-def _round_step(at_least: float) -> float:
+def _round_spacing(at_least: float) -> float:
     power = 10.0 ** math.floor(math.log10(max(at_least, 0.01)))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= at_least)
 

@@ -23,7 +23,7 @@ def summary(document: Report, folder: Path | None) -> str:
     top = [digest.headline(document), *map(_cut, digest.caveats(document))]
     selected = [name for name, record in document["nodes"].items() if record["status"] != "not_selected"]
     checked_now = document["baseline"]["rechecked"] if document["baseline"] else selected
-    this_run = {**document, "nodes": {name: document["nodes"][name] for name in checked_now}}
+    this_run: Report = {**document, "nodes": {name: document["nodes"][name] for name in checked_now}}
     current = _without_old_news(document)
     bottom = [
         *map(_cut, digest.figures(document)),
@@ -43,7 +43,7 @@ def summary(document: Report, folder: Path | None) -> str:
 
 
 def _without_old_news(document: Report) -> Report:
-    """Of a node that does not count in the verdict, only what this run saw on it."""
+    """The report, in which the nodes that are not selected have only what this run saw on them."""
     records = dict(document["nodes"])
     for name, record in records.items():
         if record["status"] == "not_selected":

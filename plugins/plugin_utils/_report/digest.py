@@ -6,17 +6,18 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Literal, TypeVar
 
 from .._base.lines import printable
 from .._base.node_ranges import compress
 from .._model.evidence.proofs import describe
 from .._model.evidence.rule import GOOD
 from .._model.finding import LoadTest
-from .._model.report_types import Report
+from .._model.report_types import AttemptRecord, BaselineRecord, MergeRecord, NodeRecord, Report, WaiverRecord
 from .document import STATUSES
 
 Key = TypeVar("Key", bound=Hashable)
+_Cause = tuple[str, str, str | None, str | None]  # the check, its status, the kind of remedy, and the waiver
 
 _SEVERITY = ("fail", "unknown", "warn")
 
@@ -60,10 +61,10 @@ class SharedLine:
     nodes: list[str]
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """A value on one line."""
     if isinstance(value, dict):
-        return ", ".join(f"{key} {as_text(part)}" for key, part in value.items()) or "none"
+        return ", ".join(f"{key} {as_text(member)}" for key, member in value.items()) or "none"
     if isinstance(value, list):
         return ", ".join(map(as_text, value)) or "none"
     if isinstance(value, bool):
@@ -86,21 +87,21 @@ def verdict(document: Report) -> str:
 
 
 def tally(document: Report) -> str:
-    counts = {**document["counts"], "missing" if document["merge"] else "in other parts": unlisted(document)}
-    listing = ", ".join(f"{count} {label(status)}" for status, count in counts.items() if count)
+    counts = [*document["counts"].items(), ("missing" if document["merge"] else "in other parts", unlisted(document))]
+    listing = ", ".join(f"{count} {label(status)}" for status, count in counts if count)
     return f"{listing} of {len(document['nodes']) + unlisted(document)}"
 
 
 def unlisted(document: Report) -> int:
     """How many nodes of the cluster the report cannot even name."""
-    return max(0, int(document["node_count"] or 0) - len(document["nodes"]))
+    return max(0, (document["node_count"] or 0) - len(document["nodes"]))
 
 
 def headline(document: Report) -> str:
     return f"{verdict(document)}: {tally(document)}"
 
 
-def nodes_by(document: Report, keys_of: Callable[[dict[str, Any]], Iterable[Key]]) -> dict[Key, list[str]]:
+def nodes_by(document: Report, keys_of: Callable[[NodeRecord], Iterable[Key]]) -> dict[Key, list[str]]:
     groups: dict[Key, list[str]] = {}
     for name, record in document["nodes"].items():
         for key in dict.fromkeys(keys_of(record)):
@@ -113,9 +114,9 @@ def caveats(document: Report) -> list[str]:
     records, run = document["nodes"], document["run"]
     simulated = [name for name, record in records.items() if record["is_live"] is False]
     left_out = [name for name, record in records.items() if record["status"] == "not_selected"]
-    notes = list(_recheck_notes(document)) if document["baseline"] else []
+    notes = list(_recheck_notes(document, document["baseline"])) if document["baseline"] else []
     if document["merge"]:
-        notes.extend(_merge_notes(document))
+        notes.extend(_merge_notes(document, document["merge"]))
     elif unlisted(document):
         notes.append(
             "This is one part of the cluster, and says nothing of the rest. merge_reports.yml joins the parts."
@@ -155,24 +156,22 @@ def _history_notes(document: Report) -> Iterator[str]:
         yield f"Ignored: the earlier results of {compress(history['replaced'])}, which are of other machines."
 
 
-def _tests_owed(record: dict[str, Any]) -> Iterator[str]:
+def _tests_owed(record: NodeRecord) -> Iterator[str]:
     for finding in record["findings"]:
-        if finding.get("seen_at") and finding["status"] in ("fail", "unknown") and not finding["waiver"]:
+        if "seen_at" in finding and finding["status"] in ("fail", "unknown") and not finding["waiver"]:
             test = finding.get("test")
             yield describe(LoadTest(test["name"], test["effort"], test["nodes"])) if test else finding["check"]
 
 
-def _recheck_notes(document: Report) -> Iterator[str]:
-    baseline = document["baseline"]
+def _recheck_notes(document: Report, baseline: BaselineRecord) -> Iterator[str]:
     partners = f", with {compress(baseline['partners'])} as partner" if baseline["partners"] else ""
     yield f"Checked now: {compress(baseline['rechecked'])}{partners}. The baseline is of {baseline['finished_at']}."
     if document["partial"]:
         yield "The other nodes keep their earlier results. No collective has spanned the cluster since."
 
 
-def _merge_notes(document: Report) -> Iterator[str]:
-    merge = document["merge"]
-    used = [part for part in merge["parts"] if part["nodes"]]
+def _merge_notes(document: Report, merge: MergeRecord) -> Iterator[str]:
+    used = slices(document)
     dates = sorted({record["checked_at"] for record in document["nodes"].values() if record["checked_at"]})
     yield f"Merged from {counted(len(used), 'part')}, checked {' to '.join(dict.fromkeys((dates[0], dates[-1])))}."
     if len(used) > 1:
@@ -193,14 +192,14 @@ def _merge_notes(document: Report) -> Iterator[str]:
         yield f"Alike, but not compared because readiness_pool parts them: {compress(pools)}."
 
 
-def parts(document: Report) -> list[SharedLine]:
+def slices(document: Report) -> list[SharedLine]:
     """The reports that a merge took its results from."""
-    used = [part for part in (document["merge"]["parts"] if document["merge"] else ()) if part["nodes"]]
-    return [SharedLine(part["started_at"], as_text(part["path"]), part["nodes"]) for part in used]
+    given = document["merge"]["parts"] if document["merge"] else []
+    return [SharedLine(it["started_at"], as_text(it["path"]), it["nodes"]) for it in given if it["nodes"]]
 
 
 def figures(document: Report) -> Iterator[str]:
-    """The first collective across each pool. In a merge, the part where it was slowest."""
+    """The first collective across each pool. In a merge, the slice where it was slowest."""
     for name, pool in document["pools"].items():
         results = pool["collectives"][:1]
         if results and document["merge"]:
@@ -219,47 +218,48 @@ def figures(document: Report) -> Iterator[str]:
 
 def problems(document: Report) -> list[SharedProblem]:
     """The worst first, and the waived ones last."""
-    found: dict[tuple[Any, ...], SharedProblem] = {}
+    found: dict[_Cause, SharedProblem] = {}
     for (cause, seen), nodes in nodes_by(document, _sightings).items():
-        check, *about = cause
-        problem = found.setdefault(cause, SharedProblem(check, document["checks"].get(check, check), *about))
+        check, status, remedy_kind, waiver = cause
+        title = document["checks"].get(check, check)
+        problem = found.setdefault(cause, SharedProblem(check, title, status, remedy_kind, waiver))
         problem.cases.append(Case(nodes, *seen))
     for problem in found.values():
         problem.cases.sort(key=lambda case: -len(case.nodes))
     return sorted(found.values(), key=lambda it: (it.waiver is not None, _SEVERITY.index(it.status), it.check))
 
 
-def _sightings(record: dict[str, Any]) -> Iterable[tuple[tuple[Any, ...], tuple[str, ...]]]:
+def _sightings(record: NodeRecord) -> Iterable[tuple[_Cause, tuple[str, ...]]]:
     components = defaultdict(list)
     for finding in record["findings"]:
         if finding["status"] in _SEVERITY:
             cause = (finding["check"], finding["status"], finding["remedy_kind"], _waiver(finding["waiver"]))
-            observed, *rest = (as_text(finding[key]) for key in ("observed", "expected", "remedy", "source"))
-            seen = (f"on {finding['seen_at'][:10]}: {observed}" if finding.get("seen_at") else observed, *rest)
+            observed, *rest = map(
+                as_text, (finding["observed"], finding["expected"], finding["remedy"], finding["source"])
+            )
+            seen = (f"on {finding['seen_at'][:10]}: {observed}" if "seen_at" in finding else observed, *rest)
             components[cause, seen].append(finding["component"])
     return ((cause, (_components(names), *seen)) for (cause, seen), names in components.items())
 
 
-def _components(names: list[str | None]) -> str:
+def _components(names: Iterable[str | None]) -> str:
     return compress(as_text(name) for name in names if name)
 
 
-def _waiver(waiver: dict[str, Any] | None) -> str | None:
+def _waiver(waiver: WaiverRecord | None) -> str | None:
     if waiver is None:
         return None
     return as_text(waiver["reason"]) + (f" (until {waiver['expires']})" if waiver["expires"] else "")
 
 
-def changes(document: Report, kind: str) -> list[SharedLine]:
-    """`kind` is a node's list of changes, such as `pending_changes`."""
-
-    def of_node(record: dict[str, Any]) -> Iterable[tuple[str, str]]:
+def changes(document: Report, kind: Literal["changes", "pending_changes", "since_baseline"]) -> list[SharedLine]:
+    def of_node(record: NodeRecord) -> Iterable[tuple[str, str]]:
         components = defaultdict(list)
-        for change in record.get(kind, ()):
-            step = f"{as_text(change['before'])} \u2192 {as_text(change['after'])}"
-            components[change["setting"], step].append(change["component"])
-        for (setting, step), names in components.items():
-            yield setting, f"{_components(names)}: {step}" if any(names) else step
+        for change in record[kind]:
+            shown = f"{as_text(change['before'])} \u2192 {as_text(change['after'])}"
+            components[change["setting"], shown].append(change["component"])
+        for (setting, shown), names in components.items():
+            yield setting, f"{_components(names)}: {shown}" if any(names) else shown
 
     return _entries(document, of_node)
 
@@ -276,9 +276,11 @@ def reasons(document: Report) -> list[SharedLine]:
 
 
 def networks(document: Report) -> list[SharedLine]:
-    def of_node(record: dict[str, Any]) -> Iterable[tuple[str, str]]:
-        found = record.get("networks", {"roles": {}, "management": None})
-        devices = defaultdict(list)
+    def of_node(record: NodeRecord) -> Iterable[tuple[str, str]]:
+        if "networks" not in record:
+            return ()
+        found = record["networks"]
+        devices: dict[tuple[str, str], list[str]] = defaultdict(list)
         for name, port in found["roles"].items():
             devices[port["role"], port["reason"]].append(name)
         if found["management"]:
@@ -289,7 +291,7 @@ def networks(document: Report) -> list[SharedLine]:
 
 
 def hardware(document: Report) -> list[SharedLine]:
-    def of_node(record: dict[str, Any]) -> Iterable[tuple[str, str]]:
+    def of_node(record: NodeRecord) -> Iterable[tuple[str, str]]:
         alike = Counter((it["kind"], it["model"], it["firmware_version"]) for it in record.get("parts", ()))
         for (kind, model, firmware), count in alike.items():
             if model:
@@ -311,7 +313,7 @@ def attempts(document: Report) -> list[SharedLine]:
     ]
 
 
-def _attempt_figures(attempt: dict[str, Any]) -> str:
+def _attempt_figures(attempt: AttemptRecord) -> str:
     each = {
         name: "/".join("none" if figure is None else f"{figure:.0f}" for figure in figures)
         for name, figures in attempt["figures"].items()
@@ -319,6 +321,6 @@ def _attempt_figures(attempt: dict[str, Any]) -> str:
     return f"{as_text(each)} {attempt['unit']}" if each else ""
 
 
-def _entries(document: Report, of_node: Callable[[dict[str, Any]], Iterable[tuple[str, str]]]) -> list[SharedLine]:
+def _entries(document: Report, of_node: Callable[[NodeRecord], Iterable[tuple[str, str]]]) -> list[SharedLine]:
     entries = (SharedLine(subject, detail, nodes) for (subject, detail), nodes in nodes_by(document, of_node).items())
     return sorted(entries, key=lambda entry: (entry.subject, -len(entry.nodes)))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
 from ...module_utils._base.text import natural_key
 from .._base import clock
@@ -14,34 +14,67 @@ from .._model.cluster_size import unlisted_nodes
 from .._model.evidence import acceptance
 from .._model.evidence.rule import GOOD
 from .._model.finding import Finding
-from .._model.history import History, Past, history_of
-from .._model.report_types import Report
+from .._model.history import History
+from .._model.report_types import (
+    SCHEMA_VERSION,
+    BaselineRecord,
+    CollectiveRecord,
+    FindingRecord,
+    MergeRecord,
+    NodeRecord,
+    PoolCollectiveRecord,
+    PoolRecord,
+    Report,
+    ReportedStatus,
+    ReportVerdict,
+    SuspectRecord,
+    TopologyRecord,
+)
 from .._model.run import Node, Run
 from .._recheck import differences, parts
-from .._store import deltas, schema, variables
+from .._store import deltas, variables
 
 # In the order of the headline.
-STATUSES = ("ready", "audited", "not_ready", "unproven", "busy", "unreachable", "not_selected")
-MISSING = "no part has a result for it"
-_KEPT_OF_HISTORY = ("is_afresh", "accounts_for", "ignored", "replaced", "partners")
+STATUSES: tuple[ReportedStatus, ...] = (
+    "ready",
+    "audited",
+    "not_ready",
+    "unproven",
+    "busy",
+    "unreachable",
+    "not_selected",
+)
 
 
 def build(run: Run) -> Report:
-    return assemble(run, {name: _record(run, name) for name in _in_order(run)}, history_of(run).titles)
+    records = {name: _record(run, name) for name in _in_report_order(run)}
+    suspects = parts.distinct([*run.state(History).suspects, *parts.suspects_among(run, run.nodes.values())])
+    return assemble(run, records, suspects, partial(_pool, run))
 
 
-def assemble(run: Run, records: dict[str, dict[str, Any]], earlier_titles: Mapping[str, str]) -> Report:
-    """The report around the nodes' results."""
-    history, nodes = history_of(run), reported_nodes(run)
-    inspected = [nodes[name] for name in records if name in nodes and nodes[name].inspected]
-    topologies = _add_descriptions(records, inspected)
+def assemble(
+    run: Run,
+    records: dict[str, NodeRecord],
+    suspects: list[SuspectRecord],
+    describe_pool: Callable[[str, list[str]], PoolRecord],
+    merge: MergeRecord | None = None,
+    is_partial: bool = False,
+) -> Report:
+    """The report around the nodes' records. `describe_pool` is given a pool's name and its nodes."""
+    history, known = run.state(History), reported_nodes(run)
+    nodes = [known[name] for name in records if name in known]
+    topologies = _add_descriptions(records, (node for node in nodes if node.inspected))
     counts = Counter(record["status"] for record in records.values())
     checks = sorted({finding["check"] for record in records.values() for finding in record["findings"]})
-    titles = {**earlier_titles, **{it.id: it.title for it in run.catalogue.checks.values()}}
+    titles = {**history.titles, **{it.id: it.title for it in run.catalogue.checks.values()}}
+    pools: dict[str, list[str]] = {}
+    for name, record in records.items():
+        if record["pool"] is not None:
+            pools.setdefault(record["pool"], []).append(name)
     return {
-        "schema_version": schema.VERSION,
-        "verdict": _verdict(set(counts) - {"not_selected"}),
-        "partial": bool(run.not_selected or unlisted_nodes(run)),
+        "schema_version": SCHEMA_VERSION,
+        "verdict": "not_ready" if merge and unlisted_nodes(run) else _verdict(set(counts) - {"not_selected"}),
+        "partial": bool(is_partial or run.not_selected or unlisted_nodes(run)),
         "node_count": run.options.node_count,
         "counts": {status: counts[status] for status in STATUSES if counts[status]},
         "run": {
@@ -53,56 +86,62 @@ def assemble(run: Run, records: dict[str, dict[str, Any]], earlier_titles: Mappi
             "skip_tags": run.skip_tags,
         },
         "baseline": _about_baseline(run, history),
-        "history": {key: getattr(history, key) for key in _KEPT_OF_HISTORY},
-        "merge": None,
-        "pools": _pools(run, records),
+        "history": {
+            "is_afresh": history.is_afresh,
+            "accounts_for": history.accounts_for,
+            "ignored": history.ignored,
+            "replaced": history.replaced,
+            "partners": history.partners,
+        },
+        "merge": merge,
+        "pools": {pool: describe_pool(pool, members) for pool, members in pools.items()},
         "checks": {check: titles.get(check, check) for check in checks},
-        "suspects": parts.distinct([*history.suspects, *parts.suspects_among(run, run.nodes.values())]),
+        "suspects": suspects,
         "topologies": topologies,
-        "variables": variables.add_to(records, [nodes[name] for name in records if name in nodes]),
+        "variables": variables.add_to(records, nodes),
         "nodes": records,
     }
 
 
 def reported_nodes(run: Run) -> dict[str, Node]:
-    """Those checked now, and those whose results come from earlier reports."""
-    return {**{name: past.node for name, past in history_of(run).past.items()}, **run.nodes}
+    """The nodes checked now, and those whose results come from earlier reports."""
+    return {**{name: past.node for name, past in run.state(History).past.items()}, **run.nodes}
 
 
-def as_last_known(document: Report) -> Report:
-    """The whole cluster, where the report's own statuses are only those of the selected nodes."""
-    records = {name: {**it, "status": it["last_known"] or it["status"]} for name, it in document["nodes"].items()}
-    return {**document, "nodes": records}
-
-
-def _in_order(run: Run) -> list[str]:
-    """Which host `--limit` picked must not change the order of a hostfile."""
+def _in_report_order(run: Run) -> list[str]:
+    """All names. Under `--limit` they are sorted, so that the hosts it picked do not move in a hostfile."""
     names = [*run.nodes, *run.not_selected]
     return sorted(names, key=natural_key) if run.not_selected else names
 
 
-def _verdict(statuses: set[str]) -> str:
+def _verdict(statuses: set[ReportedStatus]) -> ReportVerdict:
     if statuses == {"ready"}:
         return "ready"
     return "audited" if statuses.issubset(GOOD) else "not_ready"
 
 
-def _record(run: Run, name: str) -> dict[str, Any]:
-    history = history_of(run)
+def _record(run: Run, name: str) -> NodeRecord:
+    history = run.state(History)
     if name in run.nodes:
-        return _results(run, run.nodes[name])
-    if name in history.past:
-        return _carried_over(run, history.past[name])
+        return _checked_now(run, run.nodes[name])
+    if past := history.past.get(name):
+        record = judged_again(run, past.node, standing.carried_findings(run, past), past.record)
+        return record if history.baseline else {**record, "status": "not_selected", "last_known": record["status"]}
     if history.baseline and history.baseline.statuses.get(name, "not_selected") != "not_selected":
-        return {**without_results("unproven"), "reason": MISSING}
-    return without_results("not_selected")
+        return missing()
+    return _blank("not_selected")
 
 
-def without_results(status: str) -> dict[str, Any]:
+def missing() -> NodeRecord:
+    """The record of a node that no slice has a result for. It counts against the verdict, also in a re-check."""
+    return _blank("unproven", "no part has a result for it")
+
+
+def _blank(status: ReportedStatus, reason: str | None = None) -> NodeRecord:
     return {
         "status": status,
         "last_known": None,
-        "reason": None,
+        "reason": reason,
         "pool": None,
         "address": None,
         "is_live": None,
@@ -117,28 +156,20 @@ def without_results(status: str) -> dict[str, Any]:
     }
 
 
-def judged(
-    run: Run, node: Node, findings: list[Finding], asked: Collection[str], checked_at: str | None = None
-) -> dict[str, Any]:
-    """The part of a node's record that follows from its findings. `checked_at` is given for an earlier result."""
-    status, reason = node.standing(
-        findings, asked, run.hours_since(checked_at) if checked_at else 0, run.has_peer(node)
-    )
+def _judged(run: Run, node: Node, findings: list[Finding], asked: Collection[str], age_hours: float) -> NodeRecord:
+    """A record with only what follows from the node's findings."""
     acceptance.note_waived(node, findings)
     return {
-        "status": status,
-        "last_known": None,
-        "reason": reason,
+        **_blank(*node.standing(findings, asked, age_hours, run.has_peer(node))),
         "asked": sorted(asked),
         "accepted": deltas.plain(node.accepted),
-        "findings": [finding_record(finding) for finding in findings],
+        "findings": [_finding_record(finding) for finding in findings],
     }
 
 
-def _results(run: Run, node: Node) -> dict[str, Any]:
+def _checked_now(run: Run, node: Node) -> NodeRecord:
     return {
-        **without_results(""),
-        **judged(run, node, node.findings, run.benchmarks_asked),
+        **_judged(run, node, node.findings, run.benchmarks_asked, age_hours=0),
         "address": node.connection_address,
         "is_live": node.options.root == "/" if node.inspected is None else node.facts.is_live,
         "checked_at": clock.written(run.started_at),
@@ -149,25 +180,22 @@ def _results(run: Run, node: Node) -> dict[str, Any]:
     }
 
 
-def judged_again(run: Run, node: Node, findings: list[Finding], earlier: Mapping[str, Any]) -> dict[str, Any]:
+def judged_again(run: Run, node: Node, findings: list[Finding], earlier: NodeRecord) -> NodeRecord:
     """An earlier record, with the status that its findings give today."""
     return {
-        **{key: earlier.get(key, blank) for key, blank in without_results("").items()},
-        **judged(run, node, findings, earlier["asked"], earlier["checked_at"]),
-        "since_baseline": [],
+        **_judged(run, node, findings, earlier["asked"], run.hours_since(str(earlier["checked_at"]))),
+        "address": earlier["address"],
+        "is_live": earlier["is_live"],
+        "checked_at": earlier["checked_at"],
+        "pending_changes": earlier["pending_changes"],
+        "changes": earlier["changes"],
+        "not_tested": earlier["not_tested"],
     }
 
 
-def _carried_over(run: Run, past: Past) -> dict[str, Any]:
-    record = judged_again(run, past.node, standing.carried_findings(run, past), past.record)
-    if history_of(run).baseline is None:
-        record.update(status="not_selected", last_known=record["status"])
-    return record
-
-
-def finding_record(finding: Finding) -> dict[str, Any]:
+def _finding_record(finding: Finding) -> FindingRecord:
     remedy, waiver = finding.remedy, finding.waiver
-    return {
+    record: FindingRecord = {
         "check": finding.check,
         "status": finding.status,
         "component": finding.component,
@@ -177,60 +205,55 @@ def finding_record(finding: Finding) -> dict[str, Any]:
         "remedy": str(remedy) if remedy else None,
         "remedy_kind": remedy.kind if remedy else None,
         "waiver": {"reason": waiver.reason, "expires": waiver.expires} if waiver else None,
-        **({"test": deltas.plain(finding.test)} if finding.test else {}),
-        **({"seen_at": finding.seen_at} if finding.seen_at else {}),
     }
+    if finding.test:
+        record["test"] = deltas.plain(finding.test)
+    if finding.seen_at:
+        record["seen_at"] = finding.seen_at
+    return record
 
 
-def _add_descriptions(records: dict[str, dict[str, Any]], nodes: Iterable[Node]) -> list[dict[str, Any]]:
+def _add_descriptions(records: dict[str, NodeRecord], nodes: Iterable[Node]) -> list[TopologyRecord]:
     """Add what each node is made of, and return the topologies that they refer to by position."""
     models: dict[tuple[str | None, ...], Node] = {}
     topologies: dict[str, int] = {}
     for node in nodes:
-        # Each part of a merged cluster has its own long list of peers, which must not be stored for every node.
+        # Each slice of a merged cluster has its own long list of peers, which must not be stored for every node.
         model = models.setdefault((node.pool, *(layer.peers for layer in node.facts.firewall.filters)), node)
-        topology, measured = hardware.topology(node), node.measurements
-        records[node.name].update(
-            pool=node.pool,
-            networks=deltas.plain(node.networks),
-            measurements={
-                key: deltas.plain(getattr(measured, key)) for key in ("rails", "collectives", "figures", "software")
-            },
-            parts=hardware.parts(node.facts),
-            topology=topologies.setdefault(json.dumps(topology), len(topologies)) if topology else None,
-            facts_like=None if node is model else model.name,
-            facts=deltas.plain(node.facts) if node is model else deltas.difference(model.facts, node.facts),
-        )
+        record, topology = records[node.name], hardware.topology(node)
+        record["pool"] = node.pool
+        record["networks"] = deltas.plain(node.networks)
+        record["measurements"] = {
+            "rails": deltas.plain(node.measurements.rails),
+            "collectives": deltas.plain(node.measurements.collectives),
+            "figures": node.measurements.figures,
+            "software": node.measurements.software,
+        }
+        record["parts"] = hardware.parts(node.facts)
+        record["topology"] = topologies.setdefault(json.dumps(topology), len(topologies)) if topology else None
+        record["facts_like"] = None if node is model else model.name
+        record["facts"] = deltas.plain(node.facts) if node is model else deltas.difference(model.facts, node.facts)
     return [json.loads(topology) for topology in topologies]
 
 
-def _about_baseline(run: Run, history: History) -> dict[str, Any] | None:
+def _about_baseline(run: Run, history: History) -> BaselineRecord | None:
     if history.baseline is None:
         return None
-    about = {key: getattr(history.baseline, key) for key in ("path", "run_id", "finished_at")}
-    return {**about, "rechecked": list(run.nodes), "partners": history.partners}
-
-
-def _pools(run: Run, records: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    members: dict[str, list[str]] = {}
-    for name, record in records.items():
-        if record["pool"] is not None:
-            members.setdefault(record["pool"], []).append(name)
     return {
-        pool: {
-            "nodes": names,
-            "collectives": _collectives(run, pool, names),
-            "attempts": deltas.plain(run.measurements[pool].attempts),
-        }
-        for pool, names in members.items()
+        "path": history.baseline.path,
+        "run_id": history.baseline.run_id,
+        "finished_at": history.baseline.finished_at,
+        "rechecked": list(run.nodes),
+        "partners": history.partners,
     }
 
 
-def _collectives(run: Run, pool: str, members: list[str]) -> list[dict[str, Any]]:
-    """This run's, and in a re-check also the wider ones of earlier runs."""
-    measured = deltas.plain(run.measurements[pool].collectives)
-    results = [{**result, "checked_at": clock.written(run.started_at)} for result in measured]
+def _pool(run: Run, pool: str, members: list[str]) -> PoolRecord:
+    """With this run's collectives, and in a re-check also the wider ones of earlier runs."""
+    measured, checked_at = run.measurements[pool], clock.written(run.started_at)
+    own: list[CollectiveRecord] = deltas.plain(measured.collectives)
+    results: list[PoolCollectiveRecord] = [{**it, "checked_at": checked_at} for it in own]
     if any(name not in run.nodes for name in members):
         widest = max((result["nodes"] for result in results), default=0)
-        results += [result for result in history_of(run).collectives.get(pool, ()) if result["nodes"] > widest]
-    return results
+        results += [result for result in run.state(History).collectives.get(pool, ()) if result["nodes"] > widest]
+    return {"nodes": members, "collectives": results, "attempts": deltas.plain(measured.attempts)}

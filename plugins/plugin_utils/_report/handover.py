@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from .._base.node_ranges import for_slurm
 from .._benchmarks.launch.environment import handover, suite_of
 from .._model.evidence.rule import GOOD
-from .._model.report_types import Report
+from .._model.report_types import NodeRecord, Report, ReportedStatus
 from .._model.run import Node
 from .names import file_name, is_plain
 
@@ -17,28 +17,32 @@ _BAD = ("not_ready", "unreachable")
 
 
 def files(document: Report, nodes: Mapping[str, Node]) -> Iterator[tuple[str, str]]:
-    """Each file's path in the report folder, and its text."""
-    records, pools = document["nodes"], document["pools"]
+    """Each file's path in the report folder, and its text. They describe the whole cluster as it was last known."""
+    statuses, pools = {name: _last_known(it) for name, it in document["nodes"].items()}, document["pools"]
     for pool, content in pools.items():
         folder = f"pools/{file_name(pool)}/" if len(pools) > 1 else ""
-        good = [nodes[name] for name in content["nodes"] if records[name]["status"] in GOOD]
+        good = [nodes[name] for name in content["nodes"] if statuses[name] in GOOD]
         yield f"{folder}hostfile", "".join(map(_hostfile_line, good))
         settings = handover(good) if good else "# No node of this pool passed, so there is nothing to hand over.\n"
-        if any(records[node.name]["status"] == "audited" for node in good):
+        if any(statuses[node.name] == "audited" for node in good):
             settings = f"# Not tested: these nodes were not benchmarked with it.\n{settings}"
         yield folder + suite_of(nodes[content["nodes"][0]]).env_file, settings
     if not pools:
         yield "hostfile", ""
-    unfit = [name for name, record in records.items() if record["status"] not in (*GOOD, "not_selected")]
+    unfit = [name for name, status in statuses.items() if status not in (*GOOD, "not_selected")]
     slurm_names = {name: _slurm_name(name, nodes.get(name)) for name in unfit}
     yield "slurm_exclude", for_slurm(filter(is_plain, slurm_names.values())) + "\n" * bool(unfit)
-    bad = {name: slurm_names[name] for name in unfit if records[name]["status"] in _BAD}
+    bad = {name: slurm_names[name] for name in unfit if statuses[name] in _BAD}
     if bad:
         yield "drain_commands.txt", _drain_commands(document, bad)
 
 
+def _last_known(record: NodeRecord) -> ReportedStatus:
+    return record["last_known"] or record["status"]
+
+
 def _hostfile_line(node: Node) -> str:
-    """An inventory name can be an alias that only Ansible knows."""
+    """Name the node so that a launcher can reach it. Its inventory name may be an alias that only Ansible knows."""
     is_own_name = node.name.partition(".")[0] == (node.facts.host.hostname or "").partition(".")[0]
     management = node.networks.management
     candidates = (
@@ -66,7 +70,7 @@ def _drain_commands(document: Report, slurm_names: dict[str, str]) -> str:
     for name, slurm_name in slurm_names.items():
         record = document["nodes"][name]
         failed = {it["check"] for it in record["findings"] if it["status"] == "fail" and not it["waiver"]}
-        reason = f"readiness: {', '.join(sorted(failed)[:3]) or record['status']}"
+        reason = f"readiness: {', '.join(sorted(failed)[:3]) or _last_known(record)}"
         by_reason.setdefault(reason, []).extend([slurm_name] if is_plain(slurm_name) else [])
     odd = [name for name in slurm_names if not (is_plain(name) and is_plain(slurm_names[name]))]
     lines = [

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
 from .._model.evidence.rule import GOOD
-from .._model.report_types import Report
+from .._model.report_types import FindingRecord, NodeRecord, Report
 from .digest import as_text, counted, headline, label, unlisted
 
 _ELEMENTS = {"fail": "failure", "unknown": "error", "warn": "system-out", "not_applicable": "skipped"}
@@ -49,7 +49,7 @@ def _attributes(counts: Counter[str | None]) -> str:
     )
 
 
-def _cases(record: dict[str, Any]) -> Iterator[_Case]:
+def _cases(record: NodeRecord) -> Iterator[_Case]:
     """The first case is the node's status, since a busy node is not ready although no finding fails."""
     status = record["status"]
     element = None if status in GOOD else {"not_selected": "skipped", "not_ready": "failure"}.get(status, "error")
@@ -60,7 +60,7 @@ def _cases(record: dict[str, Any]) -> Iterator[_Case]:
     yield from (_Case(what, "skipped", f"not tested: {why}") for what, why in record["not_tested"].items())
 
 
-def _finding_case(finding: dict[str, Any]) -> _Case:
+def _finding_case(finding: FindingRecord) -> _Case:
     name = " ".join(filter(None, (finding["check"], finding["component"])))
     if finding["status"] == "pass":
         return _Case(name)

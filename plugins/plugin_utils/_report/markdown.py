@@ -24,7 +24,7 @@ def text(document: Report) -> str:
         *map(_escaped, (*digest.figures(document), *digest.caveats(document))),
         *(block for problem in digest.problems(document) for block in _problem(problem)),
         *_section("Without a result", digest.reasons(document)),
-        *_section("Parts that were merged", digest.parts(document)),
+        *_section("Parts that were merged", digest.slices(document)),
         *_section("Since the baseline", digest.changes(document, "since_baseline")),
         *_section("Pending changes", digest.changes(document, "pending_changes")),
         *_section("Changes made", digest.changes(document, "changes")),

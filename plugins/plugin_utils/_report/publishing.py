@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from .._engine.masking import private_files
 from .._model.run import Run
 from .._store.folder import Stored
 
 
-def publication(run: Run, stored: Stored, **artifacts: Any) -> dict[str, Any]:
-    """AWX passes artifacts to later jobs as variables, which are templated. So no text from a node belongs in them."""
+def publication(run: Run, stored: Stored, **artifacts: object) -> dict[str, object]:
+    """The values for those tasks. Give no text from a node in `artifacts`: AWX templates them in later jobs."""
     return {
         "folder": str(stored.folder or ""),
         "is_misplaced": bool(stored.problem),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from .._base.lines import join_lines
 from .._base.node_ranges import compress
@@ -28,7 +27,7 @@ _OTHERS_NOT_READY = "The nodes checked now passed, but others are still not read
 def plan(run: Run) -> Decision:
     catch_up(run)
     add_standing_failures(run)
-    if not unlisted_nodes(run):  # a waiver may be meant for another part; the merge reviews them all
+    if not unlisted_nodes(run):  # a waiver may be meant for another slice; the merge reviews them all
         review(run)
     vendor_archive.ask_for_evidence(run)
     return Decision()
@@ -64,11 +63,11 @@ def _text_files(run: Run, report: Report) -> Iterator[tuple[str, str]]:
     yield "report.html", html_file.text(report)
     yield "summary.md", markdown.text(report)
     yield "junit.xml", junit.text(report)
-    yield from handover.files(document.as_last_known(report), document.reported_nodes(run))
+    yield from handover.files(report, document.reported_nodes(run))
     yield "expect.yml", draft(run.with_earlier_nodes())
 
 
-def _artifacts(report: Report) -> dict[str, Any]:
+def _artifacts(report: Report) -> dict[str, object]:
     by_status = digest.nodes_by(report, lambda record: [record["status"]])
     return {
         "verdict": report["verdict"],

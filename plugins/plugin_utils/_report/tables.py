@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...module_utils._probes.pci import NEAR
 from .._model.evidence.rule import GOOD
-from .._model.report_types import Report
+from .._model.report_types import NodeRecord, RailResultRecord, Report
 from . import digest
 from .document import STATUSES
 
@@ -57,7 +57,7 @@ class Layout:
     rows: dict[str, list[Cell]]
 
 
-def outcomes(record: dict[str, Any]) -> dict[str, str]:
+def outcomes(record: NodeRecord) -> dict[str, str]:
     """The worst outcome of each check on a node."""
     worst: dict[str, str] = {}
     for finding in record["findings"]:
@@ -66,7 +66,7 @@ def outcomes(record: dict[str, Any]) -> dict[str, str]:
     return worst
 
 
-def is_fine(record: dict[str, Any]) -> bool:
+def is_fine(record: NodeRecord) -> bool:
     return record["status"] in (*GOOD, "not_selected") and all(it["status"] in _FINE for it in record["findings"])
 
 
@@ -79,7 +79,7 @@ def check_counts(document: Report) -> dict[str, str]:
 
 
 def grid(document: Report) -> Table:
-    """Nodes with the same outcomes share a row, so a healthy cluster of any size has one."""
+    """Nodes by checks. Nodes with the same outcomes share a row, so a healthy cluster of any size has one."""
     groups = digest.nodes_by(document, lambda it: [(it["status"], it["checked_at"], frozenset(outcomes(it).items()))])
     troubled = sorted({check for *_, seen in groups for check, outcome in seen if outcome not in _FINE})
     areas = sorted({_area(check) for check in document["checks"] if check not in troubled})
@@ -148,12 +148,12 @@ def heat_maps(document: Report) -> Iterator[Table]:
         )
 
 
-def _rail_names(record: dict[str, Any]) -> tuple[str, ...]:
+def _rail_names(record: NodeRecord) -> tuple[str, ...]:
     return tuple(rail["name"] for rail in record["networks"]["rails"])
 
 
-def _results_under(columns: tuple[str, ...], record: dict[str, Any]) -> list[tuple[str, dict[str, Any] | None]]:
-    """By position, which survives a renamed adapter. Only names can place the rails of a node that lost one."""
+def _results_under(columns: tuple[str, ...], record: NodeRecord) -> list[tuple[str, RailResultRecord | None]]:
+    """A node's results in these columns: by position, which survives a renamed adapter, or by name if it lost one."""
     own = _rail_names(record)
     return [
         (name, record["measurements"]["rails"].get(name)) for name in (own if len(own) == len(columns) else columns)
@@ -164,13 +164,13 @@ def _shade(gbits_s: float, usual: float) -> int:
     return sum(gbits_s < share * usual for share in _SHADE_BELOW)
 
 
-def _slowness(results: list[dict[str, Any] | None], usual: float) -> float:
-    """Rows without a shade keep the inventory's order."""
+def _slowness(results: list[RailResultRecord | None], usual: float) -> float:
+    """The key to sort rows by. It is the same for all rows without a shade, which so stay as in the inventory."""
     slowest = min((result and result["gbits_s"]) or 0.0 for result in results)
     return min(slowest, _SHADE_BELOW[0] * usual)
 
 
-def _heat_cell(rail: str, result: dict[str, Any] | None, usual: float) -> Cell:
+def _heat_cell(rail: str, result: RailResultRecord | None, usual: float) -> Cell:
     if result is None or result["gbits_s"] is None:
         return Cell("no result", "unknown", rail)
     figure, hint = result["gbits_s"], f"{rail} with {result['partner']}"
@@ -180,7 +180,9 @@ def _heat_cell(rail: str, result: dict[str, Any] | None, usual: float) -> Cell:
 
 
 def layouts(document: Report) -> Iterator[Layout]:
-    groups = digest.nodes_by(document, lambda it: [] if it.get("topology") is None else [it["topology"]])
+    groups = digest.nodes_by(
+        document, lambda it: [it["topology"]] if "topology" in it and it["topology"] is not None else []
+    )
     for position, nodes in sorted(groups.items(), key=lambda group: -len(group[1])):
         topology = document["topologies"][position]
         rows = {

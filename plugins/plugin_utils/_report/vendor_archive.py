@@ -12,7 +12,6 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ...module_utils import _evidence
 from ...module_utils._base.process import TIMED_OUT
@@ -20,7 +19,7 @@ from ...module_utils._facts import deadline_s
 from .._engine.masking import Masker
 from .._model.calls import Answer, Answered, Call, Failed
 from .._model.evidence.rule import GOOD
-from .._model.report_types import Report
+from .._model.report_types import NodeRecord, Report
 from .._model.run import Node, Run
 from .._store import deltas
 from .digest import as_text
@@ -57,7 +56,7 @@ def write_all(run: Run, document: Report, folder: Path, masker: Masker) -> None:
         target.parent.mkdir(exist_ok=True)
         earlier = _earlier_files(node)
         files = earlier or {
-            "summary.txt": "\n".join(_summary(node.name, peers.get(node.pool), document)) + "\n",
+            "summary.txt": "\n".join(_summary(node.name, peers.get(node.pool or ""), document)) + "\n",
             **_raw_outputs(node),
             "hardware.json": json.dumps(_hardware(node), indent=1) + "\n",
         }
@@ -107,7 +106,7 @@ def _summary(name: str, peer: str | None, document: Report) -> Iterator[str]:
         yield f"  {as_text({key: value for key, value in part.items() if value and key != 'kind'})}"
 
 
-def _benchmarks(title: str, record: dict[str, Any]) -> Iterator[str]:
+def _benchmarks(title: str, record: NodeRecord) -> Iterator[str]:
     rails, collectives = record["measurements"]["rails"], record["measurements"]["collectives"]
     results = [(name, it["gbits_s"], "Gb/s", it["command"]) for name, it in rails.items()]
     results += [(it["operation"], it["busbw_gbytes_s"], "GB/s", it["command"]) for it in collectives]
@@ -138,7 +137,7 @@ def _raw_outputs(node: Node) -> dict[str, str]:
 
 
 def _earlier_files(node: Node) -> dict[str, str]:
-    """Those of a part's archive, which may have been masked less well. Empty if it is missing or damaged."""
+    """The files of a slice's archive, which may have been masked less well. Empty if it is missing or damaged."""
     path = node.state(Sources).earlier
     if path is None:
         return {}
@@ -151,7 +150,7 @@ def _earlier_files(node: Node) -> dict[str, str]:
 
 
 def _masked(files: Mapping[str, str], masker: Masker) -> Iterator[tuple[str, str]]:
-    """An output is named after its command only now, so that no secret gets into the name."""
+    """Mask each file. An output is named after its command only then, so that no secret gets into the name."""
     numbers = itertools.count(1)
     for path, text in files.items():
         masked = masker.text(text)
@@ -163,7 +162,7 @@ def _masked(files: Mapping[str, str], masker: Masker) -> Iterator[tuple[str, str
             yield file_name(path), masked
 
 
-def _hardware(node: Node) -> dict[str, Any]:
+def _hardware(node: Node) -> dict[str, object]:
     facts = {name: deltas.plain(getattr(node.facts, name)) for name in _HARDWARE_SECTIONS}
     for device in facts["gpu"]["devices"]:
         del device["processes"]

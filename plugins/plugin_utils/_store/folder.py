@@ -50,7 +50,7 @@ def store(report_dir: str, started_at: datetime.datetime, write: Callable[[Path]
 
 
 def create(report_dir: str | Path, started_at: datetime.datetime) -> Path:
-    """The slices of a job start in the same second on different machines, and are copied to the same place."""
+    """Make a run's folder. Its name ends at random, since slices start in the same second and are copied together."""
     folder = _absolute(report_dir) / f"{started_at:%Y-%m-%dT%H%M%SZ}-{secrets.token_hex(4)}"
     folder.mkdir(parents=True)
     return folder
@@ -66,7 +66,7 @@ def mark_latest(folder: Path) -> None:
 
 
 def link_last_report(folder: Path) -> None:
-    """For a folder that becomes `latest` without a report of its own, since jobs read their hostfile there."""
+    """Link the last report's files into a folder that has no report, since jobs read their hostfile in `latest`."""
     report = folder.with_name("latest").joinpath(json_file.NAME).resolve()
     for entry in report.parent.iterdir() if report.is_file() else ():
         (folder / entry.name).symlink_to(os.path.relpath(entry, folder.resolve()))

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from .._model import measurements
 from .._model.evidence import proofs
 from .._model.finding import LoadTest
-from . import deltas
-
-Record = dict[str, Any]
+from .._model.report_types import FindingRecord, NodeRecord, Report, RunRecord
 
 # That release kept neither figure. These are the soak of `burn_in`, and DCGM's lowest level.
 _EFFORTS = {proofs.SOAK: 3600, proofs.DCGM: 1}
@@ -18,7 +15,7 @@ _COUNTED_AFTER_LOAD = ("benchmark.port_errors", "benchmark.memory_errors")
 _UNDER_LOAD = ("benchmark.", "framework.", "gpu.dcgm")
 
 
-def complete(report: dict[str, Any]) -> None:
+def complete(report: Report) -> None:
     report.setdefault(
         "history", {"accounts_for": {}, "is_afresh": False, "ignored": [], "replaced": [], "partners": []}
     )
@@ -27,25 +24,25 @@ def complete(report: dict[str, Any]) -> None:
             _complete_record(record, report["run"])
 
 
-def _complete_record(record: Record, run: dict[str, Any]) -> None:
+def _complete_record(record: NodeRecord, run: RunRecord) -> None:
     findings = record["findings"]
     findings += [*_verified(record), *_health(findings)]
     for finding in findings:
         test = _test(finding, findings)
         if test:
-            finding["test"] = deltas.plain(LoadTest(test.name, _EFFORTS.get(test.name, 0), test.nodes))
+            finding["test"] = {"name": test.name, "effort": _EFFORTS.get(test.name, 0), "nodes": test.nodes}
     is_own = record["checked_at"] == run["started_at"]
     was_audit = record["status"] == "audited" or (is_own and run["check_mode"] and record["status"] != "ready")
-    record.update(asked=[] if was_audit else list(proofs.PROOFS_BY_TAG), accepted=[])
+    record.update({"last_known": None, "asked": [] if was_audit else list(proofs.PROOFS_BY_TAG), "accepted": []})
     if "measurements" in record:
-        record["measurements"]["figures"] = _figures(record)
+        record["measurements"].update({"figures": _figures(record), "software": {}})
 
 
-def _passed(findings: list[Record], check: str) -> list[Record]:
+def _passed(findings: list[FindingRecord], check: str) -> list[FindingRecord]:
     return [it for it in findings if (it["check"], it["status"]) == (check, "pass")]
 
 
-def _verified(record: Record) -> list[Record]:
+def _verified(record: NodeRecord) -> list[FindingRecord]:
     count = sum(part["kind"] == "accelerator" for part in record.get("parts", ()))
     ran = {
         it["component"] for it in _passed(record["findings"], "framework.runs") if it["observed"] == f"{count} devices"
@@ -54,15 +51,15 @@ def _verified(record: Record) -> list[Record]:
     return [{**it, "check": "framework.verified", "component": None} for it in right[:1]]
 
 
-def _health(findings: list[Record]) -> list[Record]:
-    """After its load, that release read the error counters, and only those."""
+def _health(findings: list[FindingRecord]) -> list[FindingRecord]:
+    """A health finding from the error counters, which were all that was read again after a load."""
     counted = [it for check in _COUNTED_AFTER_LOAD for it in _passed(findings, check)]
     return [
         {**it, "check": "benchmark.health", "observed": "only error counters were read again"} for it in counted[:1]
     ]
 
 
-def _test(finding: Record, findings: list[Record]) -> LoadTest | None:
+def _test(finding: FindingRecord, findings: list[FindingRecord]) -> LoadTest | None:
     check = finding["check"]
     if not check.startswith(_UNDER_LOAD) or check == "benchmark.tools":
         return None
@@ -73,12 +70,12 @@ def _test(finding: Record, findings: list[Record]) -> LoadTest | None:
         return LoadTest(finding["component"] or proofs.POOL_COLLECTIVE, nodes=int(size[1]) if size else 0)
     if check == proofs.PATH:
         return LoadTest(proofs.PAIR_COLLECTIVE if str(finding["observed"]).startswith("ring") else proofs.RAILS)
-    # A node stopped at the step that it failed. Without rails, a lone node has no step after its own collective.
+    # A node stopped at the test that it failed. Without rails, a lone node has no test after its own collective.
     got_further = any(it["check"] == "benchmark.node_collective" for it in findings)
     return proofs.test_of(check, None) or LoadTest(proofs.POOL_COLLECTIVE if got_further else proofs.NODE_COLLECTIVE)
 
 
-def _figures(record: Record) -> dict[str, list[float]]:
+def _figures(record: NodeRecord) -> dict[str, list[float]]:
     figures = {}
     for result in record["measurements"]["collectives"]:
         if result["busbw_gbytes_s"] and result["curve"]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._base.known_secrets import secrets_in
 from .._engine.masking import Masker
+from .._model.report_types import NodeRecord
 from .._model.run import Node
 from .._options.spec import PREFIX
 from .._options.typed import Options
@@ -32,7 +32,7 @@ def with_kept(options: Options, kept: Options) -> Options:
     return replace(options, **{name: getattr(kept, name) for name in names})
 
 
-def add_to(records: Mapping[str, dict[str, Any]], nodes: Iterable[Node]) -> list[dict[str, Any]]:
+def add_to(records: Mapping[str, NodeRecord], nodes: Iterable[Node]) -> list[dict[str, object]]:
     """Give each node's record the position of its variables in the list that is returned."""
     defaults = as_variables(validate({}, {}))
     sets: dict[str, int] = {}
@@ -44,7 +44,7 @@ def add_to(records: Mapping[str, dict[str, Any]], nodes: Iterable[Node]) -> list
     return [json.loads(text) for text in sets]
 
 
-def _kept(options: Options, defaults: Mapping[str, Any]) -> dict[str, Any]:
+def _kept(options: Options, defaults: Mapping[str, object]) -> dict[str, object]:
     masker = Masker(secrets_in(options.nccl_env))
     # Left out rather than masked, or a merge would hand the mask to jobs as the value.
     env = {name: it for name, it in options.nccl_env.items() if it is None or not masker.stops(f"{name}={it}")}

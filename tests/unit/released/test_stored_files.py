@@ -1,7 +1,7 @@
 """Files that release 1.0.0 wrote on simulated nodes. Never regenerate them: users keep theirs.
 
 Only the folder of the simulated cluster was renamed in them. In report.json, node002 has Xid 119, node003 falls back to
-TCP, and node004 has a waived slow link that holds back its ring.
+TCP, and node004 has a waived slow link that holds back its ring. small_report.json is older than the release.
 """
 
 import json
@@ -13,7 +13,7 @@ import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import paths
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base import clock
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import console, html
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import deltas, schema
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import deltas, json_file
 from lab.simulator import build
 from support.settings import configure, restore
 from support.site import Site
@@ -53,20 +53,24 @@ def is_part_of(old, new):
     return old == new
 
 
-@pytest.mark.parametrize("name", ["report.json", "small_report.json"])
-def test_a_report_serves_as_baseline_and_loses_nothing(tmp_path, name):
-    then = stored(name)
+def test_a_report_serves_as_baseline_and_loses_nothing(tmp_path):
+    then = stored("report.json")
     last = list(then["nodes"])[-1]
 
-    now = site_of(then, tmp_path).run(last, check=True, baseline=str(HERE / name)).report
+    now = site_of(then, tmp_path).run(last, check=True, baseline=str(HERE / "report.json")).report
 
     for report in (then, now):
-        jsonschema.validate(report, json.loads(schema.PATH.read_text()))
+        jsonschema.validate(report, json.loads(json_file.SCHEMA_PATH.read_text()))
     for node in then["nodes"].keys() - {last}:
         for key in ("checked_at", "findings", "changes", "not_tested", "measurements", "parts", "networks"):
             assert is_part_of(then["nodes"][node][key], now["nodes"][node][key]), (node, key)
         assert is_part_of(facts_in(then, node), facts_in(now, node))
     assert is_part_of(then["suspects"], now["suspects"])
+
+
+def test_a_report_from_before_the_release_is_refused_with_the_reason():
+    with pytest.raises(json_file.UnusableReport, match="the report has no node_count"):
+        json_file.read(HERE / "small_report.json")
 
 
 def test_a_report_merges_to_the_same_statuses(tmp_path):

@@ -12,7 +12,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.baseline import open_baseline
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import schema
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import json_file
 from support.engine import new_run, validate
 from support.parts import Merged, addressed, checked, pod_facts, write_part
 from support.reports import add_made_up_benchmarks, lose_contact, read_report, write_report
@@ -44,7 +44,7 @@ def test_two_healthy_pods_become_one_cluster(pod, part, merge):
     merged = merge(first, second, readiness_node_count=5)
 
     report = merged.report
-    jsonschema.validate(report, json.loads(schema.PATH.read_text()))
+    jsonschema.validate(report, json.loads(json_file.SCHEMA_PATH.read_text()))
     assert merged.summary.startswith("READY (partial): 5 ready of 5\nMerged from 2 parts")
     assert "no collective or RDMA test has spanned them" in merged.summary
     assert (merged.error, merged.problems()) == (None, {})

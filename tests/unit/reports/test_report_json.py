@@ -1,16 +1,17 @@
 import copy
 import json
+import re
 
 import jsonschema
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.busy import Busy
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import document
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import deltas, schema
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import deltas, json_file
 from support.reports import add_made_up_benchmarks, lose_contact, read_report, write_report
 from support.runs import facts_of, judged
 
-SCHEMA = json.loads(schema.PATH.read_text())
+SCHEMA = json.loads(json_file.SCHEMA_PATH.read_text())
 
 
 @pytest.fixture
@@ -121,31 +122,38 @@ def test_a_difference_survives_a_change_of_shape(model, value):
 def test_the_schema_describes_the_report(mixed):
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
     jsonschema.validate(mixed, SCHEMA)
-    schema.validate(mixed)
 
     assert mixed.keys() == SCHEMA["properties"].keys()
     assert mixed["nodes"]["gpu01"].keys() == SCHEMA["$defs"]["node"]["properties"].keys()
 
 
+def collective(report):
+    return report["pools"]["h100-80gb-hbm3"]["collectives"][0]
+
+
 @pytest.mark.parametrize(
-    "damage",
+    ("damage", "message"),
     [
-        lambda report: report.pop("verdict"),
-        lambda report: report.update(partial="no"),
-        lambda report: report["nodes"]["gpu01"].update(status="fine"),
-        lambda report: report["nodes"]["gpu01"].pop("networks"),
-        lambda report: report["nodes"]["gpu01"]["findings"].append(None),
-        lambda report: report["pools"]["h100-80gb-hbm3"]["collectives"][0]["curve"].append([1]),
-        lambda report: report["pools"]["h100-80gb-hbm3"]["collectives"][0].pop("checked_at"),
+        (lambda report: report.pop("verdict"), "the report has no verdict"),
+        (lambda report: report.pop("merge"), "the report has no merge"),
+        (lambda report: report["run"].update(started_at=3), "run.started_at is 3, and must be string"),
+        (lambda report: report["nodes"]["gpu01"].pop("accepted"), "nodes.gpu01 has no accepted"),
+        (lambda report: report.update(partial="no"), 'partial is "no", and must be boolean'),
+        (lambda report: report["nodes"]["gpu01"].update(status="fine"), 'status is "fine", and must be one of'),
+        (lambda report: report["nodes"]["gpu01"].pop("networks"), "nodes.gpu01 has no networks"),
+        (lambda report: report["nodes"]["gpu01"]["findings"].insert(0, None), "nodes.gpu01.findings[0] is null"),
+        (lambda report: collective(report)["curve"].append([1]), "is [1], and must contain at least 2 items"),
+        (lambda report: collective(report).pop("checked_at"), "collectives[0] has no checked_at"),
     ],
 )
-def test_our_validator_refuses_what_jsonschema_refuses(mixed, damage):
+def test_reading_refuses_what_jsonschema_refuses(mixed, tmp_path, damage, message):
     report = copy.deepcopy(mixed)
     damage(report)
+    json_file.write(report, tmp_path)
 
     assert not jsonschema.Draft202012Validator(SCHEMA).is_valid(report)
-    with pytest.raises(schema.SchemaError):
-        schema.validate(report)
+    with pytest.raises(json_file.UnusableReport, match=f"is damaged: .*{re.escape(message)}"):
+        json_file.read(tmp_path / json_file.NAME)
 
 
 def test_an_earlier_report_is_never_overwritten(fleet, tmp_path):
