@@ -15,7 +15,7 @@ from .._engine.workspace import Workspace
 from .._inspect.inspection import absorb_facts
 from .._model import waivers
 from .._model.cluster_size import require_known_size
-from .._model.history import history_of
+from .._model.history import History
 from .._model.run import Node, Run
 from .._options.spec import PREFIX
 from .._options.typed import Options
@@ -172,7 +172,7 @@ def _take_variables(action: PlayAction, run: Run, task: TaskInfo, role: str) -> 
     if changed & {"report_dir", "baseline", "waivers"} and run.state(_Play).has_history:
         require_writable(run.options.report_dir)
         open_baseline(run, lambda names: _nodes(action, names))
-        history_of(run).folders = None
+        run.state(History).folders = None
     if any(node.contact for node in run.nodes.values()):
         _judge_again(run, "waivers" in changed)
     return changed

@@ -49,7 +49,7 @@ def _body(document: Report) -> str:
         fine_nodes={name for name, record in document["nodes"].items() if tables.is_fine(record)},
         problems=[problem for problem in problems if not problem.waiver],
         waived=[problem for problem in problems if problem.waiver],
-        parts=digest.parts(document),
+        parts=digest.slices(document),
         reasons=digest.reasons(document),
         differences=digest.changes(document, "since_baseline"),
         pending_changes=digest.changes(document, "pending_changes"),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from ....module_utils._settings.firewall.addresses import Addresses
 from ..._model.cluster_size import unlisted_nodes
-from ..._model.history import history_of
+from ..._model.history import History
 from ..._model.run import Node, Run
 from .peers import addresses_by_port, networks_of
 from .roster import Peer, Roster, pack, to_number, to_text, unpack
@@ -45,7 +45,7 @@ class Sightings:
     def of(cls, run: Run) -> Sightings:
         nodes = [node for node in run.accelerator_nodes if run.is_seen_now(node)]
         inventory, is_slice = {*run.nodes, *run.not_selected}, unlisted_nodes(run) > 0
-        stored = {**{name: past.node for name, past in history_of(run).past.items()}, **run.earlier_nodes}
+        stored = {**{name: past.node for name, past in run.state(History).past.items()}, **run.earlier_nodes}
         earlier = [node for name, node in stored.items() if is_slice or name in inventory]
         inspected = [node for node in (*earlier, *run.nodes.values()) if node.inspected]
         return cls(
