@@ -31,7 +31,7 @@ attributes:
     details: It never reports a change. Only a container image that it loaded stays on the node.
 options:
   state:
-    description: The step to take.
+    description: What to do.
     type: str
     choices:
       measured: Run, end the session and return the result. Prepares first if that needs no other node.
@@ -340,9 +340,9 @@ from dataclasses import asdict
 from typing import Any
 
 from ..module_utils._base.module import node_argument_spec
-from ..module_utils._benchmarks.collective import steps
+from ..module_utils._benchmarks.collective import states
 from ..module_utils._benchmarks.collective.benchmark import CollectiveReport
-from ..module_utils._benchmarks.collective.options import LAUNCHERS
+from ..module_utils._benchmarks.collective.launchers import LAUNCHERS
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
 from ..module_utils._logs.discreet_module import DiscreetModule
 from ..module_utils._vendors.suite import COLLECTIVES
@@ -380,7 +380,7 @@ def main() -> None:
     module = DiscreetModule(
         argument_spec=node_argument_spec(
             **guard_argument_spec(),
-            state=_option(default="measured", choices=list(steps.STEPS)),
+            state=_option(default="measured", choices=list(states.STATES)),
             session=_option(default="benchmark"),
             launcher=_option(default="mpirun", choices=list(LAUNCHERS)),
             vendor=_option(),
@@ -412,8 +412,8 @@ def main() -> None:
     )
     guard = guard_of(module)
     try:
-        result = asdict(CollectiveReport()) if module.check_mode else steps.take(guard, module.params)
-    except steps.BadOptionError as error:
+        result = asdict(CollectiveReport()) if module.check_mode else states.run(guard, module.params)
+    except states.BadOptionError as error:
         module.fail_json(msg=str(error))
     module.exit_json(changed=False, **result)
 

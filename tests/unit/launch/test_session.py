@@ -1,4 +1,4 @@
-"""The lease, with real processes."""
+"""A session's deadline, with real processes."""
 
 import os
 import signal
@@ -22,8 +22,8 @@ def session(tmp_path):
 
 
 def start(session, script):
-    """Start a tethered script, and wait until it runs."""
-    process = session.host.start(session.tethered(["sh", "-c", f': >"$0"; {script}', session.path("running")]))
+    """Start a script in the session, and wait until it runs."""
+    process = session.host.start(session.with_deadline(["sh", "-c", f': >"$0"; {script}', session.path("running")]))
     wait_until(lambda: session.has("running") or not process.running, 60)
     return process
 
@@ -34,9 +34,9 @@ def assert_nothing_left(session):
     assert not Path(session.path()).exists()
 
 
-def test_a_tethered_command_keeps_its_output_and_status(session):
+def test_a_command_of_the_session_keeps_its_output_and_status(session):
     session.open(600)
-    result = session.host.run(session.tethered(["sh", "-c", "read -r word; echo $word; exit 7"]), stdin="said\n")
+    result = session.host.run(session.with_deadline(["sh", "-c", "read -r word; echo $word; exit 7"]), stdin="said\n")
     assert (result.stdout, result.returncode) == ("said\n", 7)
     assert Path(session.path()).stat().st_mode & 0o777 == 0o711
     session.close()
@@ -69,7 +69,7 @@ def test_killing_the_keeper_ends_the_processes_too(session):
     assert_nothing_left(session)
 
 
-def test_nothing_starts_once_the_lease_has_ended(session, tmp_path):
+def test_nothing_starts_once_the_session_has_ended(session, tmp_path):
     session.open(600)
     tether = tmp_path / "tether"
     tether.write_text(session.read("tether"))

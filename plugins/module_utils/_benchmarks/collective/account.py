@@ -60,7 +60,7 @@ def find(host: Host, name: str, device_files: Sequence[str]) -> Account:
 
 
 def _groups(host: Host, device_files: Sequence[str]) -> list[int]:
-    """Such as HwHiAiUser, video or render. Never root's, which opens far more than a device."""
+    """The groups that open the devices, such as HwHiAiUser, video or render. Never root's, which opens far more."""
     files = filter(None, map(host.stat, device_files))
     closed = [file for file in files if file.st_mode & _ALL_MAY_USE != _ALL_MAY_USE]
     return sorted({file.st_gid for file in closed if file.st_gid and file.st_mode & _GROUP_MAY_USE == _GROUP_MAY_USE})

@@ -14,7 +14,7 @@ from ..._base.host import Host
 from ..._base.process import MISSING
 from ..._probes.container_engine import DOCKER, engine
 from ..._probes.processes import find_processes
-from .options import SETUP, Container, LaunchError
+from .options import SETUP, Container, LaunchError, require_ok
 
 LOAD_S = 3600
 
@@ -55,14 +55,12 @@ def _image_id(host: Host, image: str) -> str | None:
 
 
 def _docker(host: Host, *arguments: str) -> None:
-    result = host.run([engine(host), *arguments], LOAD_S)
-    if not result.ok:
-        raise LaunchError(result.reason, SETUP)
+    require_ok(host.run([engine(host), *arguments], LOAD_S))
 
 
 @contextlib.contextmanager
 def _downloaded(host: Host, url: str, checksum: str | None) -> Iterator[str]:
-    """The file has no name, so nothing is left behind however this process ends."""
+    """Yield a path to the verified download. The file has no name, so nothing is ever left behind."""
     # Imported here because it doubles the start-up time of every other call.
     from ansible.module_utils.urls import open_url
 

@@ -1,31 +1,26 @@
-"""The command lines that start one rank per device: Open MPI 4 and 5, MPICH, and Slurm's srun."""
+"""The command lines that start one rank per device: Open MPI 4 and 5, and MPICH."""
 
 from __future__ import annotations
 
-import math
 import posixpath
 
 from ..._base.process import MISSING
 from ..._base.text import version_key
-from ..._guard.busy import SLURM_JOB_PREFIX
 from ..benchmark_tools import MPICH, OPEN_MPI, Mpirun
 from . import private_ssh
+from .executor import Executor
 from .options import LaunchError, LaunchOptions
-from .place import Place
 from .session import exports
-
-_SLURM_WAIT_S = 60
-_ASKS_FOR_DEVICES = ("--gpus", "-G")  # a --gres of the site's comes later, and so wins anyway
 
 
 def transport_settings(options: LaunchOptions) -> dict[str, str]:
-    """Open MPI only carries the set-up. Keep it off the rails under test, and off interfaces such as docker0."""
+    """Settings that keep Open MPI, which only carries the set-up, off the rails and off interfaces such as docker0."""
     settings = {"pml": "ob1", "btl": "^openib", "coll_hcoll_enable": "0"}
     return {**settings, "btl_tcp_if_include": options.mpi_network} if options.mpi_network else settings
 
 
 def rank_environment(mpirun: Mpirun | None, options: LaunchOptions) -> dict[str, str]:
-    """The same for a rank, since srun and a lone process have no mpirun to pass it on, and MPICH has no such flags."""
+    """The transport settings as variables, since not every rank has an mpirun, and MPICH's has no such flags."""
     env = {f"OMPI_MCA_{name}": value for name, value in transport_settings(options).items()}
     env.update(mpirun.environment if mpirun else {})
     if options.mpi_network:
@@ -41,23 +36,23 @@ def rank_environment(mpirun: Mpirun | None, options: LaunchOptions) -> dict[str,
     return env
 
 
-def usable(mpirun: Mpirun | None, place: Place) -> Mpirun:
+def usable(mpirun: Mpirun | None, executor: Executor) -> Mpirun:
     if mpirun is None:
-        raise LaunchError(f"mpirun is not installed {place.name}; install Open MPI 4 or 5", MISSING)
+        raise LaunchError(f"mpirun is not installed {executor.where}; install Open MPI 4 or 5", MISSING)
     if mpirun.flavour is None:
         raise LaunchError(f"{mpirun.path} is neither Open MPI nor MPICH, or cannot start", MISSING)
     return mpirun
 
 
-def require_ipv6(mpirun: Mpirun, place: Place, options: LaunchOptions) -> None:
-    """Without it the ranks would look for each other on some IPv4 network, such as a rail's, or wait for ever."""
+def require_ipv6(mpirun: Mpirun, executor: Executor, options: LaunchOptions, starts_ranks: bool) -> None:
+    """Refuse an MPI without IPv6, whose ranks would meet on some IPv4 network, such as a rail's, or wait for ever."""
     lack = None
-    if mpirun.flavour == MPICH and not options.uses_srun:
+    if mpirun.flavour == MPICH and starts_ranks:
         lack = "MPICH's launcher has no IPv6"  # Hydra opens only AF_INET sockets, and splits a host at a colon.
     elif mpirun.flavour == OPEN_MPI:
         info = [posixpath.join(posixpath.dirname(mpirun.path), "ompi_info"), "--parsable"]
         script = [*exports(mpirun.environment), 'LD_LIBRARY_PATH=$0${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} exec "$@"']
-        said = place.run(["sh", "-c", "\n".join(script), ":".join(mpirun.libraries), *info]).stdout
+        said = executor.run(["sh", "-c", "\n".join(script), ":".join(mpirun.libraries), *info]).stdout
         lack = f"{mpirun.path} was built without --enable-ipv6" if "options:ipv6:no" in said.split() else None
     if lack:
         advice = (
@@ -67,13 +62,13 @@ def require_ipv6(mpirun: Mpirun, place: Place, options: LaunchOptions) -> None:
         raise LaunchError(f"the management address {options.address} is IPv6, but {lack}; {advice}", MISSING)
 
 
-def mpirun_command(place: Place, mpirun: Mpirun, options: LaunchOptions) -> tuple[list[str], dict[str, str]]:
+def mpirun_command(executor: Executor, mpirun: Mpirun, options: LaunchOptions) -> tuple[list[str], dict[str, str]]:
     """The words before the rank's command, and the launcher's own environment."""
     slots = options.workload.device_count
     names = private_ssh.host_names(options)
     lines = [f"{name}:{slots}" if mpirun.flavour == MPICH else f"{name} slots={slots}" for name in names]
-    hostfile, ranks = place.session.write("hostfile", lines), str(slots * len(names))
-    ssh = (place.require("ssh"), private_ssh.write_client_config(place, options)) if options.members else None
+    hostfile, ranks = executor.session.write("hostfile", lines), str(slots * len(names))
+    ssh = (executor.require("ssh"), private_ssh.write_client_config(executor, options)) if options.members else None
     if mpirun.flavour == OPEN_MPI:
         flags = _open_mpi_flags(mpirun, options, ssh)
         return [mpirun.path, "-np", ranks, "--hostfile", hostfile, *flags], mpirun.environment
@@ -93,7 +88,7 @@ def _open_mpi_flags(mpirun: Mpirun, options: LaunchOptions, ssh: tuple[str, str]
             "plm": component,
             f"plm_{component}_agent": ssh[0],
             f"plm_{component}_args": f"-F {ssh[1]}",
-            # Only the head has a key, and every connection stays open so that the lease reaches the daemons.
+            # Only the head has a key, and every connection stays open so that the daemons end with the session.
             f"plm_{component}_no_tree_spawn": "1",
             f"plm_{component}_num_concurrent": str(len(options.members) + 1),
         }
@@ -106,30 +101,3 @@ def _open_mpi_flags(mpirun: Mpirun, options: LaunchOptions, ssh: tuple[str, str]
     argv = ["--leave-session-attached", "--map-by", "slot", "--bind-to", "none"]
     argv += [word for setting in transport_settings(options).items() for word in ("--mca", *setting)]
     return argv + [word for setting in runtime.items() for word in (flag, *setting)]
-
-
-def srun_command(srun: str, options: LaunchOptions) -> list[str]:
-    slurm, nodes, slots = options.slurm, len(options.members), options.workload.device_count
-    values: dict[str, object] = {
-        "job-name": f"{SLURM_JOB_PREFIX}-{options.session}",
-        "nodelist": ",".join(str(member.slurm_name) for member in options.members),
-        "nodes": nodes,
-        "ntasks": nodes * slots,
-        "ntasks-per-node": slots,
-        "mpi": slurm.mpi,
-        "time": math.ceil(options.timeout_s / 60),
-        "kill-on-bad-exit": 1,
-        "chdir": "/",
-        "cpu-bind": "none",
-    }
-    if options.slurm_job_id:
-        allocation = [f"--jobid={options.slurm_job_id}", "--overlap"]
-    else:
-        allocation = ["--exclusive", "--mem=0", f"--immediate={_SLURM_WAIT_S}"]
-        values.update(partition=slurm.partition, reservation=slurm.reservation)
-        # An exclusive job holds the whole node, but its step gets only the CPUs and accelerators that were asked for.
-        values["cpus-per-task"] = slurm.cpus_per_task
-        if slurm.gres and not any(word.startswith(_ASKS_FOR_DEVICES) for word in slurm.arguments or []):
-            values["gres"] = f"{slurm.gres}:{slots}"
-    flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
-    return [srun, *flags, *allocation, *(slurm.arguments or [])]

@@ -7,13 +7,8 @@ import re
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ..._base.process import FAILED
+from ..._base.process import FAILED, CommandResult
 from ..._vendors.suite import Workload
-
-MPIRUN = "mpirun"
-SRUN = "srun"
-TORCH = "torch"
-LAUNCHERS = (MPIRUN, SRUN, TORCH)
 
 BUSY = "busy"
 SETUP = "setup"
@@ -33,6 +28,13 @@ class LaunchError(Exception):
     def __init__(self, reason: str, problem: str = FAILED) -> None:
         super().__init__(reason)
         self.problem = problem
+
+
+def require_ok(result: CommandResult) -> str:
+    """The output of a command without which the run cannot be set up."""
+    if not result.ok:
+        raise LaunchError(result.reason, SETUP)
+    return result.stdout
 
 
 @dataclass
@@ -90,6 +92,7 @@ class LaunchOptions:
     slurm: SlurmOptions
     slurm_job_id: str | None
     torch: TorchOptions
+    is_on_cpu: bool
 
     @property
     def is_group(self) -> bool:
@@ -97,31 +100,16 @@ class LaunchOptions:
         return self.address is not None
 
     @property
+    def ranks(self) -> int:
+        return self.workload.device_count * max(1, len(self.members))
+
+    @property
     def uses_ipv6(self) -> bool:
         return ":" in (self.address or "")
 
-    @property
-    def is_led(self) -> bool:
-        """Whether another node starts this node's ranks."""
-        return self.head is not None and self.launcher != TORCH
-
-    @property
-    def uses_srun(self) -> bool:
-        return self.launcher == SRUN and self.is_group
-
-    @property
-    def job_user(self) -> str | None:
-        """The training team's user, as whom torch's ranks run if there is one. An image does not know it."""
-        applies = self.launcher == TORCH and not self.container and self.torch.user != "root"
-        return self.torch.user if applies else None
-
-    @property
-    def is_on_cpu(self) -> bool:
-        return self.launcher == TORCH and self.torch.device_type == "cpu"
-
     @classmethod
     def from_params(cls, params: dict[str, Any]) -> LaunchOptions:
-        """Raises ValueError. Much of this came from other nodes and ends up in configuration files."""
+        """Validate, or raise ValueError. Much of this came from other nodes and ends up in configuration files."""
         values = {
             **params,
             "workload": Workload(**{option.name: params[option.name] for option in fields(Workload)}),
@@ -135,7 +123,8 @@ class LaunchOptions:
         options = cls(**{option.name: values[option.name] for option in fields(cls)})
         options._check_numbers()
         options._check_text()
-        options._check_group()
+        if (options.members or options.head) and not options.is_group:
+            raise ValueError("a run with other nodes needs this node's address")
         return options
 
     def _check_numbers(self) -> None:
@@ -167,18 +156,9 @@ class LaunchOptions:
             _require("container.image", self.container.image, IMAGE)
             _require("container.checksum", self.container.checksum, CHECKSUM)
 
-    def _check_group(self) -> None:
-        if (self.members or self.head) and not self.is_group:
-            raise ValueError("a run with other nodes needs this node's address")
-        if self.container and self.launcher == SRUN:
-            raise ValueError("the srun launcher cannot use a container")
-        needed = ("slurm_name",) if self.launcher == SRUN else ("address", "public_key")
-        if any(getattr(member, name) is None for member in self.members for name in needed):
-            raise ValueError(f"with {self.launcher}, each of members needs {' and '.join(needed)}")
-        if self.launcher == MPIRUN and self.head and not self.head.public_key:
-            raise ValueError("with mpirun, head needs public_key")
-        if self.launcher == TORCH and self.torch.node_count > 1 and not self.head:
-            raise ValueError("with torch on several nodes, each needs head")
+    def require_of_members(self, *names: str) -> None:
+        if any(getattr(member, name) is None for member in self.members for name in names):
+            raise ValueError(f"with {self.launcher}, each of members needs {' and '.join(names)}")
 
 
 def _require(option: str, value: str | None, pattern: re.Pattern[str]) -> None:

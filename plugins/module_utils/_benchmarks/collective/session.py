@@ -1,7 +1,7 @@
-"""One run's folder on a node, and the lease that ends everything in it.
+"""One run's folder on a node, and the deadline that ends everything in it.
 
-A keeper holds the writing end of the pipe `lease` until it is told to stop or its time is up. Every process of the
-run is started through the `tether` script, which reads that pipe and ends its own process group when the pipe closes.
+A keeper process holds the writing end of the deadline pipe (the file `lease`) until it is told to stop or its time is
+up. Every process of the run is started through the script `tether`, which ends its process group when that pipe closes.
 So one deadline covers sshd, its sessions, mpirun, the ranks and the container, wherever they were started from.
 It holds if the controller or the keeper is killed, and no process id is ever stored.
 
@@ -22,7 +22,7 @@ from typing import Iterable, Mapping
 from ..._base.host import Host
 from ..._base.jobs import wait_until
 from ..._base.process import MAX_OUTPUT_BYTES, MISSING
-from .options import SETUP, LaunchError
+from .options import SETUP, LaunchError, require_ok
 
 SESSIONS_FOLDER = "/run/gpu_cluster_readiness/launch"
 TETHER_PIPES = ("lease", "alive")
@@ -42,11 +42,11 @@ exec 9<>"$folder/lease" 8<>"$folder/stop" </dev/null >/dev/null 2>&1
 """
 
 # Opening a pipe for reading waits for a writer, unless the opener is briefly one itself.
-OPEN_LEASE = 'exec 7<>"$folder/lease" 8<"$folder/lease" 7>&-'
+OPEN_DEADLINE_PIPE = 'exec 7<>"$folder/lease" 8<"$folder/lease" 7>&-'
 
 _TETHER = f"""\
 folder=${{0%/*}}
-{OPEN_LEASE} 7<>"$folder/alive"
+{OPEN_DEADLINE_PIPE} 7<>"$folder/alive"
 trap : TERM HUP
 {{ trap '' TERM HUP; read -r _ <&8; kill -TERM 0; sleep 3; kill -KILL 0; }} 7>&- >/dev/null 2>&1 &
 watcher=$!
@@ -79,7 +79,7 @@ class Session:
         return self.host.exists(f"{self.folder}/{name}")
 
     def read(self, name: str) -> str:
-        """Nothing for a link or a pipe, which the account may have put in place of its file."""
+        """A file's text. It is empty for a link or a pipe, which the account may have put in place of its file."""
         with contextlib.suppress(OSError), open(self._open_at_once(name, os.O_RDONLY | os.O_NOFOLLOW), "rb") as file:
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 return file.read(MAX_OUTPUT_BYTES).decode("utf-8", "replace").strip()
@@ -89,7 +89,8 @@ class Session:
         self.host.write_file(f"{self.folder}/{name}", "".join(f"{line}\n" for line in lines), mode)
         return self.path(name)
 
-    def tethered(self, argv: Iterable[str]) -> list[str]:
+    def with_deadline(self, argv: Iterable[str]) -> list[str]:
+        """The command line that runs `argv` for no longer than the session lasts."""
         return ["sh", self.path("tether"), *argv]
 
     def open(self, lifetime_s: int) -> None:
@@ -107,12 +108,10 @@ class Session:
         for pipe in (*TETHER_PIPES, "stop"):
             os.mkfifo(self.path(pipe), 0o600)
         self.write("tether", [_TETHER])
-        keeper = self.host.run(["sh", self.write("keeper", [_KEEPER]), self.path(), str(lifetime_s)])
-        if not keeper.ok:
-            raise LaunchError(keeper.reason, SETUP)
+        require_ok(self.host.run(["sh", self.write("keeper", [_KEEPER]), self.path(), str(lifetime_s)]))
 
     def close(self) -> None:
-        """End the lease, and wait for the processes and the folder to go. Does nothing if they have."""
+        """Stop the keeper, and wait for the processes and the folder to go. Does nothing if they have."""
         try:
             alive = self._open_at_once("alive", os.O_RDONLY)
         except OSError:

@@ -1,6 +1,6 @@
 """One node's ranks of a `torch.distributed` benchmark. It is sent to the team's Python, so it stands alone.
 
-It prints the table of nccl-tests, so the same parser and the same proof apply. Each size is timed once, out of place.
+It prints the table of nccl-tests, which is parsed and validated like theirs. Each size is timed once, out of place.
 The table has standard output to itself: what a library prints there goes to standard error.
 """
 
@@ -52,8 +52,8 @@ class Rank:
             self.work["backend"], store=store, timeout=timeout, world_size=self.size, rank=self.rank
         )
         model = self.devices.get_device_name(self.local_rank) if self.devices else "CPU"
-        place = f"Pid {os.getpid()} on {socket.gethostname().partition('.')[0]} device {self.local_rank}"
-        lines = self._gather(f"#  Rank {self.rank} Group 0 {place} [] {model}")
+        where = f"Pid {os.getpid()} on {socket.gethostname().partition('.')[0]} device {self.local_rank}"
+        lines = self._gather(f"#  Rank {self.rank} Group 0 {where} [] {model}")
         end = time.monotonic() + self.work["duration_s"]
         wrong = self._sweep(lines)
         while not wrong and self._agree(time.monotonic() < end, "MIN"):
@@ -164,8 +164,8 @@ class Rank:
             received.zero_()
             sent.copy_(own[self.rank] + block[:blocks_in] + column)
             call()
-            parts = received.split(max(1, _ROWS_PER_COMPARISON // blocks_out), dim=1)
-            return sum(int((part != expected).sum()) for part in parts)
+            chunks = received.split(max(1, _ROWS_PER_COMPARISON // blocks_out), dim=1)
+            return sum(int((chunk != expected).sum()) for chunk in chunks)
 
         return call, check
 

@@ -1,4 +1,4 @@
-"""Where a run's tools are found and started, and as whom: on the node itself, or in a container on it."""
+"""Finds a run's tools and starts them as its account: on the node itself, or in a container on it."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from ..._base.process import MISSING, CommandResult
 from ..._probes.container_engine import engine, run_command
 from ..benchmark_tools import MPI_FOLDERS, Mpirun, find_mpirun, identify_mpirun
 from .account import Account
-from .options import SETUP, LaunchError
-from .session import OPEN_LEASE, TETHER_PIPES, Session
+from .options import SETUP, LaunchError, require_ok
+from .session import OPEN_DEADLINE_PIPE, TETHER_PIPES, Session
 
 CONTAINER_LABEL = "gpu_cluster_readiness"
 # Not umad or issm, with which one could manage the fabric.
@@ -36,10 +36,10 @@ chmod a+rx /root 2>/dev/null
 printf '%s\\n' "$0" "$others" >/etc/passwd"""
 
 
-class Place:
-    """The node itself. Paths that it returns are ready for a command line."""
+class Executor:
+    """Works on the node itself. Paths that it returns are ready for a command line."""
 
-    name = "on the node"
+    where = "on the node"
 
     def __init__(self, session: Session, account: Account) -> None:
         self.session, self.account = session, account
@@ -47,14 +47,14 @@ class Place:
         self.home = self.own_name("home")
 
     def own_name(self, name: str) -> str:
-        """Root must not run or write to what the account owns, so it has files of its own in a session."""
+        """This account's name for a file of the session. Root must not run or write to what another account owns."""
         return name if self.account.uid else f"root-{name}"
 
-    def move_in(self) -> None:
+    def make_home(self) -> None:
         os.mkdir(self.session.path(self.home), 0o700)
         self._hand_over(self.home, *TETHER_PIPES)
 
-    def lend_folder(self, user: str) -> str:
+    def make_home_for(self, user: str) -> str:
         """A home in the session for another user, to whom the account's is closed."""
         name = "job-home"
         os.mkdir(self.session.path(name), 0o700)
@@ -80,22 +80,22 @@ class Place:
         return ["sh", "-c", _WITH_LOCKED_MEMORY, "sh", *setpriv, "--", *argv]
 
     def require_access(self, paths: Sequence[str]) -> None:
-        """What root has found may be closed to the account, and the run would then fail in a misleading way."""
+        """Refuse a path that root has found but the account cannot use, or the run would fail in a misleading way."""
         for path in self._lines(_FIRST_CLOSED, *paths) if self.account.is_switched_to else ():
-            raise LaunchError(f"{path} or a folder above it is closed {self.name}; {self.account.advice}", SETUP)
+            raise LaunchError(f"{path} or a folder above it is closed {self.where}; {self.account.advice}", SETUP)
 
     def run(self, argv: Sequence[str], timeout_s: float | None = None) -> CommandResult:
         return self.host.run(self.command(argv), timeout_s)
 
     def find(self, tool: str, also_in: Sequence[str] = ()) -> str | None:
         found = self.host.which(tool, also_in)
-        # The last part stays as it is, since mpirun is a link to a program that looks at its own name.
+        # The file name stays as it is, since mpirun is a link to a program that looks at its own name.
         return found and "{}/{}".format(self.host.path(found.rpartition("/")[0]).rstrip("/"), found.rpartition("/")[2])
 
     def require(self, tool: str, also_in: Sequence[str] = (), advice: str = "") -> str:
         found = self.find(tool, also_in)
         if found is None:
-            raise LaunchError(f"{tool} is not installed {self.name}" + (f"; {advice}" if advice else ""), MISSING)
+            raise LaunchError(f"{tool} is not installed {self.where}" + (f"; {advice}" if advice else ""), MISSING)
         return found
 
     def folders(self, patterns: Sequence[str]) -> list[str]:
@@ -106,17 +106,14 @@ class Place:
         return found and Mpirun(self.require(found.path), found.flavour, found.version)
 
     def _lines(self, script: str, *arguments: str) -> list[str]:
-        result = self.run(["sh", "-c", script, "sh", *arguments])
-        if not result.ok:
-            raise LaunchError(result.reason, SETUP)
-        return result.stdout.splitlines()
+        return require_ok(self.run(["sh", "-c", script, "sh", *arguments])).splitlines()
 
 
-class ContainerPlace(Place):
-    name = "in the image"
+class ContainerExecutor(Executor):
+    where = "in the image"
 
     def start(self, image: str, accelerators: Sequence[str]) -> None:
-        """The container's first process only waits for the lease to end, which then ends all the others."""
+        """Start the container. Its first process only waits for the session to end, and takes the others with it."""
         folder, account = self.session.path(), self.account
         argv = [*run_command(self.host), "--detach", "--rm", "--name", _container(self.session)]
         argv += ["--label", f"{CONTAINER_LABEL}={self.session.name}", "--network", "host", "--cap-drop", "ALL"]
@@ -128,23 +125,11 @@ class ContainerPlace(Place):
         shadow = self.session.write("shadow", [f"{account.name}:*:::::::"])
         argv += ["--mount", f"type=bind,source={shadow},target=/etc/shadow,readonly"]
         argv += ["--mount", f"type=bind,source={folder},target={folder}"]
-        argv += ["--entrypoint", "/bin/sh", image, "-c", f"folder=$0; {OPEN_LEASE}; read -r _ <&8", folder]
+        argv += ["--entrypoint", "/bin/sh", image, "-c", f"folder=$0; {OPEN_DEADLINE_PIPE}; read -r _ <&8", folder]
+        as_root = [engine(self.host), "exec", "--user", "0:0", _container(self.session)]
         entry = account.passwd_line(self.session.path(self.home))
-        admit = [
-            engine(self.host),
-            "exec",
-            "--user",
-            "0:0",
-            _container(self.session),
-            "sh",
-            "-c",
-            _ADMIT_ACCOUNT,
-            entry,
-        ]
-        for command in (argv, admit):
-            result = self.host.run(command, _START_S)
-            if not result.ok:
-                raise LaunchError(result.reason, SETUP)
+        for command in (argv, [*as_root, "sh", "-c", _ADMIT_ACCOUNT, entry]):
+            require_ok(self.host.run(command, _START_S))
 
     def command(self, argv: Sequence[str]) -> list[str]:
         return [engine(self.host), "exec", _container(self.session), *argv]
