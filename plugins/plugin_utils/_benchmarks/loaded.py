@@ -8,19 +8,19 @@ from ...module_utils._parsers.nccl_log import HostLog
 from ...module_utils._probes.collective_software import NCCL, NCCL_CUDA
 from .._inspect.checks import comparison
 from .._model import software
+from .._model.launchers import LAUNCHERS
 from .._model.rules import apply_again
 from .._model.run import Node, Run
 from .._vendors.registry import vendor_of
 from .framework.result import Framework
 from .launch import nccl_settings
-from .launch.choice import TORCH
 from .launch.requests import LaunchResult
 
 _LIBRARIES = {"cuda": "CUDA", "cudnn": "cuDNN", "nccl": NCCL, "hip": "HIP"}
 
 
 def log_of(result: LaunchResult, name: str) -> HostLog | None:
-    """None if the node's ranks logged nothing."""
+    """What the node's ranks logged, if anything."""
     return result.log.hosts.get(result.hostnames[name])
 
 
@@ -30,7 +30,7 @@ def in_collective(result: LaunchResult, name: str) -> dict[str, str | None]:
     banner = log.version or (result.log.version if len(result.hostnames) == 1 else None)
     release, _, cuda = (banner or "").partition("+")
     cuda = cuda.removeprefix("cuda") if cuda.startswith("cuda") else ""
-    if result.launcher == TORCH:
+    if LAUNCHERS[result.launcher].runs_team_python:
         subject = software.TORCH_NCCL
         return {subject: release, f"CUDA of {subject}": cuda, "the team's image": image}
     versions = {NCCL: release, NCCL_CUDA: cuda, "the benchmarks' image": image}
@@ -53,5 +53,5 @@ def judge_age(node: Node, versions: dict[str, str], is_chosen: bool = True) -> N
 
 
 def compare(run: Run) -> None:
-    """Inspection had to do without what the runs have shown since."""
+    """Judge again the checks of versions, which inspection had to judge without what the runs have shown since."""
     apply_again(run, comparison.versions, nccl_settings.gid_index)

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from .._model import software as _software
 from .._model.finding import Check, Finding, Remedy
+from .._model.launchers import Obstacle
 from .._model.rules import rule_for
 from .._model.run import Node, Run
 from .._vendors.registry import vendor_of
-from .launch.choice import unavailable
+from .launch.choice import NO_ADDRESS, collective_obstacle
 from .launch.environment import address_of
 
 TOOLS = Check(
@@ -21,25 +22,22 @@ TOOLS = Check(
 )
 
 
-def rail_obstacle(node: Node, group: bool) -> tuple[str, str] | None:
-    """What keeps the node from the rail test, and what to do about it."""
+def rail_obstacle(node: Node, group: bool) -> Obstacle | None:
+    """What keeps the node from the rail test, alone or with others."""
     hooks = vendor_of(node)
     if hooks.rail_tool(node) is None:
-        return "ib_write_bw was not found", hooks.how_to_get_rail_tool
+        return Obstacle("ib_write_bw was not found", hooks.how_to_get_rail_tool.removesuffix("."))
     perftest = node.facts.tools.ib_write_bw if all(rail.is_hca for rail in node.networks.rails) else None
     if perftest and perftest.problem:
-        return perftest.problem, "reinstall perftest, so that `ib_write_bw --help` says which memory it can use."
+        return Obstacle(
+            perftest.problem, "reinstall perftest, so that `ib_write_bw --help` says which memory it can use"
+        )
     address = address_of(node)
     if group and address is None:
-        return "no management address was found", "set readiness_management_subnet."
+        return NO_ADDRESS
     if group and perftest and ":" in str(address) and "ipv6-addr" not in perftest.options:
-        return "this ib_write_bw cannot meet a partner over IPv6", "install perftest 23.07 or later."
+        return Obstacle("this ib_write_bw cannot meet a partner over IPv6", "install perftest 23.07 or later")
     return None
-
-
-def collective_obstacle(node: Node, group: bool) -> tuple[str, str] | None:
-    reason, _, advice = (unavailable(node, group) or "").partition("; ")
-    return (reason, f"{advice}.") if reason else None
 
 
 @rule_for(TOOLS)
@@ -55,14 +53,12 @@ def _tools(run: Run) -> Iterator[tuple[Node, Finding]]:
             software = node.facts.tools.collective_software
             if software and software.validates_once and _software.uses_host_benchmark(node):
                 remedy = Remedy("configure", "build release 2.13.7 or later; a rare wrong value can escape one pass.")
-                yield (
-                    node,
-                    TOOLS.warned("it validates each size once", "several passes", remedy, component="validation"),
-                )
+                seen = "it validates each size once"
+                yield node, TOOLS.warned(seen, "several passes", remedy, component="validation")
 
 
-def _finding(run: Run, test: str, obstacle: tuple[str, str] | None) -> Finding:
+def _finding(run: Run, test: str, obstacle: Obstacle | None) -> Finding:
     if obstacle is None:
         return TOOLS.passed("found", "found", component=test)
-    remedy = Remedy("configure", obstacle[1])
-    return TOOLS.finding("unknown" if run.will_run(test) else "warn", obstacle[0], "found", remedy, test)
+    remedy = Remedy("configure", f"{obstacle.advice}.")
+    return TOOLS.finding("unknown" if run.will_run(test) else "warn", obstacle.reason, "found", remedy, test)

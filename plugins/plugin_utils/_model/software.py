@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from ...module_utils._benchmarks.framework.runner import FRAMEWORKS
 from ...module_utils._probes.collective_software import NCCL, PLUGIN
+from .launchers import named_launcher, names_python
 from .run import Node
 
 TORCH_NCCL = "NCCL under PyTorch"  # as it ran, which a library path can make another than the wheel's
@@ -22,27 +23,22 @@ def seen_on(node: Node) -> dict[str, str]:
 
 
 def note(node: Node, versions: Mapping[str, str | None]) -> dict[str, str]:
-    """Returns those that are news."""
+    """Record versions that a run has shown, and return those that are new."""
     seen = seen_on(node)
     news = {subject: version for subject, version in versions.items() if version and seen.get(subject) != version}
     seen.update(news)
     return news
 
 
-def names_python(node: Node) -> bool:
-    """Whether a variable says where the team's Python is."""
-    return node.options.framework_python != "python3" or bool(node.options.framework_image)
-
-
 def benchmarks_in_image(node: Node) -> bool:
-    launcher = node.options.launcher
-    return launcher == "container" or (launcher == "auto" and bool(node.options.container_image))
+    named = named_launcher(node)
+    return named.benchmarks_in_image if named else bool(node.options.container_image)
 
 
 def uses_host_benchmark(node: Node) -> bool:
-    launcher = node.options.launcher
-    is_torch = launcher == "torch" or (launcher == "auto" and names_python(node) and not node.facts.tools.collectives)
-    return not (is_torch or benchmarks_in_image(node))
+    named = named_launcher(node)
+    in_python = named.runs_team_python if named else names_python(node) and not node.facts.tools.collectives
+    return not (in_python or benchmarks_in_image(node))
 
 
 def uses_host_libraries(node: Node) -> bool:
@@ -75,7 +71,7 @@ def on_the_host(node: Node, settings: Mapping[str, str]) -> dict[str, str | None
 
 
 def nccl_releases(node: Node) -> list[str | None]:
-    """Of every NCCL that the benchmarks or the team's jobs run. None is for one that has not yet said."""
+    """The release of every NCCL that the benchmarks or the team's jobs run. None for one that is not yet known."""
     seen = seen_on(node)
     releases: list[str | None] = [version for subject, version in seen.items() if subject.startswith(NCCL)]
     if uses_host_benchmark(node) and node.facts.tools.nccl_version:

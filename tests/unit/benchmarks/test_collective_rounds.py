@@ -10,7 +10,11 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.ncc
 )
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.base import DeviceSample
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch import rounds
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchResult
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import (
+    LaunchFault,
+    LaunchProblem,
+    LaunchResult,
+)
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.pair_rounds import PATH
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.measurements import (
@@ -269,7 +273,7 @@ def test_image_without_verbs_uses_tcp_and_fails_although_the_run_ends_well(healt
 
 def test_iommu_hangs_p2p_links_the_hang_to_the_warning(healthy_run, play):
     def hang(result, *_):
-        result.problem, result.reason, result.attempts = "timed_out", "no end within 350 s", []
+        result.problem, result.reason, result.attempts = LaunchProblem.TIMED_OUT, "no end within 350 s", []
 
     run = healthy_run(1)
     run.nodes["node001"].inspection_findings.append(Finding("pci.iommu", "warn"))
@@ -282,7 +286,7 @@ def test_iommu_hangs_p2p_links_the_hang_to_the_warning(healthy_run, play):
 
 def test_fabric_manager_restart_breaks_nccl_advises_a_reset(healthy_run, play):
     def crash(result, tool_run, _names):
-        result.problem, tool_run.complete, tool_run.rows = "failed", False, []
+        result.problem, tool_run.complete, tool_run.rows = LaunchProblem.FAILED, False, []
         result.output = "node001:1:1 [0] transport/nvls.cc:158 NCCL WARN Cuda failure 1 'invalid argument'"
 
     run = healthy_run(1)
@@ -293,7 +297,7 @@ def test_fabric_manager_restart_breaks_nccl_advises_a_reset(healthy_run, play):
 def test_roce_mtu_wrong_fails_the_end_whose_collectives_lose_packets(healthy_run, play):
     def lose_packets(result, tool_run, names):
         if "node002" in names and len(names) > 1:
-            result.problem, tool_run.complete, tool_run.rows = "failed", False, []
+            result.problem, tool_run.complete, tool_run.rows = LaunchProblem.FAILED, False, []
             result.log.warnings = ["node001: NET/IB: Got completion from peer with status=12 opcode=0"]
 
     run = healthy_run(4)
@@ -336,7 +340,8 @@ def test_what_only_shows_under_load_names_the_device(healthy_run, play, sample, 
 def test_a_node_that_dies_in_a_group_does_not_take_the_others_with_it(healthy_run, play, size):
     def die(result, _run, names):
         if "node001" in names and len(names) == size:
-            result.faults, result.problem, result.attempts = {"node001": ("unreachable", "no route")}, "unreachable", []
+            result.problem, result.attempts = LaunchProblem.UNREACHABLE, []
+            result.faults = {"node001": LaunchFault(result.problem, "no route")}
 
     run = healthy_run(4)
     play(run, die)
@@ -346,7 +351,7 @@ def test_a_node_that_dies_in_a_group_does_not_take_the_others_with_it(healthy_ru
 def test_a_launcher_that_starts_nowhere_leaves_nodes_unproven_and_not_failed(healthy_run, play):
     def refuse(result, _run, names):
         if len(names) > 1:
-            result.problem, result.reason, result.attempts = "failed", "mpirun exited with 127", []
+            result.problem, result.reason, result.attempts = LaunchProblem.FAILED, "mpirun exited with 127", []
 
     run = healthy_run(4)
     play(run, refuse)
@@ -427,7 +432,7 @@ def test_another_image_or_plugin_under_the_same_name_is_named(healthy_run, play)
 @pytest.mark.parametrize("status", ["error 12,", "status=12", "status=IBV_WC_RETRY_EXC_ERR(12)"])
 def test_lost_packets_are_known_in_every_wording(healthy_run, play, status):
     def crash(result, tool_run, _names):
-        result.problem, tool_run.complete = "failed", False
+        result.problem, tool_run.complete = LaunchProblem.FAILED, False
         result.log.warnings = [f"node001: NET/IB: Got completion from peer 192.0.2.1<4> with {status} opcode"]
 
     run = healthy_run(1)

@@ -31,8 +31,8 @@ def test_each_nodes_ranks_get_its_own_interface_since_open_mpi_takes_no_ipv6_sub
 
 
 def test_the_node_whose_address_is_of_the_rarer_family_is_named():
-    ((name, (_problem, reason)),) = group_on("bond0", "bond0").faults.items()
-    assert (name, "is not IPv6, as its partners' are" in reason) == ("node3", True)
+    ((name, fault),) = group_on("bond0", "bond0").faults.items()
+    assert (name, "is not IPv6, as its partners' are" in fault.reason) == ("node3", True)
 
 
 def test_the_inventorys_spelling_of_an_address_does_not_matter():

@@ -29,8 +29,8 @@ def test_a_node_alone_needs_no_mpi(site):
     (result,) = run_round(run, LaunchRequest([A]))
     assert only_run(result).ranks == 8
     assert "all_reduce_perf -b 1073741824 -e 8589934592 -f 2 -g 8" in result.command
-    assert choice.unavailable(run.nodes[A], group=False) is None
-    assert "mpirun was not found" in choice.unavailable(run.nodes[A], group=True)
+    assert choice.collective_obstacle(run.nodes[A], group=False) is None
+    assert choice.collective_obstacle(run.nodes[A], group=True).reason == "mpirun was not found"
 
 
 @pytest.mark.parametrize("version", ["4.1.7", "5.0.8"])

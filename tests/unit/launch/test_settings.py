@@ -166,8 +166,9 @@ def test_infiniband_has_no_gid_finding(node_of):
 def test_the_launcher_follows_what_is_present_and_what_is_asked(node_of, tools, variables, launcher, obstacle):
     node = node_of(tools=tools, **variables)
     chosen, obstacles = choice.choose([node, node])
-    reason = choice.unavailable(node, group=True)
-    assert (chosen, obstacles.get(node.name)) == (launcher, reason)
+    found = choice.collective_obstacle(node, group=True)
+    reason = found and str(found)
+    assert (chosen.name, obstacles.get(node.name)) == (launcher, reason)
     assert obstacle in reason if obstacle else reason is None
 
 

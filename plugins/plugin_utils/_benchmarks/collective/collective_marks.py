@@ -5,11 +5,11 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 
+from ..._model.launchers import named_launcher
 from ..._model.marks import RING_SHARE_OF_RAILS, Mark, derived_mark, user_mark
 from ..._model.run import Node
 from ..._vendors.interface import MarkConditions
 from ..._vendors.registry import vendor_of
-from ..launch.choice import TORCH
 from ..rdma.lanes import usable_gbits_s
 
 # Every GPU talks to every other at once, which suits a fabric far less than a ring does.
@@ -18,7 +18,8 @@ _ALL_TO_ALL_SHARE = 0.75
 
 def uses_accelerators(node: Node) -> bool:
     """False where collectives were asked to run between CPUs over TCP, for which the hardware gives no mark."""
-    return (node.options.launcher, node.options.torch_device_type) != (TORCH, "cpu")
+    named = named_launcher(node)
+    return not (named and named.is_on_cpu(node))
 
 
 def node_mark(node: Node, workload: MarkConditions) -> Mark | None:
@@ -40,7 +41,7 @@ def group_mark(nodes: Sequence[Node], collective: str, key: str) -> Mark | None:
         return None
     outer = _rail_limit(rails_gbytes_s, collective, len(nodes), devices)
     if inner and collective != "all_to_all" and not vendor_of(nodes[0]).ring_is_flat:
-        # Each step sends all but one share of the data.
+        # Each phase sends all but one share of the data.
         time = (1 - 1 / devices) / inner[0] + (1 - 1 / len(nodes)) / outer[0]
         return derived_mark((1 - 1 / (devices * len(nodes))) / time, "a step within the nodes, then one over the rails")
     return derived_mark(*min(inner or outer, outer))

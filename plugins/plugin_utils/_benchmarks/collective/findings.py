@@ -14,7 +14,7 @@ from ..._model.run import Node, Run
 from ..._vendors.registry import vendor_of
 from ..launch.requests import LaunchResult
 from ..related_warnings import related
-from .validity import Flaw, Proof
+from .validity import Flaw, Validity
 
 _RETRIES_EXCEEDED = re.compile(r"(status=(\w+\()?|with error )12\b")  # as NCCL has worded it over the years
 _READS = "all_reduce_perf or its like, at the largest message"
@@ -104,11 +104,12 @@ _NOT_STARTED = Remedy("configure", "make the command run by hand; readiness_libr
 
 @dataclass
 class CollectiveOutcome:
-    """A run that took place, and what it proved."""
+    """A run that took place, and whether it is valid."""
 
     result: LaunchResult
-    proof: Proof
+    validity: Validity
     test: LoadTest
+    is_quiet: bool  # whether few other groups ran beside it
 
     @property
     def nodes(self) -> list[str]:
@@ -116,49 +117,56 @@ class CollectiveOutcome:
 
     @property
     def flaw(self) -> Flaw | None:
-        return self.proof.defect.flaw if self.proof.defect else None
+        return self.validity.defect.flaw if self.validity.defect else None
 
     @property
     def figure(self) -> float:
-        return self.proof.busbw_gbytes_s
+        """The bus bandwidth of the slowest repeat, or zero for a run with a defect."""
+        return 0.0 if self.validity.defect else min(self.validity.figures)
 
     def shown(self, standard: Standard) -> str:
-        return self.proof.defect.seen if self.proof.defect else standard.shown(self.figure)
+        return self.validity.defect.seen if self.validity.defect else standard.shown(self.figure)
 
     def as_measurement(self, standard: Standard, operation: str) -> CollectiveResult:
         minimum = standard.mark.minimum if standard.mark else None
         ranks, command = self.result.expected_ranks, self.result.command
         return CollectiveResult(
-            operation, len(self.nodes), ranks, self.figure or None, minimum, self.proof.curve, command
+            operation, len(self.nodes), ranks, self.figure or None, minimum, self.validity.curve, command
         )
 
     def finding(
-        self, check: Check, node: Node, standard: Standard, if_slow: Remedy, context: str = "", part: str | None = None
+        self,
+        check: Check,
+        node: Node,
+        standard: Standard,
+        if_slow: Remedy,
+        context: str = "",
+        component: str | None = None,
     ) -> Finding:
-        """The verdict on `node`, if the run is laid at its door."""
-        finding = self._finding(check, node, standard, if_slow, context, part)
+        """The verdict on `node`, if it is held responsible for the run."""
+        finding = self._finding(check, node, standard, if_slow, context, component)
         # What a node's own output shows would show in any group.
-        is_named = self.proof.defect is not None and bool(self.proof.defect.nodes)
+        is_named = self.validity.defect is not None and bool(self.validity.defect.nodes)
         finding.test = self.test if is_named else replace(self.test, nodes=len(self.nodes))
         return finding
 
     def _finding(
-        self, check: Check, node: Node, standard: Standard, if_slow: Remedy, context: str, part: str | None
+        self, check: Check, node: Node, standard: Standard, if_slow: Remedy, context: str, component: str | None
     ) -> Finding:
-        """A flaw has a check of its own where one fits."""
+        """The finding of `check`, or of the check that the run's flaw has to itself."""
         seen, source = self.shown(standard) + context, self.result.command
         status = standard.status(self.figure)
         if status == "fail":
             node.measurements.outputs[source] = self.result.output
         if self.flaw is None:
             remedy = _DOUBTFUL_MARK if status == "unknown" else if_slow
-            return check.finding(status, seen, standard.expectation(self.figure), remedy, part, source)
+            return check.finding(status, seen, standard.expectation(self.figure), remedy, component, source)
         if self.flaw is Flaw.NOT_STARTED:
-            return check.unknown(seen, _NOT_STARTED, component=part, source=source)
+            return check.unknown(seen, _NOT_STARTED, component=component, source=source)
         if self.flaw in _FOR_FLAW:
             own_check, expected, remedy = _FOR_FLAW[self.flaw]
             return own_check.failed(seen, expected, remedy, source=source)
-        return check.failed(seen, "a run to its end", self._after_breakdown(node), component=part, source=source)
+        return check.failed(seen, "a run to its end", self._after_breakdown(node), component=component, source=source)
 
     def _after_breakdown(self, node: Node) -> Remedy:
         said = "\n".join([self.result.output, *(f"WARN {line}" for line in self.result.log.warnings)])

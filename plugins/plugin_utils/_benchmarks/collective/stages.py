@@ -13,9 +13,10 @@ from ..launch import choice, rounds
 from ..load_test import without_partner
 from ..profiles import PROFILES, profile_of
 from ..schedule import Assignment, Schedule
-from ..tools import collective_obstacle
+from .base import CollectiveTest
 from .findings import IN_POOL, WITHIN_NODE
-from .tests import CollectiveTest, InPairs, InTeamImage, Soak, WholePool, WithinNodes
+from .nodes_and_pairs import InPairs, WithinNodes
+from .whole_pool import InTeamImage, Soak, WholePool
 
 
 @dataclass
@@ -25,11 +26,11 @@ class _CollectiveRounds:
 
 
 def begin_within_nodes(run: Run) -> Decision:
-    return _begin(run, "collective within the node", _steps_within_nodes)
+    return _begin(run, "collective within the node", _tests_within_nodes)
 
 
 def begin_across_nodes(run: Run) -> Decision:
-    return _begin(run, "collectives across nodes", _steps_across_nodes)
+    return _begin(run, "collectives across nodes", _tests_across_nodes)
 
 
 def start_wave(run: Run, wave: int) -> Decision:
@@ -51,17 +52,17 @@ def _take_results(run: Run) -> None:
         assignment.step.take(run, result, assignment.is_quiet)
 
 
-def _begin(run: Run, title: str, steps_for: Callable[[Run, str, list[Node]], list[CollectiveTest]]) -> Decision:
+def _begin(run: Run, title: str, tests_for: Callable[[Run, str, list[Node]], list[CollectiveTest]]) -> Decision:
     pools = load_test.begin(run, "collective", title)
-    run.start(_CollectiveRounds(Schedule({pool: steps_for(run, pool, nodes) for pool, nodes in pools.items()})))
+    run.start(_CollectiveRounds(Schedule({pool: tests_for(run, pool, nodes) for pool, nodes in pools.items()})))
     return next_round(run)
 
 
 def _able(pool: list[Node], group: bool) -> list[Node]:
-    return [node for node in pool if not collective_obstacle(node, group)]
+    return [node for node in pool if not choice.collective_obstacle(node, group)]
 
 
-def _steps_within_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveTest]:
+def _tests_within_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveTest]:
     nodes = []
     for node in _able(members, group=False):
         if len(node.facts.gpu.devices) > 1:
@@ -71,23 +72,23 @@ def _steps_within_nodes(run: Run, pool: str, members: list[Node]) -> list[Collec
     return [WithinNodes(run, pool, nodes)] if nodes else []
 
 
-def _steps_across_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveTest]:
+def _tests_across_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveTest]:
     nodes = _able(members, group=len(run.pools[pool]) > 1)
     if not nodes:
         return []
     # Whatever one of the nodes has failed before is run again, or its failure could never be cleared.
     profile, failed = profile_of(nodes[0].options), {test.name for test in tests_to_repeat(run, nodes)}
     collectives = [*profile.collectives, *(it for it in PROFILES["burn_in"].collectives if it in failed)]
-    steps: list[CollectiveTest] = [WholePool(run, pool, nodes, name) for name in dict.fromkeys(collectives)]
+    tests: list[CollectiveTest] = [WholePool(run, pool, nodes, name) for name in dict.fromkeys(collectives)]
     soak_s = nodes[0].options.soak_s
     soak_s = max(profile.soak_s, effort_to_repeat(run, nodes, proofs.SOAK)) if soak_s is None else soak_s
     soak = [Soak(run, pool, nodes, soak_s)] if soak_s else []
     if len(nodes) == 1:
         nodes[0].add(without_partner(IN_POOL, run, nodes[0]))
         # The all-reduce within the node has run already; the other collectives and the soak still can.
-        return [*steps[1:], *soak] if len(nodes[0].facts.gpu.devices) > 1 else []
-    if nodes[0].options.framework_image and choice.choose(nodes)[0] != choice.TORCH:
-        steps.append(InTeamImage(run, pool, nodes))
+        return [*tests[1:], *soak] if len(nodes[0].facts.gpu.devices) > 1 else []
+    if nodes[0].options.framework_image and not choice.choose(nodes)[0].runs_team_python:
+        tests.append(InTeamImage(run, pool, nodes))
     if profile.pair_collectives or proofs.PAIR_COLLECTIVE in failed:
-        steps.insert(0, InPairs(run, pool, nodes))
-    return [*steps, *soak]
+        tests.insert(0, InPairs(run, pool, nodes))
+    return [*tests, *soak]

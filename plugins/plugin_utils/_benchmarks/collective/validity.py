@@ -8,7 +8,7 @@ from enum import Enum
 
 from ....module_utils._parsers.nccl_tests import CollectiveRun as ToolRun
 from ..._model.marks import amount
-from ..launch.requests import LaunchResult
+from ..launch.requests import LaunchProblem, LaunchResult
 
 _WIRE_TOLERANCE = 1.02
 
@@ -32,27 +32,25 @@ class Defect:
 
 
 @dataclass
-class Proof:
+class Validity:
     defect: Defect | None
     figures: list[float] = field(default_factory=list)  # the largest message's bus bandwidth in each repeat
     curve: list[tuple[int, float]] = field(default_factory=list)  # of the slowest repeat
 
-    @property
-    def busbw_gbytes_s(self) -> float:
-        """Zero for a run that proved nothing."""
-        return 0.0 if self.defect else min(self.figures)
 
+def examine(result: LaunchResult, logs_rails: bool, wire_gbytes_s: float | None = None) -> Validity:
+    """Find a run's figures, and its most serious defect.
 
-def examine(result: LaunchResult, logs_rails: bool, wire_gbytes_s: float | None = None) -> Proof:
-    """`logs_rails` says that the nodes have rails, and a library whose log tells whether it used them.
-
+    `logs_rails` says that the nodes have rails, and a library whose log tells whether it used them.
     `wire_gbytes_s` is given where no figure can exceed it, as for a forced ring.
     """
     runs = [run for attempt in result.attempts for run in attempt.runs]
     curves = [sorted((row.bytes, row.busbw_gbytes_s) for row in run.rows) for run in runs if run.rows]
-    proof = Proof(None, [curve[-1][1] for curve in curves], min(curves, key=lambda curve: curve[-1][1], default=[]))
-    proof.defect = next(_defects(result, runs, logs_rails), None) or _above_wire(result, proof, wire_gbytes_s)
-    return proof
+    validity = Validity(
+        None, [curve[-1][1] for curve in curves], min(curves, key=lambda curve: curve[-1][1], default=[])
+    )
+    validity.defect = next(_defects(result, runs, logs_rails), None) or _above_wire(result, validity, wire_gbytes_s)
+    return validity
 
 
 def _defects(result: LaunchResult, runs: list[ToolRun], logs_rails: bool) -> Iterator[Defect]:
@@ -64,7 +62,7 @@ def _defects(result: LaunchResult, runs: list[ToolRun], logs_rails: bool) -> Ite
         yield Defect(Flaw.SOCKETS, "fell back to TCP sockets", _nodes_named(result, result.log.socket_hosts))
     if result.proves_ranks:
         yield from _communicator_defects(result, runs)
-    if result.problem == "timed_out":
+    if result.problem is LaunchProblem.TIMED_OUT:
         yield Defect(Flaw.HANG, f"hung: {result.reason}")
     if not runs:
         yield Defect(Flaw.NOT_STARTED, result.reason or "the benchmark printed no result")
@@ -91,12 +89,12 @@ def _communicator_defects(result: LaunchResult, runs: list[ToolRun]) -> Iterator
             yield Defect(Flaw.COMMUNICATOR, f"ran as {run.ranks} ranks on {run.hosts} hosts, and not as {wanted}")
 
 
-def _above_wire(result: LaunchResult, proof: Proof, wire_gbytes_s: float | None) -> Defect | None:
+def _above_wire(result: LaunchResult, validity: Validity, wire_gbytes_s: float | None) -> Defect | None:
     # Across an NVLink rack the library sets up a network and then has no use for it.
     bypassed_rails = bool(result.log.networks) and not result.log.net_channels
-    if not wire_gbytes_s or bypassed_rails or max(proof.figures) <= _WIRE_TOLERANCE * wire_gbytes_s:
+    if not wire_gbytes_s or bypassed_rails or max(validity.figures) <= _WIRE_TOLERANCE * wire_gbytes_s:
         return None
-    seen = f"a ring gave {amount(max(proof.figures))} GB/s, more than the rails' {amount(wire_gbytes_s)} GB/s"
+    seen = f"a ring gave {amount(max(validity.figures))} GB/s, more than the rails' {amount(wire_gbytes_s)} GB/s"
     return Defect(Flaw.COMMUNICATOR, seen)
 
 

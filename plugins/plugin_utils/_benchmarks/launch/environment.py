@@ -51,14 +51,17 @@ def node_environment(node: Node) -> dict[str, str]:
 
 
 def roce_rails(node: Node) -> list[Rail]:
-    """Those that have a usable GID. One without is reported by the RDMA checks."""
+    """The RoCE rails that have a usable GID. One without is reported by the RDMA checks."""
     return [rail for rail in _verbs_rails(node) if rail.link_layer == "Ethernet" and rail.gid_index is not None]
 
 
 def gid_pin(node: Node) -> str | None:
+    """The GID index that the site's settings pin. None if there is none, or a negative one that leaves it to NCCL."""
     settings = site_settings(node)
     pin, index = settings.get(GID_VARIABLE, _NO_PIN), number(settings, GID_VARIABLE)
-    return str(index) if index is not None else None if pin.lstrip().startswith("-") else pin
+    if index is not None:
+        return str(index)
+    return None if pin.lstrip().startswith("-") else pin
 
 
 def rails_missed_by_pin(node: Node) -> list[Rail]:
@@ -68,7 +71,7 @@ def rails_missed_by_pin(node: Node) -> list[Rail]:
 
 
 def needs_gid_pin(node: Node) -> bool:
-    """An image or a wheel gets one until it has shown its NCCL, since a pin to the right slot suits any release."""
+    """Whether some NCCL of the node is old, or not yet known: a pin to the right slot suits any release."""
     return has_old_nccl(node) or None in _software.nccl_releases(node)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from enum import Enum
 
 from ....module_utils._guard.load_watch import Watch
 from ....module_utils._parsers.nccl_log import NetworkLog
@@ -16,6 +17,27 @@ _START_S = 15
 _START_PER_NODE_S = 0.05
 # A run that is ten times slower than assumed still gives a figure.
 _PATIENCE = 10
+
+
+class LaunchProblem(str, Enum):
+    """The values of the module's `problem`, and one that only the controller can see."""
+
+    MISSING = "missing"
+    BUSY = "busy"
+    SETUP = "setup"
+    TIMED_OUT = "timed_out"
+    FAILED = "failed"
+    UNREACHABLE = "unreachable"
+
+    @classmethod
+    def _missing_(cls, value: object) -> LaunchProblem:
+        return cls.FAILED  # whatever else a node may say
+
+
+@dataclass(frozen=True)
+class LaunchFault:
+    problem: LaunchProblem
+    reason: str
 
 
 @dataclass
@@ -54,10 +76,9 @@ class LaunchResult:
     expected_ranks: int
     proves_ranks: bool  # whether the tool prints its ranks and hosts at all
     hostnames: dict[str, str]  # each node's name as the ranks print it
-    problem: str | None = None  # missing, busy, unreachable, setup, timed_out or failed
+    problem: LaunchProblem | None = None
     reason: str = ""
-    # The nodes because of which the run did not happen or is void, each with its problem and reason.
-    faults: dict[str, tuple[str, str]] = field(default_factory=dict)
+    faults: dict[str, LaunchFault] = field(default_factory=dict)  # of the nodes that prevented the run or made it void
     command: str = ""
     output: str = ""
     attempts: list[CollectiveOutput] = field(default_factory=list)  # also after a problem: wrong values fail a run
