@@ -8,7 +8,9 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._benchmarks.
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._guard.guard import Guard
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import OWN_PORTS, VENDORS
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.suite import Workload
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.collective.tests import WithinNodes
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.collective.nodes_and_pairs import (
+    WithinNodes,
+)
 from lab.simulator import build
 from support.ladder import benchmark_problems, play_rdma, play_within_nodes
 from support.modules import run_module

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from ....module_utils._base.process import MISSING
 from ..._base.node_ranges import compress
 from ..._model.finding import Check, Finding, Remedy, Status
+from ..._model.launchers import names_python
 from ..._model.run import Node
-from ..._model.software import names_python
 from ..._vendors.registry import vendor_of
 from .result import Device, Framework, Operation, ProbeResult
 
