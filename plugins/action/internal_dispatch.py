@@ -10,7 +10,7 @@ from ..plugin_utils._engine.ansible_internals import NodeAction, private_folder
 from ..plugin_utils._engine.masking import Masker
 from ..plugin_utils._engine.remote import call_module
 from ..plugin_utils._engine.workspace import Workspace
-from ..plugin_utils._model.calls import call_key
+from ..plugin_utils._model.calls import Reply, call_key
 
 
 class ActionModule(NodeAction):
@@ -22,7 +22,10 @@ class ActionModule(NodeAction):
         call = workspace.call_for(node, key)
         if call is None:
             return {"changed": False, "skipped": True, "msg": "Nothing to do on this node."}
-        reply = call_module(self, call, self.task_vars)
+        if call["check_mode"] in (None, self.check_mode):
+            reply = call_module(self, call, self.task_vars)
+        else:
+            reply = Reply(failure="failed", reason="not called, since check_mode must be the same for all hosts")
         workspace.put_reply(node, key, reply)
         masker, name, result = Masker(secrets_in(call["args"])), call["module"], reply.result
         # Ansible puts a sign before each line of a diff, so none can pass for ours.

@@ -10,7 +10,7 @@ from lab.simulator import build
 from support.runs import PROJECT, facts_of, play
 
 ROLE = "gpu_cluster.readiness."
-LEAVE = {"readiness_gpu_clocks": "leave"}
+LEAVE, LOCK = ({"readiness_gpu_clocks": mode} for mode in ("leave", "lock"))
 
 
 def own_play(hosts, **content):
@@ -52,7 +52,7 @@ def is_locked(cluster, name):
 
 
 def test_configure_works_by_itself_under_the_variables_of_its_own_scope(tmp_path):
-    cluster = build(tmp_path / "cluster", 7)
+    cluster = build(tmp_path / "cluster", 9)
     clocks = {"tasks_from": "gpu_clocks"}
     plays = [
         own_play("node001", roles=[*roles("prepare", "inspect"), {"role": ROLE + "configure", **LEAVE}]),
@@ -62,6 +62,12 @@ def test_configure_works_by_itself_under_the_variables_of_its_own_scope(tmp_path
         own_play("node005", tasks=[imported("configure", **clocks, vars=LEAVE), imported("configure")]),
         own_play("node006", tasks=[imported("configure", tasks_from="cpu_governor")]),
         own_play("node007", tasks=[imported("configure", when=False), imported("benchmark_rdma", when=False)]),
+        own_play(
+            "node008", vars=LEAVE, tasks=[imported("prepare", vars=LOCK), imported("configure", **clocks, vars=LEAVE)]
+        ),
+        own_play(
+            "node009", tasks=[imported("inspect", vars=LOCK), {"set_fact": LEAVE}, imported("configure", **clocks)]
+        ),
     ]
 
     played = run(tmp_path, cluster, plays)
@@ -69,7 +75,7 @@ def test_configure_works_by_itself_under_the_variables_of_its_own_scope(tmp_path
     assert played.returncode == 0, played.output
     but_clocks = {"cpu_governor", "memlock", "gpu_persistence", "gpudirect"}
     changed = [applied(cluster, name) - {"cluster_firewall"} for name in cluster.roots]
-    assert changed == [but_clocks, set(), set(), set(), {*but_clocks, "gpu_clocks"}, {"cpu_governor"}, set()]
+    assert changed == [but_clocks, set(), set(), set(), {*but_clocks, "gpu_clocks"}, {"cpu_governor"}, *[set()] * 3]
     assert not any(is_locked(cluster, name) for name in cluster.roots)
 
 
@@ -138,13 +144,64 @@ def test_tasks_and_later_plays_can_read_the_results_and_a_nodes_text_stays_text(
 
 def test_a_benchmark_role_fails_its_nodes_unless_a_report_is_sure_to_follow(tmp_path):
     cluster = build(tmp_path / "cluster", 2, tuned=True, faults=["2:slow_gpu:2"])
-    tasks = [imported("framework"), imported("report", when="groups.all | length > 9")]
+    framework = imported("framework", when="readiness_node.status == 'audited'")
+    tasks = [imported("inspect"), framework, imported("report", when="groups.all | length > 9")]
 
     played = run(tmp_path, cluster, [own_play("all", tasks=tasks)])
 
     assert played.returncode == 2, played.output
     assert re.findall(r"fatal: \[(\w+)\].*not ready: framework.matmul_speed GPU2", played.output) == ["node002"]
     assert not any(is_locked(cluster, name) for name in cluster.roots)
+
+
+def test_each_half_of_the_collectives_works_by_itself(tmp_path):
+    cluster = build(tmp_path / "cluster", 4, tuned=True)
+    halves = {"node001,node002": "within_nodes", "node003,node004": "across_nodes"}
+    plays = [own_play(hosts, tasks=[imported("benchmark_collective", tasks_from=it)]) for hosts, it in halves.items()]
+
+    played = run(tmp_path, cluster, plays, readiness_benchmark_profile="quick")
+
+    assert played.returncode == 0, played.output
+    assert (played.output.count("All-reduce within each node"), played.output.count("All-reduce over 2")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        [{"meta": "end_play"}, imported("report")],
+        [{"include_role": {"name": ROLE + "report", "apply": {"tags": ["report"]}}}],
+    ],
+)
+def test_a_report_that_can_be_skipped_does_not_hide_a_broken_node(tmp_path, later):
+    cluster = build(tmp_path / "cluster", 1, tuned=True, faults=["1:remap_failed"])
+
+    played = run(tmp_path, cluster, [own_play("all", tasks=[imported("inspect"), *later])], "--skip-tags", "report")
+
+    assert played.returncode == 2 and "not ready: gpu.row_remap" in played.output, played.output
+
+
+def test_a_run_that_was_cut_short_does_not_lock_out_the_next_play(tmp_path):
+    cluster = build(tmp_path / "cluster", 1)
+    cut_short = [imported("configure", tasks_from="memlock"), {"fail": {}}, imported("report")]
+    second = [imported("configure", tasks_from="cpu_governor"), imported("report", check_mode=True)]
+    plays = [own_play("all", tasks=[{"block": cut_short, "rescue": [{"debug": {}}]}]), own_play("all", tasks=second)]
+
+    played = run(tmp_path, cluster, plays)
+
+    assert played.returncode == 0, played.output
+    assert applied(cluster, "node001") == {"memlock", "cpu_governor"} and not is_locked(cluster, "node001")
+
+
+def test_the_shipped_playbook_can_be_imported_before_a_play_that_reads_its_verdict(tmp_path):
+    cluster = build(tmp_path / "cluster", 2, tuned=True)
+    later = own_play(
+        "node002", check_mode=False, tasks=[saved("it", "[cluster_readiness.verdict, readiness_node.status]")]
+    )
+
+    played = run(tmp_path, cluster, [{"import_playbook": ROLE + "cluster_ready"}, later], "--check")
+
+    assert played.returncode == 0, played.output
+    assert read(tmp_path, "it") == ["audited", "audited"]
 
 
 def test_a_report_on_some_hosts_only_cannot_pass_for_the_whole(tmp_path):

@@ -45,7 +45,7 @@ def send_load(
     """The module takes the run's lease, and looks again whether the node is free."""
     if run.check_mode or node.under_test is None:
         raise RuntimeError(f"{call.module} was sent under --check, or outside a test that health is read after")
-    node.send(call, {**args, **guard_args(run, node)}, takes_s + _GUARD_S, wave)
+    node.send(call, {**args, **guard_args(run, node)}, takes_s + _GUARD_S, wave, check_mode=False)
 
 
 def takes_part(node: Node) -> bool:

@@ -31,7 +31,8 @@ def attempts(node: Node) -> dict[str, str | None]:
 
 
 def send_change(run: Run, node: Node, call: Call[Any], args: dict[str, Any], extra_s: float = 0) -> None:
-    node.send(call, {**guard_args(run, node), **args}, _COMMANDS_IN_A_CALL * node.options.probe_timeout + extra_s)
+    takes_s = _COMMANDS_IN_A_CALL * node.options.probe_timeout + extra_s
+    node.send(call, {**guard_args(run, node), **args}, takes_s, check_mode=run.check_mode)
 
 
 class PlannedSetting(DeclaredSetting):

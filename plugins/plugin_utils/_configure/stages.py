@@ -36,7 +36,8 @@ def plan(run: Run) -> Decision:
         names = {change.setting for change in node.pending_changes} & selected
         if names:
             progress.waiting[node.name] = names
-    return _send_wave(run, progress, [])
+    notes = ["The tags select no setting, so none is applied."] if run.chosen_settings == set() else []
+    return _send_wave(run, progress, notes)
 
 
 def next_wave(run: Run) -> Decision:

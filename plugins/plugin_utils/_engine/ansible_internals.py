@@ -34,10 +34,10 @@ class TaskInfo(NamedTuple):
     play_id: str
     is_serial: bool
     strategy: str
-    check_mode: bool
     diff_mode: bool
     tags: list[str]
     has_condition: bool
+    own_variables: set[str]  # the names of the role's parameters, and of `vars` around the task
 
 
 class ActionPlugin(ActionBase):
@@ -53,6 +53,7 @@ class ActionPlugin(ActionBase):
         super().run(tmp, task_vars)
         self.args: dict[str, Any] = dict(self._task.args)
         self.task_vars: dict[str, Any] = task_vars
+        self.check_mode = bool(self._task.check_mode)
         self.verbosity: int = self._display.verbosity
         return self.act()
 
@@ -113,10 +114,14 @@ class PlayAction(ActionPlugin):
             play_id=str(play._uuid),
             is_serial=bool(play.serial),
             strategy=str(play.strategy),
-            check_mode=bool(task.check_mode),
             diff_mode=bool(task.diff),
             tags=plain(list(task.tags)),
             has_condition=bool(task.when),
+            own_variables={
+                *task.get_vars(),
+                *task.get_include_params(),
+                *task._role.get_role_params(task.get_dep_chain()),
+            },
         )
 
     def variables_of(self, name: str, *others: str, of_role: bool = True) -> dict[str, Any]:
@@ -145,8 +150,12 @@ class PlayAction(ActionPlugin):
         tags, skip_tags = set(self.task_vars["ansible_run_tags"]), set(self.task_vars["ansible_skip_tags"])
         runs_untagged = bool(tags & {"all", "untagged"}) and not skip_tags & {"all", "untagged"}
         later = tasks[position[own._uuid] + 1 :] if own else []
-        roles = (_role_begun_by(it, runs_untagged) for it in later if it.evaluate_tags(tags, skip_tags, self.task_vars))
-        return [role for role in roles if role]
+        roles, may_have_ended = [], False
+        for task in (it for it in later if it.evaluate_tags(tags, skip_tags, self.task_vars)):
+            may_have_ended |= task.action.endswith("meta") and str(task.args.get("_raw_params")).startswith("end_")
+            if role := _role_begun_by(task, runs_untagged):
+                roles.append(LaterRole(role.name, role.is_certain and not may_have_ended))
+        return roles
 
 
 def _tasks_in(items: list[Any]) -> Iterator[Any]:
@@ -157,7 +166,8 @@ def _tasks_in(items: list[Any]) -> Iterator[Any]:
 
 def _role_begun_by(task: Any, runs_untagged: bool) -> LaterRole | None:
     if isinstance(task, IncludeRole):
-        name, is_certain = str(task._role_name), runs_untagged and not (task.when or task.loop or task._from_files)
+        is_narrowed = task.when or task.loop or task._from_files or {"tags", "when"} & {*task.args.get("apply", ())}
+        name, is_certain = str(task._role_name), runs_untagged and not is_narrowed
     elif task._role and task.action == f"{COLLECTION}internal_start":
         name, is_certain = task._role.get_name(), not task.when
     elif task._role and _FIRST_INCLUDE in (task.args.get("_raw_params"), task.args.get("file")):

@@ -21,7 +21,7 @@ RELEASE = Call("internal_release", dict)
 
 def guard_args(run: Run, node: Node) -> dict[str, Any]:
     """The options of the `_guard` fragment, for every call that changes or loads a node."""
-    node.has_lease = True
+    node.has_lease |= not run.check_mode
     return {
         "ignore_busy": node.options.ignore_busy,
         "resident_processes": _resident_processes(node),
@@ -37,14 +37,14 @@ def lease_args(run: Run, node: Node) -> dict[str, Any]:
         "owner": f"{os.environ.get('USER') or os.getuid()}@{socket.gethostname()}, since {run.started_at:%H:%M} UTC",
         "process": f"{_process_space()} {playbook_pid()}",
         "duration_s": node.options.lease_s,
-        "replaces": held.run if held and _is_abandoned(held, node) else None,
+        "replaces": held.run if held and held.run != run.id and _is_abandoned(held, node) else None,
     }
 
 
 def has_lease_to_release(run: Run, node: Node) -> bool:
     """This run's, or one that a dead run left."""
     held = node.inspected and node.facts.activity.lease
-    return not run.check_mode and bool(node.has_lease or (held and _is_abandoned(held, node)))
+    return node.has_lease or bool(held and not run.check_mode and held.run != run.id and _is_abandoned(held, node))
 
 
 def send_release(run: Run, node: Node, remove_files: bool = False) -> None:
@@ -74,7 +74,8 @@ def busy_by_facts(run: Run, node: Node) -> Busy | None:
 
 def _is_abandoned(lease: Lease, node: Node) -> bool:
     space, _space, pid = lease.process.rpartition(" ")
-    if space == _process_space() and pid.isdecimal() and not _is_running(int(pid)):
+    # The plays of one playbook run one after another, so a run of an earlier one is over too.
+    if space == _process_space() and pid.isdecimal() and (int(pid) == playbook_pid() or not _is_running(int(pid))):
         return True
     return bool(node.options.take_over)
 

@@ -35,6 +35,7 @@ class SentCall(TypedDict):
     args: dict[str, Any]
     timeout_s: float
     root_optional: bool
+    check_mode: bool | None  # what the stage took it to be, for a call that changes or loads the node
 
 
 @dataclass

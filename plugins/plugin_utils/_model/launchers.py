@@ -133,7 +133,13 @@ class SrunLauncher(Launcher):
     def group_obstacle(self, node: Node) -> Obstacle | None:
         if not node.facts.tools.srun:
             return Obstacle("srun was not found", "name its folder in readiness_tool_paths")
-        return None if _slurm(node).node_name else Obstacle("slurmd does not run, or Slurm does not know the node")
+        return (
+            None
+            if _slurm(node).node_name
+            else Obstacle(
+                "slurmd does not run, or Slurm does not know the node", "start it, or set readiness_launcher to mpirun"
+            )
+        )
 
     def group_arguments(self, nodes: Sequence[Node], device_count: int) -> dict[str, object]:
         options = nodes[0].options

@@ -140,7 +140,14 @@ class Node(_HasState):
         }
         return {test for test in applies if applies[test]}
 
-    def send(self, call: Call[Any], args: dict[str, Any], takes_s: float, wave: int | None = None) -> None:
+    def send(
+        self,
+        call: Call[Any],
+        args: dict[str, Any],
+        takes_s: float,
+        wave: int | None = None,
+        check_mode: bool | None = None,
+    ) -> None:
         """Have the role's task for `call` run its module on this node, which may take that long."""
         shared = {
             "root": self.options.root,
@@ -153,6 +160,7 @@ class Node(_HasState):
             args={**shared, **args},
             timeout_s=takes_s + TRANSFER_S,
             root_optional=call.root_optional,
+            check_mode=check_mode,
         )
 
     def receive(self, call: Call[Value], wave: int | None = None) -> Answer[Value] | None:

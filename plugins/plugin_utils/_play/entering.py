@@ -17,7 +17,7 @@ from .._model import waivers
 from .._model.cluster_size import require_known_size
 from .._model.history import History
 from .._model.run import Node, Run
-from .._options.spec import PREFIX
+from .._options.spec import PREFIX, options_by_role
 from .._options.typed import Options
 from .._options.validation import validate_all
 from .._recheck.baseline import open_baseline
@@ -45,6 +45,7 @@ class _Given:
     """What was given to single roles for one node. It lasts, so that the report judges by what was done."""
 
     values: dict[str, tuple[str, Any]] = field(default_factory=dict)  # by variable: the role, and the value
+    of_play: dict[str, Any] = field(default_factory=dict)  # what the play had for it at the last role
 
 
 def enter_role(action: PlayAction) -> dict[str, bool]:
@@ -73,9 +74,13 @@ def enter_role(action: PlayAction) -> dict[str, bool]:
         workspace.clear()
         run = _new_run(action, task, role, needs_history, is_alone)
     if not (is_new and role in ("prepare", "merge")):
-        run.check_mode, run.diff_mode = task.check_mode, task.diff_mode
+        run.check_mode, run.diff_mode = action.check_mode, task.diff_mode
         _note_what_the_play_does(action, run, task, [role, *(it.name for it in later)])
-        changed = _take_variables(action, run, task, role)
+        try:
+            changed = _take_variables(action, run, task, role)
+        except UserError as error:
+            lines = str(error).replace("No node was touched", f"The role {role} did not start").splitlines()
+            raise UserError(*lines) from None
     workspace.save(run)
 
     present = [node for node in run.nodes.values() if not node.is_absent]
@@ -87,7 +92,7 @@ def enter_role(action: PlayAction) -> dict[str, bool]:
         "releases": is_held and (inspects or role in ("inspect", "report")),
         "inspects": inspects and role != "inspect",
         "publishes": not is_idle,
-        "gives_verdict": not (is_idle or only_reads or follows == "report"),
+        "gives_verdict": not (is_idle or only_reads or "report" in (role, follows)),
     }
 
 
@@ -117,14 +122,14 @@ def _new_run(action: PlayAction, task: TaskInfo, role: str, needs_history: bool,
             CATALOGUE,
             nodes,
             not_selected=[name for name in inventory if name not in nodes],
-            check_mode=task.check_mode,
+            check_mode=action.check_mode,
             diff_mode=task.diff_mode,
             tags=plain(list(variables["ansible_run_tags"])),
             skip_tags=plain(list(variables["ansible_skip_tags"])),
             forks=int(variables["ansible_forks"]),
         )
         for node in nodes.values() if not is_alone else ():
-            _variables_for(action, node, role, action.variables_of(node.name))
+            _variables_for(action, task, node, role, action.variables_of(node.name))
         require_known_size(run, variables)
         if needs_history:
             open_baseline(run, lambda names: _nodes(action, names))
@@ -154,7 +159,7 @@ def _take_variables(action: PlayAction, run: Run, task: TaskInfo, role: str) -> 
         seen = action.variables_of(name, _MARK)
         has_entered = seen.pop(_MARK, None) == _ENTERED or role == "prepare"
         node.is_absent = not has_entered or name not in in_play
-        given[name] = _variables_for(action, node, role, seen)
+        given[name] = _variables_for(action, task, node, role, seen)
     skipped = [name for name, node in run.nodes.items() if node.is_absent and name in in_play]
     if skipped and task.has_condition:
         raise UserError(f"`when` skips the role on {compress(skipped)} only. For that, use include_role.")
@@ -178,14 +183,20 @@ def _take_variables(action: PlayAction, run: Run, task: TaskInfo, role: str) -> 
     return changed
 
 
-def _variables_for(action: PlayAction, node: Node, role: str, seen: dict[str, Any]) -> dict[str, Any]:
-    """What the role sees, and under that what earlier roles were given. A role's own earlier values do not count."""
+def _variables_for(action: PlayAction, task: TaskInfo, node: Node, role: str, seen: dict[str, Any]) -> dict[str, Any]:
+    """What the role sees, together with what earlier roles were given and nothing has replaced."""
     of_play, given = action.variables_of(node.name, of_role=False), node.state(_Given)
-    own = {name: value for name, value in seen.items() if name not in of_play or of_play[name] != value}
-    earlier = {name: it for name, it in given.values.items() if it[0] != role}
+    own = {name for name, value in seen.items() if name in task.own_variables or of_play.get(name) != value}
+    set_since = {name for name, value in of_play.items() if given.of_play.get(name) != value}
+    declared = seen.keys() & options_by_role()[role].keys()
+    earlier = {
+        name: (giver, value)
+        for name, (giver, value) in given.values.items()
+        if giver != role and name not in own | set_since and (giver == "prepare" or name not in declared)
+    }
     lasting = (name for name in own if role == "prepare" or name.removeprefix(PREFIX) not in _PERMISSIONS)
-    given.values = {**earlier, **{name: (role, own[name]) for name in lasting}}
-    return {**seen, **{name: value for name, (_role, value) in earlier.items()}, **own}
+    node.start(_Given({**earlier, **{name: (role, seen[name]) for name in lasting}}, of_play))
+    return {**seen, **{name: value for name, (_giver, value) in earlier.items()}}
 
 
 def _differences(before: Options, after: Options) -> set[str]:

@@ -2,6 +2,13 @@
 - name: Begin the role
   ansible.builtin.import_tasks: ../../prepare/tasks/before.yml
 
+- name: Run the collectives within nodes, unless they have run
+  ansible.builtin.include_tasks:
+    file: catch_up_within_nodes.yml
+    apply: {tags: [always]}
+  when: not _readiness_run.is_alone | default(false)
+  run_once: "{{ _readiness_run.is_alone | default(false) }}"
+
 - name: Plan the collectives across nodes
   gpu_cluster.readiness.internal_decide:
     stage: collective.begin_across_nodes

@@ -31,3 +31,6 @@
       gpu_cluster.readiness.internal_decide:
         stage: role.summary
       run_once: true
+
+    - name: Give the result to later plays
+      ansible.builtin.import_tasks: ../../report/tasks/share.yml

@@ -20,5 +20,6 @@
 - name: Unlock the node (internal_release)
   gpu_cluster.readiness.internal_dispatch:
     module: internal_release
+  check_mode: false  # It is called only where an earlier role really took the node.
   ignore_errors: true
   run_once: "{{ not _readiness_release.goes_on | default(true) }}"

@@ -20,16 +20,9 @@
   run_once: true
   register: _readiness_report
 
-# The summary comes last, so that it is what stays on the screen.
+# In a shipped playbook the summary is the last task, so that it is what stays on the screen.
 - name: Give the verdict
   block:
-    - name: Set readiness_node
-      ansible.builtin.include_tasks:
-        file: ../../prepare/tasks/describe.yml
-        apply: {tags: [always]}
-      when: not _readiness_run.is_alone | default(false)
-      run_once: "{{ _readiness_run.is_alone | default(false) }}"
-
     - name: Publish the report
       ansible.builtin.import_tasks: publish.yml
 
@@ -43,3 +36,9 @@
       gpu_cluster.readiness.internal_decide:
         stage: role.summary
       run_once: true
+
+    - name: Give the result to later plays
+      ansible.builtin.import_tasks: share.yml
+
+    - name: End the role
+      ansible.builtin.import_tasks: ../../prepare/tasks/after.yml

@@ -7,14 +7,6 @@
     aggregate: false
   run_once: true
 
-- name: Give the result to later plays
-  ansible.builtin.set_fact:
-    cluster_readiness: "{{ _readiness_report.artifacts }}"
-  delegate_to: "{{ item }}"
-  delegate_facts: true
-  loop: "{{ [] if _readiness_run.is_alone | default(false) else groups['all'] | union(['localhost']) }}"
-  run_once: true
-
 # An include, because an unreachable host in a run_once task ends the play for all, even when it is ignored.
 - name: Keep a copy
   ansible.builtin.include_tasks: copy.yml

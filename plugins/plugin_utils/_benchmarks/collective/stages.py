@@ -25,12 +25,23 @@ class _CollectiveRounds:
     running: list[Assignment[CollectiveTest]] = field(default_factory=list)
 
 
+@dataclass
+class _WithinNodes:
+    has_run: bool = False
+
+
 def begin_within_nodes(run: Run) -> Decision:
-    return _begin(run, "collective within the node", _tests_within_nodes)
+    """It makes no proof due, since by itself it is only a half of the collectives."""
+    run.start(_WithinNodes(has_run=not run.check_mode))
+    return _begin(run, None, "collective within the node", _tests_within_nodes)
+
+
+def catch_up_within_nodes(run: Run) -> Decision:
+    return Decision() if run.state(_WithinNodes).has_run else begin_within_nodes(run)
 
 
 def begin_across_nodes(run: Run) -> Decision:
-    return _begin(run, "collectives across nodes", _tests_across_nodes)
+    return _begin(run, "collective", "collectives across nodes", _tests_across_nodes)
 
 
 def start_wave(run: Run, wave: int) -> Decision:
@@ -52,8 +63,10 @@ def _take_results(run: Run) -> None:
         assignment.step.take(run, result, assignment.is_quiet)
 
 
-def _begin(run: Run, title: str, tests_for: Callable[[Run, str, list[Node]], list[CollectiveTest]]) -> Decision:
-    pools = load_test.begin(run, "collective", title)
+def _begin(
+    run: Run, tag: str | None, title: str, tests_for: Callable[[Run, str, list[Node]], list[CollectiveTest]]
+) -> Decision:
+    pools = load_test.begin(run, tag, title)
     run.start(_CollectiveRounds(Schedule({pool: tests_for(run, pool, nodes) for pool, nodes in pools.items()})))
     return next_round(run)
 
