@@ -39,7 +39,6 @@ _INTRUDER = re.compile(
     rf"(?:\[default\d+\]:)?\[rank\d+\]:|{_PLOG}\d|[WE]\d{{4}} [\d:.]{{15}} \d+ \S*elastic/"
     r"|(?<![\w.-])[\w.-]+:\d+:\d+ \[\d+\] (?:\S+ )?NCCL "
 )
-_WIDE_BYTES = re.compile(rb"[\x80-\xff]+")
 
 
 class Message(NamedTuple):
@@ -48,16 +47,8 @@ class Message(NamedTuple):
     writer: dict[str, str]
 
 
-def _decode(raw: bytes) -> str:
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        # Only runs of high bytes are read as GBK, so that a stray one cannot swallow the letter after it.
-        return _WIDE_BYTES.sub(lambda run: run.group().decode("gbk", "replace").encode(), raw).decode()
-
-
 def split_messages(raw: bytes) -> Iterator[Message]:
-    for line in clean(_decode(raw).replace("\0", "")).split("\n"):
+    for line in clean(raw.decode(errors="replace").replace("\0", "")).split("\n"):
         while line:
             start, writer = _read_prefixes(line)
             intruder = _INTRUDER.search(line, start + 1)

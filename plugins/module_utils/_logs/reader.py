@@ -5,6 +5,8 @@ from __future__ import annotations
 import codecs
 import contextlib
 import gzip
+import itertools
+import json
 import os
 import re
 import stat
@@ -16,9 +18,8 @@ CHUNK_BYTES = 256 * 1024
 _SAMPLE_BYTES = 8192
 _GZIP = b"\x1f\x8b"
 _OTHER_ARCHIVES = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
-_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # A run of zeros counts once: rotation by truncation and NFS both leave holes in good logs.
-_CONTROL = re.compile(rb"\0+|[\x01-\x06\x0e-\x1a\x1c-\x1f]")
+_CONTROL = re.compile(r"\0+|[\x01-\x06\x0e-\x1a\x1c-\x1f]")
 
 BINARY, PIPE, SPECIAL, LINK_LOOP = "binary", "a pipe", "not a regular file", "link loop"
 
@@ -50,24 +51,22 @@ def read_ends(file: BinaryIO) -> tuple[bytes, bytes]:
 
 
 def read_chunks(file: BinaryIO) -> Iterator[bytes]:
+    """The file's text, unpacked and as UTF-8."""
     compressed = file.read(len(_GZIP)) == _GZIP
     file.seek(0)
     # read1 hands over what a cut archive holds before it complains about the missing end.
     read = cast("gzip.GzipFile", gzip.GzipFile(fileobj=file) if compressed else file).read1
     first = read(CHUNK_BYTES)
-    chunks = iter(lambda: read(CHUNK_BYTES), b"")
-    if first.startswith(_UTF_16):
-        decoder = codecs.getincrementaldecoder("utf-16")("replace")
-        yield decoder.decode(first).encode()
-        yield from (decoder.decode(chunk).encode() for chunk in chunks)
-        return
-    _require_text(first[:_SAMPLE_BYTES])
-    yield first
-    yield from chunks
+    # Given three bytes, it goes by the byte order mark alone. Given more, it would take a hole for UTF-32.
+    encoding = json.detect_encoding(first[:3])
+    _require_text(first[:_SAMPLE_BYTES], encoding)
+    chunks = itertools.chain([first], iter(lambda: read(CHUNK_BYTES), b""))
+    return map(str.encode, codecs.iterdecode(chunks, encoding, "replace"))
 
 
-def _require_text(sample: bytes) -> None:
+def _require_text(sample: bytes, encoding: str) -> None:
     if sample.startswith(_OTHER_ARCHIVES) or sample[257:262] == b"ustar":
         raise UnusableLog("an archive; unpack it first")
-    if sample.startswith(b"\x7fELF") or len(_CONTROL.findall(sample)) > max(8, len(sample) // 30):
+    controls = _CONTROL.findall(sample.decode(encoding, "replace"))
+    if sample.startswith(b"\x7fELF") or len(controls) > max(8, len(sample) // 30):
         raise UnusableLog(BINARY)

@@ -37,10 +37,7 @@ class Rules:
     def __init__(self, signatures: Sequence[Signature]) -> None:
         rules = [LineRule(signature) for signature in signatures]
         self._by_literal = [(literal, rule) for rule in rules for literal in rule.signature.literals]
-        texts = {literal for literal, _rule in self._by_literal}
-        spellings = {text.encode() for text in texts}
-        spellings.update(text.encode("gbk", "replace") for text in texts if not text.isascii())
-        self.finder = LiteralFinder(spellings)
+        self.finder = LiteralFinder({literal.encode() for literal, _rule in self._by_literal})
 
     def candidates(self, body: str) -> dict[LineRule, str]:
         return {rule: literal for literal, rule in self._by_literal if literal in body}

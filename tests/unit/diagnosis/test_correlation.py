@@ -308,6 +308,12 @@ def test_cut_and_interleaved_lines_never_move_the_root(tmp_path, job_type, kind)
     assert all(part in (None, planted) for part, planted in zip(named, job.root, strict=True))
 
 
+def test_gbk_text_on_every_line_does_not_move_the_root(tmp_path):
+    job = small(NcclJob, "exception")
+    logs = {node: files["train.log"].replace("\n", " 训练出错\n").encode("gbk") for node, files in job.files.items()}
+    assert root_of(diagnose(tmp_path, logs)) == job.root
+
+
 def test_an_absurd_size_is_ignored(tmp_path):
     logs = {"a": joined("a", 0, size=10**12) + waits(0, 1), "b": waits(3)}
     assert root_of(diagnose(tmp_path, logs)) == ("b", None, 2)

@@ -85,6 +85,21 @@ def test_rotated_compressed_and_holed_files_are_read(tmp_path):
     assert sorted(found(scan(tmp_path, files), "file")) == [(name,) for name in sorted(files)]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+def test_a_log_as_powershell_saves_it_gives_the_same_events(tmp_path, encoding):
+    """With a byte order mark and CRLF, and longer than one chunk."""
+    text = out_of_memory(3, 1) + "训练 \U0001f680\n" * 30_000 + watchdog(4)
+    saved = ("\ufeff" + text.replace("\n", "\r\n")).encode(encoding)
+    plain, marked = (scan(tmp_path, {"/logs/a.log": content})["events"] for content in (text, saved))
+    assert len(plain) == 5
+    assert marked == plain
+
+
+def test_bytes_that_are_not_utf_8_cost_only_themselves(tmp_path):
+    result = scan(tmp_path, {"/logs/a.log": f"[rank3]: 错误{OOM}".encode("gbk")})
+    assert found(result, "text", "fields") == [("[rank3]: " + "\ufffd" * 4 + OOM.strip(), {"rank": "3"})]
+
+
 def test_a_cut_archive_gives_what_it_holds_and_is_listed(tmp_path):
     packed = gzip.compress((OOM + "".join(f"step {step}\n" for step in range(50_000))).encode())
     result = scan(tmp_path, {"/logs/a.gz": packed[:-2000]})

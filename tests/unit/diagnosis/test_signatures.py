@@ -81,9 +81,10 @@ def test_the_manuals_example_names_a_root(tmp_path, encoding):
     assert document["causes"][0]["details"]["shard"] == "/data/17.tar"
 
 
-def test_a_chinese_literal_matches_a_gbk_log(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_chinese_literal_matches(tmp_path, encoding):
     document = with_signatures(
-        tmp_path, ENTRY.replace("something broke", "磁盘已满") + "}", {"a": "错误 磁盘已满\n".encode("gbk")}
+        tmp_path, ENTRY.replace("something broke", "磁盘已满") + "}", {"a": "错误 磁盘已满\n".encode(encoding)}
     )
     assert document["causes"][0]["evidence"][0]["text"] == "错误 磁盘已满"
 
