@@ -13,7 +13,7 @@ from .._base.host import Host
 from .._base.text import ParseError
 from .._parsers.iproute import parse_addresses
 from . import slurm
-from .discovery import DEFAULT_PATHS, LogFile, Search, Skipped, reason_of
+from .discovery import DEFAULT_PATHS, ListedFile, LogFile, Search, Skipped, reason_of
 from .events import Event, EventStore
 from .reader import UnusableLog, open_file, read_chunks, read_ends
 from .scanner import Rules, Scanner
@@ -40,6 +40,37 @@ class LogRequest:
     kernel_log: bool = True
     max_events: int = DEFAULT_MAX_EVENTS
     scan_timeout_s: int = DEFAULT_SCAN_TIMEOUT_S
+
+
+@dataclass
+class ScannedFile(LogFile):
+    lines: int
+
+
+@dataclass
+class LogResult:
+    """What the module always returns. It adds the fields of a listing, or those of a scan."""
+
+    searched: list[str]
+    slurm_job: slurm.AccountedJob | None
+    hostname: str | None
+    utc_offset_s: int
+    finished_at: float = 0.0
+    skipped_files: list[Skipped] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    dropped_events: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass
+class LogListing(LogResult):
+    files: list[ListedFile] = field(default_factory=list)
+
+
+@dataclass
+class LogScan(LogResult):
+    files: list[ScannedFile] = field(default_factory=list)
+    kernel_log_read: bool = False
+    addresses: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -74,20 +105,13 @@ def collect(host: Host, request: LogRequest, signatures: Sequence[Signature]) ->
             statuses = {path: host.stat(path) for path in request.files}
             files = [LogFile(path, *((at.st_size, at.st_mtime) if at else (0, 0))) for path, at in statuses.items()]
             searched, job = [], None
-        result: dict[str, Any] = {"events": [], "dropped_events": {}}
+        common = searched, job, host.read("/proc/sys/kernel/hostname"), time.localtime().tm_gmtoff
         if request.list_only:
-            result["files"] = [asdict(file) for file in search.fingerprint(files)]
+            result: LogResult = LogListing(*common, files=list(search.fingerprint(files)))
         else:
-            result.update(_Scan(host, request, signatures, window, search.skipped).run(files))
-        return {
-            **result,
-            "searched": searched,
-            "slurm_job": job and asdict(job),
-            "finished_at": time.time(),
-            "hostname": host.read("/proc/sys/kernel/hostname"),
-            "utc_offset_s": time.localtime().tm_gmtoff,
-            "skipped_files": [asdict(skipped) for skipped in _shortened(search.skipped)],
-        }
+            result = _Scan(host, request, signatures, window, LogScan(*common, skipped_files=search.skipped)).run(files)
+        result.finished_at, result.skipped_files = time.time(), _shortened(search.skipped)
+        return asdict(result)
 
 
 def _window(request: LogRequest) -> Window:
@@ -129,29 +153,26 @@ class _Scan:
     request: LogRequest
     signatures: Sequence[Signature]
     window: Window
-    skipped: list[Skipped]
-    read: list[dict[str, Any]] = field(default_factory=list)
+    result: LogScan
 
     def __post_init__(self) -> None:
         self._deadline = time.monotonic() + self.request.scan_timeout_s
         self._store = EventStore(self.request.max_events)
         self._clues = {signature.id for signature in self.signatures if signature.kind == CLUE}
 
-    def run(self, files: Sequence[LogFile]) -> dict[str, Any]:
-        kernel_log_read = self.request.kernel_log and self._scan_kernel_log()
+    def run(self, files: Sequence[LogFile]) -> LogScan:
+        self.result.kernel_log_read = self.request.kernel_log and self._scan_kernel_log()
         rules = Rules(self.signatures)
         for file in files:
             try:
                 self._scan_file(file, rules)
             except (OSError, EOFError, zlib.error, UnusableLog) as error:
-                self.skipped.append(Skipped(file.path, reason_of(error)))
-        return {
-            "files": self.read,
-            "events": [vars(event) for event in self._store.events()],
-            "dropped_events": self._store.dropped,
-            "kernel_log_read": kernel_log_read,
-            "addresses": self._addresses(),
-        }
+                self.result.skipped_files.append(Skipped(file.path, reason_of(error)))
+        self.result.events, self.result.dropped_events = self._store.events(), self._store.dropped
+        with contextlib.suppress(ParseError):
+            by_interface = parse_addresses(self.host.run(["ip", "-o", "addr", "show"]).stdout)
+            self.result.addresses = [cidr.partition("/")[0] for cidrs in by_interface.values() for cidr in cidrs]
+        return self.result
 
     def _scan_file(self, log: LogFile, rules: Rules) -> None:
         with open_file(self.host, log.path) as file:
@@ -161,8 +182,7 @@ class _Scan:
                 self._keep(scanner.scan(self._in_time(read_chunks(file))), log.modified_at)
             finally:
                 if scanner.lines or not log.size_bytes:
-                    entry = {"path": log.path, "size_bytes": log.size_bytes, "modified_at": log.modified_at}
-                    self.read.append({**entry, "lines": scanner.lines})
+                    self.result.files.append(ScannedFile(log.path, log.size_bytes, log.modified_at, scanner.lines))
 
     def _in_time(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
@@ -196,9 +216,3 @@ class _Scan:
                 self._keep(Scanner(rules, KERNEL_LOG, now).scan([result.stdout.encode()]), now)
                 return True
         return False
-
-    def _addresses(self) -> list[str]:
-        with contextlib.suppress(ParseError):
-            by_interface = parse_addresses(self.host.run(["ip", "-o", "addr", "show"]).stdout)
-            return [address.partition("/")[0] for addresses in by_interface.values() for address in addresses]
-        return []

@@ -8,7 +8,7 @@ import os
 import posixpath
 import re
 import stat
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Iterator, Sequence
 
 from .._base.host import Host
@@ -33,7 +33,11 @@ class LogFile:
     path: str
     size_bytes: int
     modified_at: float
-    fingerprints: list[str] = field(default_factory=list)  # two files that have one in common are the same log
+
+
+@dataclass
+class ListedFile(LogFile):
+    fingerprints: list[str]  # two files that have one in common are the same log
 
 
 @dataclass
@@ -65,7 +69,7 @@ class Search:
             )
         return files[:MAX_FILES]
 
-    def fingerprint(self, files: Sequence[LogFile]) -> list[LogFile]:
+    def fingerprint(self, files: Sequence[LogFile]) -> Iterator[ListedFile]:
         """The readable ones of `files`, marked so that other nodes' views and copies of them can be recognised."""
         mounts = [line.split()[1:3] for line in (self._host.read("/proc/mounts") or "").splitlines()]
         shared = tuple(row[0] + "/" for row in mounts if len(row) == 2 and _NETWORK_FILE_SYSTEMS.fullmatch(row[1]))
@@ -77,11 +81,11 @@ class Search:
                 self.skipped.append(Skipped(log.path, reason_of(error)))
                 continue
             name = posixpath.basename(log.path)
-            log.fingerprints = [_digest(name, log.size_bytes, head, tail)]
+            fingerprints = [_digest(name, log.size_bytes, head, tail)]
             if self._host.resolve(log.path).startswith(shared):
                 # A file that still grows has another end for each node.
-                log.fingerprints.append(_digest(name, inode, head[:256]))
-        return [log for log in files if log.fingerprints]
+                fingerprints.append(_digest(name, inode, head[:256]))
+            yield ListedFile(log.path, log.size_bytes, log.modified_at, fingerprints)
 
     def _expand(self, pattern: str) -> list[str]:
         if pattern.startswith("~"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Hashable
+from typing import Hashable
 
 # Events of one signature and file that agree in these fields are repeats of each other.
 _DISTINCTIVE = (
@@ -14,6 +14,12 @@ _DISTINCTIVE = (
 
 
 @dataclass
+class LaterLine:
+    line: int
+    text: str
+
+
+@dataclass
 class Event:
     signature: str
     file: str
@@ -21,7 +27,7 @@ class Event:
     text: str
     time: float | None = None
     fields: dict[str, str] = field(default_factory=dict)
-    then: list[dict[str, Any]] = field(default_factory=list)  # the line and text of each later line that belongs to it
+    then: list[LaterLine] = field(default_factory=list)  # the rest of a message of several lines
     count: int = 1  # itself and the repeats that were left out after it
 
 

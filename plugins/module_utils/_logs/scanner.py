@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Hashable, Iterable, Iterator, Match, Sequence
 
 from .._base.secrets import MASK, mask
-from .events import Event
+from .events import Event, LaterLine
 from .literals import LiteralFinder
 from .messages import Message, header_fields, split_messages
 from .signature import Signature
@@ -123,7 +123,7 @@ class Scanner:
             event = unfinished.event
             match = rule.then[len(event.then)].search(message.body)
             if match:
-                event.then.append({"line": self.lines + 1, "text": _take(event, message, [match], match.group())})
+                event.then.append(LaterLine(self.lines + 1, _take(event, message, [match], match.group())))
             unfinished.lines_left -= 1
             finished = len(event.then) == len(rule.then)
             if finished or unfinished.lines_left <= 0:

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import datetime
-from collections import Counter
+from collections.abc import Iterator
 
 from ...module_utils._logs.signature import CLUE
 from .correlation import Conclusion, correlate
+from .document_types import (
+    CauseEntry,
+    Diagnosis,
+    DiagnosisStatus,
+    LogCoverage,
+    LogQuote,
+    ProcessEntry,
+    TimelineEntry,
+    WaiterEntry,
+)
 from .gathering import Logs
 from .job import FailedJob
-from .model import Diagnosis, JobCause, JobProcess, Line
+from .model import JobCause, JobProcess, Line
 from .next_steps import next_steps
 from .placement import group_by
 from .wait_chain import Waits
@@ -20,25 +30,25 @@ _MOST_LISTED = 64
 _NOTICEABLE_SKEW_S = 5
 
 
-def diagnose(logs: Logs) -> Diagnosis:
+def diagnose(logs: Logs, not_live: list[str]) -> Diagnosis:
     job = FailedJob(logs)
     conclusion = correlate(job)
     return {
         "schema_version": SCHEMA_VERSION,
         "status": _status(job, conclusion),
-        "root": conclusion.root and _process(conclusion.root),
+        "root": _process(conclusion.root) if conclusion.root else None,
         "suspects": [_process(suspect) for suspect in conclusion.suspects[:_MOST_LISTED]],
         "causes": [_cause(job, cause) for cause in conclusion.causes],
         "symptoms": [_cause(job, symptom) for symptom in conclusion.symptoms],
         "notes": [_cause(job, note) for note in conclusion.notes],
         "wait_chain": _wait_chain(job, conclusion),
-        "timeline": _timeline(job, conclusion),
+        "timeline": list(_timeline(job, conclusion)),
         "collect_next": next_steps(job, conclusion),
-        "logs": _coverage(job),
+        "logs": _coverage(job, not_live),
     }
 
 
-def _status(job: FailedJob, conclusion: Conclusion) -> str:
+def _status(job: FailedJob, conclusion: Conclusion) -> DiagnosisStatus:
     if conclusion.root:
         return "root_found"
     if conclusion.causes:
@@ -46,7 +56,7 @@ def _status(job: FailedJob, conclusion: Conclusion) -> str:
     return "no_known_failure" if job.logs.sources else "no_logs"
 
 
-def _process(process: JobProcess) -> Diagnosis:
+def _process(process: JobProcess) -> ProcessEntry:
     return {
         "node": process.node,
         "device": process.device,
@@ -57,7 +67,7 @@ def _process(process: JobProcess) -> Diagnosis:
     }
 
 
-def _cause(job: FailedJob, cause: JobCause) -> Diagnosis:
+def _cause(job: FailedJob, cause: JobCause) -> CauseEntry:
     signature, lines = cause.signature, list(dict.fromkeys(cause.evidence))
     stated = {name: value for line in reversed(lines) for name, value in line.event.fields.items()}
     is_one_writer = len({job.writer.get(line) for line in lines}) == 1
@@ -80,10 +90,10 @@ def _ranks(job: FailedJob, lines: list[Line]) -> list[int]:
     return sorted({rank for line in lines if line in job.writer and (rank := job.writer[line].rank) is not None})
 
 
-def _quotes(job: FailedJob, line: Line) -> list[Diagnosis]:
-    where = {"node": line.source.node or line.node, "file": line.source.path, "time": _iso(job.clocks.time(line))}
-    parts = [{"line": line.event.line, "text": line.event.text}, *line.event.then]
-    return [{**where, "line": part["line"], "text": part["text"]} for part in parts]
+def _quotes(job: FailedJob, line: Line) -> list[LogQuote]:
+    node, time = line.source.node or line.node, _iso(job.clocks.time(line))
+    texts = [(line.event.line, line.event.text), *((later.line, later.text) for later in line.event.then)]
+    return [LogQuote(node=node, file=line.source.path, time=time, line=number, text=text) for number, text in texts]
 
 
 def _iso(seconds: float | None) -> str | None:
@@ -92,10 +102,10 @@ def _iso(seconds: float | None) -> str | None:
     return datetime.datetime.fromtimestamp(seconds, datetime.timezone.utc).isoformat(timespec="milliseconds")
 
 
-def _wait_chain(job: FailedJob, conclusion: Conclusion) -> list[Diagnosis]:
+def _wait_chain(job: FailedJob, conclusion: Conclusion) -> list[WaiterEntry]:
     """Each entry waited for the next. The last waited for nobody, for itself, or for an earlier one."""
     steps = Waits(job).chain(conclusion.root)
-    chain = [
+    chain: list[WaiterEntry] = [
         {**_process(waiter), "waits_for": wait.peer_name, "evidence": _quotes(job, wait.line)[-1:]}
         for waiter, wait in steps
     ]
@@ -105,7 +115,7 @@ def _wait_chain(job: FailedJob, conclusion: Conclusion) -> list[Diagnosis]:
     return chain
 
 
-def _timeline(job: FailedJob, conclusion: Conclusion) -> list[Diagnosis]:
+def _timeline(job: FailedJob, conclusion: Conclusion) -> Iterator[TimelineEntry]:
     """One entry for each kind of event, with the root's own apart."""
     cited = [line for cause in conclusion.causes for line in cause.evidence if line.signature.kind != CLUE]
     lines = job.earliest(
@@ -114,20 +124,16 @@ def _timeline(job: FailedJob, conclusion: Conclusion) -> list[Diagnosis]:
     root = conclusion.root
     of_root = {*root.lines, *set(conclusion.causes[0].evidence).intersection(job.hardware)} if root else set()
     titles = {cause.signature.id: cause.signature.title for cause in reversed(conclusion.causes)}
-    entries = []
     for (title, is_root), alike in group_by(lines, lambda line: (_title(line, titles), line in of_root)).items():
         times = [time for line in alike if (time := job.clocks.time(line)) is not None]
-        entries.append(
-            {
-                "title": title,
-                "is_root": is_root,
-                "first": _iso(min(times, default=None)),
-                "last": _iso(max(times, default=None)),
-                "nodes": sorted({line.node for line in alike if line.node}),
-                "ranks": _ranks(job, alike),
-            }
-        )
-    return entries
+        yield {
+            "title": title,
+            "is_root": is_root,
+            "first": _iso(min(times, default=None)),
+            "last": _iso(max(times, default=None)),
+            "nodes": sorted({line.node for line in alike if line.node}),
+            "ranks": _ranks(job, alike),
+        }
 
 
 def _title(line: Line, titles: dict[str, str]) -> str:
@@ -137,22 +143,20 @@ def _title(line: Line, titles: dict[str, str]) -> str:
     return f"Ended by signal {-code}" if code < 0 else f"Exited with code {code}"
 
 
-def _coverage(job: FailedJob) -> Diagnosis:
+def _coverage(job: FailedJob, not_live: list[str]) -> LogCoverage:
     logs = job.logs
-    files = Counter(source.node for source in logs.sources)
     offsets = {node: job.clocks.offset_s(node) or 0 for node in sorted(logs.nodes_with_logs)}
     return {
         "files": len(logs.sources),
-        "shared_files": files[None],
+        "shared_files": sum(source.node is None for source in logs.sources),
         "lines": sum(source.lines for source in logs.sources),
         "nodes": sorted(logs.nodes_with_logs),
         "nodes_without_logs": logs.nodes_without_logs,
         "folders_of_nodes": sorted(logs.plan.folders.values()),
-        "searched": sorted(
-            {place for host in logs.hosts.values() if host.listing for place in host.listing["searched"]}
-        ),
+        "searched": sorted({place for host in logs.hosts.values() if host.listing for place in host.listing.searched}),
         "skipped": logs.skipped,
         "dropped_events": logs.dropped_events,
         "events_of_earlier_runs": job.earlier_failure_lines,
         "clock_offsets_s": {node: round(at) for node, at in offsets.items() if abs(at) > _NOTICEABLE_SKEW_S},
+        "not_live": not_live,
     }

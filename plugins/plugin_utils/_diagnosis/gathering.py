@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from ...module_utils._logs.collect import KERNEL_LOG
-from ...module_utils._logs.events import Event
+from ...module_utils._logs.collect import KERNEL_LOG, LogListing, LogResult, LogScan
 from ...module_utils._logs.reader import may_hide_lines
 from ...module_utils._logs.signature import CLUE, HARDWARE, NOTE, Signature
+from .document_types import SkippedLog
 from .model import Line, LogSource
 from .reading_plan import ReadingPlan
 
@@ -22,8 +21,8 @@ _LAUNCHERS_OWN = re.compile(r"ChildFailedError|SignalException|KeyboardInterrupt
 class HostLogs:
     """What one inventory host answered."""
 
-    listing: Mapping[str, Any] | None = None
-    scan: Mapping[str, Any] | None = None
+    listing: LogListing | None = None
+    scan: LogScan | None = None
     failure: str | None = None
     clock_offset_s: float | None = None  # ahead of the controller
     clock_error_s: float = 0.0
@@ -36,7 +35,7 @@ class Logs:
     plan: ReadingPlan
     lines: list[Line] = field(default_factory=list)
     sources: list[LogSource] = field(default_factory=list)
-    skipped: list[dict[str, str]] = field(default_factory=list)
+    skipped: list[SkippedLog] = field(default_factory=list)
     dropped_events: int = 0
     nodes_with_logs: set[str] = field(default_factory=set)
     nodes_without_logs: dict[str, str] = field(default_factory=dict)  # and why
@@ -48,7 +47,7 @@ def gather(hosts: Mapping[str, HostLogs], plan: ReadingPlan, signatures: Sequenc
     by_id = {signature.id: signature for signature in signatures}
     for name, host in hosts.items():
         for reply in filter(None, (host.listing, host.scan)):
-            _take_skipped(logs, name, reply["skipped_files"])
+            _take_skipped(logs, name, reply)
         if host.scan:
             _take_scan(logs, name, host.scan, by_id)
         else:
@@ -60,28 +59,25 @@ def gather(hosts: Mapping[str, HostLogs], plan: ReadingPlan, signatures: Sequenc
     return logs
 
 
-def _take_skipped(logs: Logs, reader: str, skipped: Sequence[Mapping[str, str]]) -> None:
-    for entry in skipped:
-        owner = logs.plan.files.get(reader, {}).get(entry["path"], logs.plan.owner(reader, entry["path"]))
-        logs.skipped.append({"node": owner or reader, "path": entry["path"], "reason": entry["reason"]})
-        if may_hide_lines(entry["reason"]):
+def _take_skipped(logs: Logs, reader: str, reply: LogResult) -> None:
+    for entry in reply.skipped_files:
+        owner = logs.plan.files.get(reader, {}).get(entry.path, logs.plan.owner(reader, entry.path))
+        logs.skipped.append({"node": owner or reader, "path": entry.path, "reason": entry.reason})
+        if may_hide_lines(entry.reason):
             logs.incomplete.add(owner)
 
 
-def _take_scan(logs: Logs, reader: str, scan: Mapping[str, Any], signatures: Mapping[str, Signature]) -> None:
+def _take_scan(logs: Logs, reader: str, scan: LogScan, signatures: Mapping[str, Signature]) -> None:
     owners = logs.plan.files[reader]
-    sources = {
-        file["path"]: LogSource(file["path"], owners.get(file["path"]), file["modified_at"], file["lines"])
-        for file in scan["files"]
-    }
+    sources = {log.path: LogSource(log.path, owners.get(log.path), log.modified_at, log.lines) for log in scan.files}
     logs.sources.extend(sources.values())
     logs.nodes_with_logs.update(source.node for source in sources.values() if source.node)
     if any(source.node is None for source in sources.values()):
         logs.nodes_with_logs.update(logs.plan.nodes_served[reader])
     sources[KERNEL_LOG] = LogSource(KERNEL_LOG, reader)
-    logs.lines += [Line(signatures[at["signature"]], sources[at["file"]], Event(**at)) for at in scan["events"]]
-    logs.dropped_events += sum(scan["dropped_events"].values())
-    if any(signatures[name].kind not in (CLUE, HARDWARE, NOTE) for name in scan["dropped_events"]):
+    logs.lines += [Line(signatures[event.signature], sources[event.file], event) for event in scan.events]
+    logs.dropped_events += sum(scan.dropped_events.values())
+    if any(signatures[name].kind not in (CLUE, HARDWARE, NOTE) for name in scan.dropped_events):
         logs.incomplete.update(owners.values())
 
 
@@ -91,12 +87,9 @@ def _most_specific(lines: list[Line]) -> list[Line]:
     lines = [line for line in lines if not line.signature.refines or _refined(line) in present]
     replaced = set(map(_refined, lines))
     known = {(line.source, line.get("rank"), line.event.line) for line in lines if line.signature.kind != CLUE}
-
-    def is_explained(line: Line) -> bool:
-        last = line.event.then[-1]["line"] if line.id == "python.exception" and line.event.then else line.event.line
-        return last != line.event.line and (line.source, line.get("rank"), last) in known
-
-    return [at for at in lines if (at.source, at.get("rank"), at.id) not in replaced and not is_explained(at)]
+    exceptions = (line for line in lines if line.id == "python.exception" and line.last_number != line.event.line)
+    explained = {line for line in exceptions if (line.source, line.get("rank"), line.last_number) in known}
+    return [at for at in lines if (at.source, at.get("rank"), at.id) not in replaced and at not in explained]
 
 
 def _refined(line: Line) -> tuple[LogSource, str | None, str]:

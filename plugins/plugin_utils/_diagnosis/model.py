@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from ...module_utils._logs.events import Event
 from ...module_utils._logs.signature import FAULT, JOB, SYMPTOM, TIMEOUT, Signature
-
-Diagnosis = dict[str, Any]  # diagnosis.json, or a part of it
 
 
 @dataclass(eq=False)
@@ -29,6 +26,11 @@ class Line:
     @property
     def id(self) -> str:
         return self.signature.id
+
+    @property
+    def last_number(self) -> int:
+        """The number of the line on which its message ends."""
+        return self.event.then[-1].line if self.event.then else self.event.line
 
     @property
     def is_waiting(self) -> bool:

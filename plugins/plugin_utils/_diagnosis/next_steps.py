@@ -9,9 +9,9 @@ from .._base.node_ranges import compress
 from .correlation import Conclusion
 from .job import FailedJob
 from .placement import group_by
+from .presentation import rank_list
 from .roll_call import call_roll
 from .wait_chain import Waits
-from .wording import rank_list
 
 _FLIGHT_RECORDER = (
     "Next time, set TORCH_NCCL_DESYNC_DEBUG=1, or turn on the flight recorder: TORCH_NCCL_DUMP_ON_TIMEOUT=1 with a "
@@ -86,5 +86,5 @@ def _about_the_root(job: FailedJob, conclusion: Conclusion) -> Iterator[str]:
         yield f"Get the job's logs and the kernel log of {node}."
     elif not conclusion.causes[0].signature.id.startswith(_NOT_HARDWARE):
         scan = job.logs.hosts[node].scan if node in job.logs.hosts else None
-        if not (scan and scan["kernel_log_read"]) and not any(line.node == node for line in job.hardware):
+        if not (scan and scan.kernel_log_read) and not any(line.node == node for line in job.hardware):
             yield f"Get the kernel log of {node} (`journalctl -k`), for a hardware error behind this."

@@ -47,7 +47,7 @@ class Names:
             self.learn(node, node)
         for node, host in logs.hosts.items():
             if host.scan and node not in logs.plan.folders:
-                for name in (host.scan["hostname"], *host.scan["addresses"]):
+                for name in (host.scan.hostname, *host.scan.addresses):
                     self.learn(name, node)
             self.learn(host.address, node)
 

@@ -7,7 +7,9 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+
+from ...module_utils._logs.collect import LogListing
+from ...module_utils._logs.slurm import AccountedJob
 
 # Folders that launchers and CANN make inside one node's logs.
 _NOT_A_NODE = re.compile(
@@ -28,20 +30,20 @@ class ReadingPlan:
         return name if slash and name else None
 
 
-def plan_reading(listings: Mapping[str, Mapping[str, Any]], layout: str, only_host: bool) -> ReadingPlan:
-    """`listings` holds what `job_logs` listed on each host."""
+def plan_reading(listings: Mapping[str, LogListing], layout: str, only_host: bool) -> ReadingPlan:
+    """Gives each distinct file to the least loaded of the hosts that listed it."""
     plan = ReadingPlan({host: {} for host in listings}, {host: set() for host in listings})
     views: dict[str, list[tuple[str, str]]] = {}
     for host, listing in listings.items():
-        paths = [file["path"] for file in listing["files"]]
+        paths = [file.path for file in listing.files]
         if layout == "folder_per_node" or (layout == "auto" and only_host):
-            folder = _folder_of_nodes(paths, listing["searched"], insist=layout != "auto")
+            folder = _folder_of_nodes(paths, listing.searched, insist=layout != "auto")
             plan.folders.update({host: folder} if folder else {})
-        for file in listing["files"]:
-            same = next((views[mark] for mark in file["fingerprints"] if mark in views), [])
-            same.append((host, file["path"]))
-            views.update(dict.fromkeys(file["fingerprints"], same))
-    names = {(listing.get("hostname") or host).partition(".")[0]: host for host, listing in listings.items()}
+        for file in listing.files:
+            same = next((views[mark] for mark in file.fingerprints if mark in views), [])
+            same.append((host, file.path))
+            views.update(dict.fromkeys(file.fingerprints, same))
+    names = {(listing.hostname or host).partition(".")[0]: host for host, listing in listings.items()}
     names = {**(names if len(names) == len(listings) else {}), **{host.partition(".")[0]: host for host in listings}}
     load: Counter[str] = Counter()
     for same in {id(same): same for same in views.values()}.values():
@@ -49,14 +51,14 @@ def plan_reading(listings: Mapping[str, Mapping[str, Any]], layout: str, only_ho
         owners = {plan.owner(*view) for view in same}
         load[reader] += 1
         owner = next(iter(owners)) if len(owners) == 1 else _node_in_path({path for _host, path in same}, names)
-        plan.files[reader][path] = None if _is_output_of_many_nodes(listings[reader]["slurm_job"], path) else owner
+        plan.files[reader][path] = None if _is_output_of_many_nodes(listings[reader].slurm_job, path) else owner
         plan.nodes_served[reader].update([owner] if owner else filter(None, owners))
     return plan
 
 
-def _is_output_of_many_nodes(slurm_job: Mapping[str, Any] | None, path: str) -> bool:
+def _is_output_of_many_nodes(slurm_job: AccountedJob | None, path: str) -> bool:
     """Slurm writes every node's output to one file, even on a local disk."""
-    return slurm_job is not None and path in slurm_job["paths"] and re.search(r"[,\[]", slurm_job["nodes"]) is not None
+    return slurm_job is not None and path in slurm_job.paths and re.search(r"[,\[]", slurm_job.nodes) is not None
 
 
 def _folder_of_nodes(paths: Sequence[str], searched: Sequence[str], insist: bool) -> str | None:

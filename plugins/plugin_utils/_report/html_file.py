@@ -2,41 +2,21 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
-import jinja2
-
 from .._base.node_ranges import compress
 from .._model.report_types import Report
 from . import charts, digest, tables
-from .page import Markup, page
+from .page import page_environment
 
-_TEMPLATES = Path(__file__).with_name("templates")
+_TEMPLATES = page_environment(ranges=compress, label=digest.label, counted=digest.counted)
 _MAX_NAMED_TILES = 64
 _LONGEST_RANGE = 120  # characters
 _ROWS_SHOWN = {"cases": 6, "table": 24}  # the rest is folded away
 
 
 def text(document: Report) -> str:
-    style, script = ((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("report.css", "filter.js"))
-    return page(digest.headline(document), Markup(_body(document)), style=style, script=script)
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(ranges=compress, label=digest.label, counted=digest.counted)
-    return environment.get_template("report.html.j2")
-
-
-def _body(document: Report) -> str:
     problems = digest.problems(document)
-    return _template().render(
+    return _TEMPLATES.get_template("report.html.j2").render(
+        title=digest.headline(document),
         report=document,
         symbols=tables.SYMBOLS,
         longest_range=_LONGEST_RANGE,

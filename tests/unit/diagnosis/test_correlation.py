@@ -5,7 +5,8 @@ import time
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import LogRequest, collect
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import LogListing, LogRequest, collect
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.deserialize import load
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis.reading_plan import plan_reading
 from support.diagnosis import add_tool, cause_ids, diagnose, root_of, write_files
 from support.failed_jobs import (
@@ -234,7 +235,7 @@ def test_a_shared_file_counts_once_while_it_grows(tmp_path):
 
     listings = {}
     for node in "ab":
-        listings[node] = collect(Host(str(first / "a")), LogRequest(["/logs"], list_only=True), [])
+        listings[node] = load(LogListing, collect(Host(str(first / "a")), LogRequest(["/logs"], list_only=True), []))
         with (first / "a/logs/x.log").open("a") as log:
             log.write("more\n")
     assert plan_reading(listings, "auto", only_host=False).files == {"a": {"/logs/x.log": None}, "b": {}}

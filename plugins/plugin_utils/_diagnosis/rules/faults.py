@@ -135,7 +135,6 @@ def _came_first(job: FailedJob, fault: Line, wait: Line) -> bool:
 def _was_fatal(job: FailedJob, process: JobProcess, exception: Line) -> bool:
     if not exception.may_be_harmless:
         return True
-    last = exception.event.then[-1]["line"] if exception.event.then else exception.event.line
     if _exits(process):
         return process.number("exit_code") == 1 and not process.was_stopped
-    return not job.victims and exception.source.lines - last < _LAST_WORDS_LINES
+    return not job.victims and exception.source.lines - exception.last_number < _LAST_WORDS_LINES
