@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import math
 import time
 import zlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Iterable, Iterator, Sequence
 
 from .._base.host import Host
@@ -111,7 +112,8 @@ def collect(host: Host, request: LogRequest, signatures: Sequence[Signature]) ->
         else:
             result = _Scan(host, request, signatures, window, LogScan(*common, skipped_files=search.skipped)).run(files)
         result.finished_at, result.skipped_files = time.time(), _shortened(search.skipped)
-        return asdict(result)
+        plain: dict[str, Any] = json.loads(json.dumps(result, default=vars))  # several times as fast as `asdict`
+        return plain
 
 
 def _window(request: LogRequest) -> Window:

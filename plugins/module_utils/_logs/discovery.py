@@ -102,6 +102,7 @@ class Search:
 
     def _walk(self, path: str, above: tuple[tuple[int, int], ...]) -> Iterator[LogFile]:
         self._entries += 1
+        printable = path.encode(errors="replace").decode()
         try:
             status = os.stat(self._host.path(path))
             if _KERNEL_FILES.match(self._host.resolve(path)):
@@ -113,7 +114,9 @@ class Search:
                 return
             self._seen.add(identity)
             if stat.S_ISREG(status.st_mode):
-                yield LogFile(_printable(path), status.st_size, status.st_mtime)
+                if printable != path:
+                    raise UnusableLog("its name is not UTF-8; rename it")
+                yield LogFile(path, status.st_size, status.st_mtime)
                 return
             if not stat.S_ISDIR(status.st_mode):
                 raise UnusableLog(PIPE if stat.S_ISFIFO(status.st_mode) else SPECIAL)
@@ -125,13 +128,7 @@ class Search:
                     raise UnusableLog("too deep or too many files; name a folder closer to the logs")
                 yield from self._walk(posixpath.join(path, name), (*above, identity))
         except (OSError, UnusableLog) as error:
-            self.skipped.append(Skipped(path.encode(errors="replace").decode(), reason_of(error)))
-
-
-def _printable(path: str) -> str:
-    if path.encode(errors="replace").decode() != path:
-        raise UnusableLog("its name is not UTF-8; rename it")
-    return path
+            self.skipped.append(Skipped(printable, reason_of(error)))
 
 
 def _recent(files: list[LogFile], since: float | None) -> list[LogFile]:
@@ -147,5 +144,5 @@ def _process_of(file: LogFile) -> object:
     return match.groups() if match else file.path
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:24]

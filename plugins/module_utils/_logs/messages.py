@@ -35,7 +35,7 @@ _HEADERS = [
     )
 ]
 # Where a second writer's message starts in the middle of a line.
-_INTRUDER = re.compile(
+_SECOND_WRITER = re.compile(
     rf"(?:\[default\d+\]:)?\[rank\d+\]:|{_PLOG}\d|[WE]\d{{4}} [\d:.]{{15}} \d+ \S*elastic/"
     r"|(?<![\w.-])[\w.-]+:\d+:\d+ \[\d+\] (?:\S+ )?NCCL "
 )
@@ -51,8 +51,8 @@ def split_messages(raw: bytes) -> Iterator[Message]:
     for line in clean(raw.decode(errors="replace").replace("\0", "")).split("\n"):
         while line:
             start, writer = _read_prefixes(line)
-            intruder = _INTRUDER.search(line, start + 1)
-            end = intruder.start() if intruder else len(line)
+            second_writer = _SECOND_WRITER.search(line, start + 1)
+            end = second_writer.start() if second_writer else len(line)
             yield Message(line[:end], line[start:end], writer)
             line = line[end:]
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
+from array import array
 from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Hashable, Iterable, Iterator, Match, Sequence
 
 from .._base.secrets import MASK, mask
 from .events import Event, LaterLine
-from .literals import LiteralFinder
 from .messages import Message, header_fields, split_messages
 from .signature import Signature
 from .stamps import find_stamp
@@ -20,7 +20,43 @@ _MAX_FIELD_LENGTH = 300
 _BYTES_BEFORE, _BYTES_IN_ALL = 4000, 12000
 # However few lines its own writer adds, a multi-line match is given up after this many from everybody.
 _MAX_INTERLEAVED_LINES = 20000
+_WORD = 8
 _COLOUR = re.compile(rb"\x1b\[[0-9;?]*[A-Za-z]")
+
+
+class LiteralFinder:
+    """Finds many literals in a block of bytes at a speed that hardly depends on how many there are.
+
+    `bytes.find` reads about 1.5 GB/s, so a hundred literals searched one by one would give 15 MB/s. But wherever a
+    literal of 15 bytes or more lies, it covers one aligned 8-byte word, which is one of eight that can be known in
+    advance. One set intersection over the block's words therefore tells which few literals are worth searching for.
+    """
+
+    def __init__(self, literals: Iterable[bytes]) -> None:
+        self._short: set[bytes] = set()
+        self._by_word: dict[int, set[bytes]] = {}
+        for literal in literals:
+            if len(literal) < 2 * _WORD - 1:
+                self._short.add(literal)
+                continue
+            for offset in range(_WORD):
+                self._by_word.setdefault(_words(literal[offset:])[0], set()).add(literal)
+        self._known_words = frozenset(self._by_word)
+
+    def positions(self, block: bytes) -> list[int]:
+        """Where any literal starts in `block`, in order."""
+        likely = (self._by_word[word] for word in self._known_words.intersection(_words(block)))
+        found = []
+        for literal in self._short.union(*likely):
+            at = block.find(literal)
+            while at >= 0:
+                found.append(at)
+                at = block.find(literal, at + len(literal))
+        return sorted(found)
+
+
+def _words(data: bytes) -> array[int]:
+    return array("q", data[: len(data) - len(data) % _WORD])
 
 
 class LineRule:
@@ -58,7 +94,7 @@ class Scanner:
         self._file = file
         self._near = near
         self._unfinished: dict[Hashable, dict[LineRule, _Unfinished]] = {}
-        self._patience = 0
+        self._lines_to_wait = 0
 
     def scan(self, chunks: Iterable[bytes]) -> Iterator[Event]:
         rest = b""
@@ -92,8 +128,8 @@ class Scanner:
                 yield from self._continue(message)
                 yield from self._start(message)
             at = end + 1 if end >= 0 else at + _BYTES_IN_ALL - _BYTES_BEFORE
-            self._patience -= 1
-            if self._patience <= 0:
+            self._lines_to_wait -= 1
+            if self._lines_to_wait <= 0:
                 self._unfinished.clear()
         self.lines += block.count(b"\n", counted)
 
@@ -114,7 +150,7 @@ class Scanner:
                 continue
             waiting = self._unfinished.setdefault(_writer_key(message), {})
             waiting.setdefault(rule, _Unfinished(event, 0)).lines_left = rule.signature.within_lines
-            self._patience = _MAX_INTERLEAVED_LINES
+            self._lines_to_wait = _MAX_INTERLEAVED_LINES
 
     def _continue(self, message: Message) -> Iterator[Event]:
         writer = _writer_key(message)

@@ -22,10 +22,6 @@ _LISTS = ("literals", "fields", "then")
 _EXPLANATION = ("meaning", "remedy", "source")
 
 
-class SignatureError(ValueError):
-    pass
-
-
 @dataclass(frozen=True)
 class Signature:
     id: str
@@ -51,32 +47,32 @@ def parse_signatures(entries: Sequence[Any], known: Sequence[Signature]) -> list
         try:
             signature = _parse(entry)
             if signature.id in added:
-                raise SignatureError("an earlier entry has the same id")
-        except SignatureError as error:
-            raise SignatureError(f"signature {number}{name}: {error}") from None
+                raise ValueError("an earlier entry has the same id")
+        except ValueError as error:
+            raise ValueError(f"signature {number}{name}: {error}") from None
         added[signature.id] = signature
     merged = {**{signature.id: signature for signature in known}, **added}
     for signature in added.values():
         if signature.refines and (signature.refines == signature.id or signature.refines not in merged):
-            raise SignatureError(f"signature {signature.id}: refines '{signature.refines}', which is no other id")
+            raise ValueError(f"signature {signature.id}: refines '{signature.refines}', which is no other id")
     return list(merged.values())
 
 
 def _parse(entry: Any) -> Signature:
     if not isinstance(entry, Mapping):
-        raise SignatureError("must be a mapping with id, kind, literals, meaning, remedy and source")
+        raise ValueError("must be a mapping with id, kind, literals, meaning, remedy and source")
     values = {key: _value(key, value) for key, value in entry.items() if value not in (None, "")}
     required = ("id", "kind", "literals", *(() if values.get("kind") == CLUE else _EXPLANATION))
     missing = [key for key in required if not values.get(key)]
     if missing:
-        raise SignatureError(f"needs {', '.join(missing)}")
+        raise ValueError(f"needs {', '.join(missing)}")
     signature = Signature(**{"title": values["id"], **values})
     if not re.fullmatch(r"[\w.-]+", signature.id):
-        raise SignatureError("the id may hold only letters, digits, '.', '_' and '-'")
+        raise ValueError("the id may hold only letters, digits, '.', '_' and '-'")
     if signature.kind not in KINDS:
-        raise SignatureError(f"kind is '{signature.kind}', but must be one of {', '.join(KINDS)}")
+        raise ValueError(f"kind is '{signature.kind}', but must be one of {', '.join(KINDS)}")
     if signature.confidence not in _CONFIDENCES:
-        raise SignatureError(f"confidence is '{signature.confidence}', but must be one of {', '.join(_CONFIDENCES)}")
+        raise ValueError(f"confidence is '{signature.confidence}', but must be one of {', '.join(_CONFIDENCES)}")
     _check_searches(signature)
     return signature
 
@@ -84,12 +80,12 @@ def _parse(entry: Any) -> Signature:
 def _check_searches(signature: Signature) -> None:
     for literal in signature.literals:
         if len(literal.encode()) < _MIN_LITERAL_LENGTH or "\n" in literal or "\r" in literal:
-            raise SignatureError(f"the literal {literal!r} must be one line of {_MIN_LITERAL_LENGTH} bytes or more")
+            raise ValueError(f"the literal {literal!r} must be one line of {_MIN_LITERAL_LENGTH} bytes or more")
     for expression in (signature.pattern, *signature.fields, *signature.then):
         try:
             re.compile(expression)
         except (re.error, OverflowError) as error:
-            raise SignatureError(f"'{expression}' is not a regular expression: {error}") from None
+            raise ValueError(f"'{expression}' is not a regular expression: {error}") from None
 
 
 def _value(key: Any, value: Any) -> Any:
@@ -97,14 +93,14 @@ def _value(key: Any, value: Any) -> Any:
     if key not in keys:
         nearest = difflib.get_close_matches(str(key), keys, 1)
         hint = f"did you mean '{nearest[0]}'?" if nearest else f"the keys are {', '.join(keys)}"
-        raise SignatureError(f"unknown key '{key}'; {hint}")
+        raise ValueError(f"unknown key '{key}'; {hint}")
     if key == "within_lines":
         if not re.fullmatch(r"[1-9]\d{0,3}", str(value)):
-            raise SignatureError(f"within_lines must be a number from 1 to 9999, not {value!r}")
+            raise ValueError(f"within_lines must be a number from 1 to 9999, not {value!r}")
         return int(value)
     texts = value if key in _LISTS and isinstance(value, (list, tuple)) else [value]
     if not all(isinstance(text, str) for text in texts):
-        raise SignatureError(f"{key} must be text, not {value!r}; put it in quotes")
+        raise ValueError(f"{key} must be text, not {value!r}; put it in quotes")
     # Nobody means to search for a block scalar's last line break, or for a no-break space pasted from a web page.
     texts = [text.rstrip("\n").replace("\xa0", " ") for text in texts]
     if key in ("kind", "confidence"):

@@ -25,7 +25,7 @@ class AccountedJob:
 
 
 def look_up(host: Host, job_id: str) -> AccountedJob | None:
-    """An array or a heterogeneous job has a record for each of its parts."""
+    """The job as a whole, or None. An array or a heterogeneous job has several records, which are joined."""
     records = _records(host, job_id)
     if not records:
         return None
@@ -41,7 +41,7 @@ def look_up(host: Host, job_id: str) -> AccountedJob | None:
 
 
 def _records(host: Host, job_id: str) -> list[dict[str, str]]:
-    """Ask the controller, which forgets a job minutes after its end, and then the accounting database."""
+    """Ask Slurm's controller, which forgets a job minutes after its end, and then the accounting database."""
     shown = host.run(["scontrol", "show", "job", job_id], env=_PLAIN_TIMES)
     blocks = map(_SETTING.findall, re.split(r"^(?=JobId=)", shown.stdout, flags=re.MULTILINE)) if shown.ok else ()
     records = [{row[0] or row[2]: row[1] or row[3] for row in block} for block in blocks if block]
@@ -53,15 +53,10 @@ def _records(host: Host, job_id: str) -> list[dict[str, str]]:
 
 
 def _paths(record: dict[str, str], job_id: str) -> list[str]:
-    paths = [
-        re.sub(r"%\d*[a-zA-Z]", "*", _with_id(record[key], job_id)) for key in ("StdOut", "StdErr") if key in record
-    ]
+    outputs = (record[key].strip().replace("%j", job_id) for key in ("StdOut", "StdErr") if key in record)
+    paths = [re.sub(r"%\d*[a-zA-Z]", "*", output) for output in outputs]
     names = (f"*[-_.]{job_id}.*", f"*[-_.]{job_id}_*.*", f"{job_id}.*") if "WorkDir" in record else ()
     return paths + [f"{record['WorkDir']}{folder}/{name}" for folder in ("", "/log*") for name in names]
-
-
-def _with_id(path: str, job_id: str) -> str:
-    return path.strip().replace("%j", job_id)
 
 
 def is_other_jobs_output(path: str, job_id: str) -> bool:

@@ -30,11 +30,11 @@ def find_stamp(text: str, near: float) -> float | None:
     matches = [match for match in (form.search(text) for form in (_WITH_YEAR, _GLOG, _SYSLOG)) if match]
     if not matches:
         return None
-    parts = min(matches, key=lambda match: match.start()).groupdict()
-    if parts.get("year"):
-        return _seconds(parts)
+    groups = min(matches, key=lambda match: match.start()).groupdict()
+    if groups.get("year"):
+        return _seconds(groups)
     year = time.gmtime(near).tm_year
-    choices = (_seconds({**parts, "year": str(year + step)}) for step in (-1, 0, 1))
+    choices = (_seconds({**groups, "year": str(year + shift)}) for shift in (-1, 0, 1))
     return max((choice for choice in choices if choice is not None and choice < near + _LONGEST_JOB_S), default=None)
 
 
@@ -54,13 +54,13 @@ def parse_moment(text: str, now: float) -> float:
     return seconds
 
 
-def _seconds(parts: dict[str, str]) -> float | None:
-    month = _MONTHS.index(parts["month"]) + 1 if parts["month"] in _MONTHS else int(parts["month"])
-    year, day, hour, minute, second = (int(parts[name] or 0) for name in ("year", "day", "hour", "minute", "second"))
+def _seconds(groups: dict[str, str]) -> float | None:
+    month = _MONTHS.index(groups["month"]) + 1 if groups["month"] in _MONTHS else int(groups["month"])
+    year, day, hour, minute, second = (int(groups[name] or 0) for name in ("year", "day", "hour", "minute", "second"))
     if not (1 <= month <= 12 and 1 <= day <= calendar.monthrange(year, month)[1] and hour < 24 and minute < 60):
         return None
-    fraction = float("0." + (parts.get("fraction") or "0"))
-    zone = parts.get("zone")
+    fraction = float("0." + (groups.get("fraction") or "0"))
+    zone = groups.get("zone")
     if not zone:
         return time.mktime((year, month, day, hour, minute, second, 0, 0, -1)) + fraction
     offset_s = 0 if zone == "Z" else int(zone[:3]) * 3600 + int(zone[0] + zone[-2:]) * 60

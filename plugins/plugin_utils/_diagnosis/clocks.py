@@ -28,7 +28,7 @@ class Clocks:
         return self._asked[node].clock_offset_s if node in self._asked else None
 
     def time(self, line: Line) -> float | None:
-        """The best guess on a common clock. Good for display; `gap_s` says what can be relied on."""
+        """A line's likely time on a common clock, for display. `gap_s` says what can be relied on."""
         return None if line.event.time is None else line.event.time - (self.offset_s(line.node) or 0)
 
     def gap_s(self, first: Line, second: Line) -> float | None:
@@ -48,7 +48,7 @@ class Clocks:
         return None
 
     def is_before(self, first: Line, second: Line) -> bool:
-        """True only if that is certain."""
+        """Whether `first` was certainly written before `second`."""
         gap = self.gap_s(first, second)
         if gap is None and first.source is second.source:
             return first.event.line < second.event.line
@@ -56,7 +56,7 @@ class Clocks:
 
 
 def _shared_moment(line: Line) -> Hashable:
-    """All ranks finish setting up a communicator together, and time out in one collective together."""
+    """A key for lines that all ranks write at once: on setting up a communicator, or timing out in a collective."""
     if line.id in ("ascend.joined", "ascend.communicator", "nccl.joined"):
         return line.id, line.get("group"), line.get("group_size")
     if line.id == "nccl.watchdog_timeout" and line.get("sequence"):

@@ -1,4 +1,4 @@
-"""From a job's lines to its root: the rules in their order of evidence."""
+"""From a job's lines to its root: tries the rules, the strongest evidence first."""
 
 from __future__ import annotations
 

@@ -6,6 +6,7 @@ import datetime
 from collections.abc import Iterator
 
 from ...module_utils._logs.signature import CLUE
+from .collect_next import collect_next
 from .correlation import Conclusion, correlate
 from .document_types import (
     CauseEntry,
@@ -20,7 +21,6 @@ from .document_types import (
 from .gathering import Logs
 from .job import FailedJob
 from .model import JobCause, JobProcess, Line
-from .next_steps import next_steps
 from .placement import group_by
 from .wait_chain import Waits
 
@@ -43,7 +43,7 @@ def diagnose(logs: Logs, not_live: list[str]) -> Diagnosis:
         "notes": [_cause(job, note) for note in conclusion.notes],
         "wait_chain": _wait_chain(job, conclusion),
         "timeline": list(_timeline(job, conclusion)),
-        "collect_next": next_steps(job, conclusion),
+        "collect_next": collect_next(job, conclusion),
         "logs": _coverage(job, not_live),
     }
 
@@ -103,14 +103,14 @@ def _iso(seconds: float | None) -> str | None:
 
 
 def _wait_chain(job: FailedJob, conclusion: Conclusion) -> list[WaiterEntry]:
-    """Each entry waited for the next. The last waited for nobody, for itself, or for an earlier one."""
-    steps = Waits(job).chain(conclusion.root)
+    """Processes that each waited for the next. The last waited for nobody, for itself, or for an earlier one."""
+    waits = Waits(job).chain(conclusion.root)
     chain: list[WaiterEntry] = [
         {**_process(waiter), "waits_for": wait.peer_name, "evidence": _quotes(job, wait.line)[-1:]}
-        for waiter, wait in steps
+        for waiter, wait in waits
     ]
-    last = steps[-1][1].peer if steps else None
-    if last and all(last is not waiter for waiter, _wait in steps):
+    last = waits[-1][1].peer if waits else None
+    if last and all(last is not waiter for waiter, _wait in waits):
         chain.append({**_process(last), "waits_for": None, "evidence": []})
     return chain
 
@@ -118,9 +118,7 @@ def _wait_chain(job: FailedJob, conclusion: Conclusion) -> list[WaiterEntry]:
 def _timeline(job: FailedJob, conclusion: Conclusion) -> Iterator[TimelineEntry]:
     """One entry for each kind of event, with the root's own apart."""
     cited = [line for cause in conclusion.causes for line in cause.evidence if line.signature.kind != CLUE]
-    lines = job.earliest(
-        list(dict.fromkeys([*cited, *(at for at in job.lines if at.shows_failure and not at.may_be_harmless)]))
-    )
+    lines = job.earliest(list(dict.fromkeys([*cited, *(at for at in job.lines if at.proves_failure)])))
     root = conclusion.root
     of_root = {*root.lines, *set(conclusion.causes[0].evidence).intersection(job.hardware)} if root else set()
     titles = {cause.signature.id: cause.signature.title for cause in reversed(conclusion.causes)}

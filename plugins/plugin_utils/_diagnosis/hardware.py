@@ -37,13 +37,13 @@ class _Incident:
 def join_hardware(job: FailedJob, verdict: Verdict | None) -> tuple[Verdict | None, list[JobCause]]:
     """The verdict, with a root if the hardware settles it, and the other hardware causes."""
     incidents = _incidents(job)
-    has_failed = verdict or any(line.shows_failure and not line.may_be_harmless for line in job.lines)
+    has_failed = verdict or any(line.proves_failure for line in job.lines)
     if not has_failed:
         fatal = [incident for incident in incidents if incident.is_fatal]
         return verdict, [at.cause("low", f"On {at.node}; no job log shows a failure to tie it to.") for at in fatal]
     blamed = ([verdict.root] if verdict.root else verdict.suspects) if verdict else []
     decisive = _decisive(incidents, blamed, verdict)
-    causes = [_aside(incident, blamed) for incident in incidents if incident is not decisive]
+    causes = [_side_cause(incident, blamed) for incident in incidents if incident is not decisive]
     others = [cause for cause in causes if cause]
     if decisive is None:
         return verdict, others
@@ -75,7 +75,7 @@ def _decisive(incidents: list[_Incident], blamed: list[JobProcess], verdict: Ver
     return strong[0] if len({incident.node for incident in strong}) == 1 else None
 
 
-def _aside(incident: _Incident, blamed: list[JobProcess]) -> JobCause | None:
+def _side_cause(incident: _Incident, blamed: list[JobProcess]) -> JobCause | None:
     is_on_suspect = any(process.node == incident.node for process in blamed)
     if not incident.is_timely:
         observed = f"On {incident.node}, at an unknown time: the line has no date."
@@ -88,7 +88,7 @@ def _aside(incident: _Incident, blamed: list[JobProcess]) -> JobCause | None:
 def _incidents(job: FailedJob) -> list[_Incident]:
     windows = _windows(job)
     incidents = []
-    recent = [line for line in job.hardware if _is_within(job, line, windows) is not False]
+    recent = [line for line in job.hardware if _may_be_within(job, line, windows)]
     kinds = group_by(recent, lambda at: (at.node, at.id, *map(at.get, ("pci_address", "code", "port", "command"))))
     for lines in kinds.values():
         # A line in the job's own log is from this run, stamped or not.
@@ -101,7 +101,7 @@ def _incidents(job: FailedJob) -> list[_Incident]:
 
 
 def _explain_xid(job: FailedJob, incident: _Incident) -> bool:
-    """False for the errors that an application causes itself, and the clean-up after it."""
+    """Adds the Xid's meaning to the incident. False for an application's own errors, and the clean-up after them."""
     error = next(iter(kernel_log.parse("\n".join(line.event.text for line in incident.lines))), None)
     if error is None:
         return False
@@ -118,7 +118,7 @@ def _explain_xid(job: FailedJob, incident: _Incident) -> bool:
 
 
 def _pci_address(process: JobProcess) -> str | None:
-    """NCCL writes 0000:9b:00.0 as 9b000."""
+    """The address of the process's GPU. NCCL writes 0000:9b:00.0 as 9b000."""
     digits = (process.get("bus_id") or "").zfill(9)
     return process.get("bus_id") and normal_address(f"{digits[:-5]}:{digits[-5:-3]}:{digits[-3:-1]}.{digits[-1]}")
 
@@ -130,13 +130,13 @@ def _named_process(job: FailedJob, lines: list[Line]) -> JobProcess | None:
 
 def _windows(job: FailedJob) -> list[tuple[float, float]]:
     """When the failure happened: by its stamps, and by its files' times in case the stamps are in another zone."""
-    failures = [line for line in job.lines if line.shows_failure and not line.may_be_harmless]
+    failures = [line for line in job.lines if line.proves_failure]
     wait_s = timeout_of([*job.timeouts, *job.said("ascend.timeout_setting")]) if job.timeouts else 0
     stamps = [time for line in failures if (time := job.clocks.time(line))]
     written = [max(line.source.modified_at for line in failures)] if failures else []
     return [(min(times) - wait_s - _SLACK_S, min(times) + _SLACK_S) for times in (stamps, written) if times]
 
 
-def _is_within(job: FailedJob, line: Line, windows: list[tuple[float, float]]) -> bool | None:
+def _may_be_within(job: FailedJob, line: Line, windows: list[tuple[float, float]]) -> bool:
     time = job.clocks.time(line)
-    return None if time is None or not windows else any(start <= time <= end for start, end in windows)
+    return time is None or not windows or any(start <= time <= end for start, end in windows)

@@ -41,7 +41,7 @@ class FailedJob:
         return [line for line in self.lines if line.id in ids]
 
     def earliest(self, lines: list[Line]) -> list[Line]:
-        """In their likely order, for display. Lines without a stamp come last."""
+        """The lines sorted by their likely time, for display. Those without a stamp come last."""
         return sorted(lines, key=lambda line: (line.event.time is None, self.clocks.time(line) or 0))
 
     def member(self, group: str | None, rank: int | None) -> JobProcess | None:
@@ -64,7 +64,7 @@ class FailedJob:
         return not self.timeouts or min(gaps, default=0) > _VICTIMS_APART_S
 
     def erred_with_the_victims(self, process: JobProcess) -> bool:
-        """Errors at the moment of the timeouts are a victim's, in words that were cut or that no signature knows."""
+        """Whether its first error came with the others' timeouts. It may then be one too, cut or in unknown words."""
         errors = process.said("ascend.error_line", "ascend.link_peer")
         if not errors or self.precedes_all_timeouts(errors[0]):
             return False
@@ -76,7 +76,7 @@ class FailedJob:
         return [lines[0] for lines in group_by(self.timeouts, lambda line: (line.source, line.node)).values()]
 
     def is_fully_logged(self, process: JobProcess) -> bool:
-        """Whether it means something that a process said nothing."""
+        """Whether all of a process's output was read, so that its silence counts as evidence."""
         gaps = self.logs.incomplete
         if None in gaps or process.node in gaps or (gaps and process.node is None):
             return False
@@ -95,7 +95,5 @@ class FailedJob:
     @cached_property
     def mixes_runs(self) -> bool:
         """Whether one rank failed on two nodes, which no single run does."""
-        return any(
-            len({line.node for line in process.lines if line.shows_failure and not line.may_be_harmless} - {None}) > 1
-            for process in self.processes
-        )
+        failed_on = ({line.node for line in process.lines if line.proves_failure} for process in self.processes)
+        return any(len(nodes - {None}) > 1 for nodes in failed_on)

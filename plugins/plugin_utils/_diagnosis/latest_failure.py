@@ -24,7 +24,7 @@ def timeout_of(lines: list[Line]) -> float:
 def lines_of_latest_failure(lines: list[Line]) -> list[Line]:
     gap_s = max(_LEAST_GAP_S, 3 * timeout_of(lines))
     failures = [line for line in lines if line.shows_failure]
-    certain = {line for line in failures if not line.may_be_harmless}
+    certain = {line for line in lines if line.proves_failure}
     stale: set[Line] = set()
     for (source, node), written in group_by(lines, lambda line: (line.source, line.node)).items():
         # A job that hangs after its timeouts is ended by the scheduler much later, in the same run.
@@ -62,8 +62,8 @@ def processes_of_latest_failure(processes: list[JobProcess]) -> list[JobProcess]
         )
         others.update(user for user in users if node and abs(starts[user] - chosen) > _START_UP_S)
     kept = [process for process in processes if process not in others]
-    troubled = {group for at in kept if any(line.shows_failure for line in at.lines) for group in at.groups}
-    return [process for process in kept if process not in starts or _is_related(process, troubled)]
+    failed_groups = {group for at in kept if any(line.shows_failure for line in at.lines) for group in at.groups}
+    return [process for process in kept if process not in starts or _is_related(process, failed_groups)]
 
 
 def _start(process: JobProcess) -> float | None:
@@ -71,7 +71,10 @@ def _start(process: JobProcess) -> float | None:
     return min(filter(None, stamps), default=None)
 
 
-def _is_related(process: JobProcess, troubled: set[str]) -> bool:
-    """A name such as `192.0.2.1%eth0_60000_0_1750325244673428` belongs to one run; `group_name_0` does not."""
+def _is_related(process: JobProcess, failed_groups: set[str]) -> bool:
+    """Whether a process may belong to the same run as `failed_groups`.
+
+    A name such as `192.0.2.1%eth0_60000_0_1750325244673428` belongs to one run; `group_name_0` does not.
+    """
     unique = {group for group in process.groups if "%" in group}
-    return not unique or not any("%" in group for group in troubled) or not unique.isdisjoint(troubled)
+    return not unique or not any("%" in group for group in failed_groups) or not unique.isdisjoint(failed_groups)

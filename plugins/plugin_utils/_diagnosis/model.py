@@ -38,7 +38,7 @@ class Line:
 
     @property
     def may_be_harmless(self) -> bool:
-        """Programs also print exceptions that they handle. PyTorch puts `[rankN]:` only before an uncaught one."""
+        """Whether a healthy job may print it too. PyTorch puts `[rankN]:` only before an uncaught exception."""
         return self.id == "nccl.socket_fallback" or (self.id == "python.exception" and "[rank" not in self.event.text)
 
     @property
@@ -46,8 +46,12 @@ class Line:
         return self.is_waiting or self.signature.kind in (FAULT, JOB) or "exit_code" in self.event.fields
 
     @property
+    def proves_failure(self) -> bool:
+        return self.shows_failure and not self.may_be_harmless
+
+    @property
     def is_from_launcher(self) -> bool:
-        """Such a line is about a process, and does not show that the process's own output was collected."""
+        """Whether a launcher wrote it about a process. If so, that process's own output may not have been collected."""
         return self.id.startswith("torchrun.")
 
     def get(self, name: str) -> str | None:
@@ -87,7 +91,7 @@ class JobProcess:
 
     @property
     def is_anonymous(self) -> bool:
-        """It stands for everything in a file that does not say which process wrote it."""
+        """Whether it only stands for the lines of a file that do not say which process wrote them."""
         return self.rank is None and self.get("pid") is None and self.get("local_rank") is None
 
     @property
@@ -115,7 +119,7 @@ class JobCause:
 
 @dataclass
 class Verdict:
-    """What one rule makes of the logs. Without a root, it explains why they name none."""
+    """One rule's conclusion. If it has no root, its cause explains why the logs name none."""
 
     cause: JobCause
     root: JobProcess | None = None

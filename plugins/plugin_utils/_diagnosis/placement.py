@@ -37,7 +37,7 @@ def only(values: Iterable[Item | None]) -> Item | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
-class Names:
+class NodeNames:
     """The host names and addresses by which logs refer to nodes."""
 
     def __init__(self, logs: Logs) -> None:
@@ -58,8 +58,8 @@ class Names:
     def node(self, name: str | None) -> str | None:
         return name if name in self._known else only(self._nodes.get(_short(name or ""), ()))
 
-    def without_debris(self, host: str) -> str:
-        """A line that starts with its host's name may have been written onto the end of a cut one."""
+    def without_cut_line(self, host: str) -> str:
+        """The known name that `host` ends with. A line that starts with it may run on from another that was cut."""
         if not re.search("[A-Za-z]", host):
             return host
         return next((host[start:] for start in range(len(host) - 3) if self.node(host[start:])), host)
@@ -72,15 +72,15 @@ def _short(name: str) -> str:
         return name.partition(".")[0].lower()
 
 
-def place_lines(logs: Logs) -> Names:
-    names = Names(logs)
+def place_lines(logs: Logs) -> NodeNames:
+    names = NodeNames(logs)
     for line in logs.lines:
         if line.get("host") == "localhost":
             del line.event.fields["host"]
         elif line.get("host") and line.get("device"):
-            line.event.fields["host"] = names.without_debris(line.event.fields["host"])
-    # One machine with a heap of logs is not where they were written, unless they say nothing else.
-    is_heap = len(logs.hosts) == 1 and not logs.plan.folders
+            line.event.fields["host"] = names.without_cut_line(line.event.fields["host"])
+    # On a single host the logs may be copies, so a host that they name counts for more than where they lie.
+    may_be_copies = len(logs.hosts) == 1 and not logs.plan.folders
     for source, lines in group_by(logs.lines, lambda line: line.source).items():
         hints = next((match.groupdict() for form in _PATHS if (match := form.search(source.path))), {})
         for line in lines:
@@ -91,7 +91,7 @@ def place_lines(logs: Logs) -> Names:
             _place_by_content(lines, names)
             continue
         # A name that is no node's is a container's, so the place of the file says more.
-        trusted = source.node is None or is_heap or any(line.get("task_host") for line in lines)
+        trusted = source.node is None or may_be_copies or any(line.get("task_host") for line in lines)
         for line in lines:
             line.node = (only(named) if trusted else names.node(only(hosts))) or source.node
     _spread(logs.lines, lambda line: line.get("rank"))
@@ -107,7 +107,7 @@ def _is_output_of_many_nodes(path: str, lines: list[Line]) -> bool:
     return bool(_SLURM_OUTPUT.match(posixpath.basename(path))) or len(streams) > 1 or len(ranks) > _MOST_RANKS_ON_A_NODE
 
 
-def _place_by_content(lines: list[Line], names: Names) -> None:
+def _place_by_content(lines: list[Line], names: NodeNames) -> None:
     for line in lines:
         host = line.get("task_host") or line.get("host")
         line.node = names.node(host) or host

@@ -26,7 +26,7 @@ def find_processes(lines: list[Line]) -> tuple[list[JobProcess], dict[str, int],
 
 
 def _drop_absurd_numbers(lines: list[Line]) -> None:
-    """Two writers' digits can run together."""
+    """Drops ranks and sizes that no job has. Two writers' digits can run together."""
     for line in lines:
         for name in ("rank", "group_rank", "group_size"):
             if not 0 <= (line.number(name) or 0) <= _MOST_RANKS:
@@ -34,7 +34,7 @@ def _drop_absurd_numbers(lines: list[Line]) -> None:
 
 
 def _name_groups(lines: list[Line]) -> None:
-    """Some lines give a rank and leave the communicator's name out, or to the line before."""
+    """Adds the communicator's name to lines that lack it, from the line before or from the group's size."""
     last_named: dict[Hashable, str] = {}
     for line in lines:
         writer, fields = (line.source, line.get("pid")), line.event.fields
@@ -47,7 +47,7 @@ def _name_groups(lines: list[Line]) -> None:
 
 
 def _infer_ranks(lines: list[Line]) -> None:
-    """A launcher's task number or a rank within a group is the job's rank, unless some line shows that they differ."""
+    """Takes a launcher's task number or a rank within a group as the job's rank, unless a line shows they differ."""
     if not any(line.is_from_launcher for line in lines):
         labelled = [line for line in lines if line.number("stream") is not None]
         _use_as_rank(labelled, "stream", needs_proof=True)
@@ -86,7 +86,7 @@ def _join(lines: list[Line]) -> list[JobProcess]:
 
 
 def _reused_pids(lines: list[Line]) -> set[Hashable]:
-    """Containers on one node can use the same pid, which then shows as two ranks in one communicator."""
+    """The pids that show as two ranks in one communicator, because containers on one node both use them."""
     members = [line for line in lines if line.id in _START_UP and line.get("group_rank") and line.id != "nccl.joined"]
     claims = group_by(members, lambda line: (line.node, line.get("pid"), line.get("group")))
     return {key[:2] for key, said in claims.items() if not only(line.get("group_rank") for line in said)}

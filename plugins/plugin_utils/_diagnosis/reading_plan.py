@@ -57,7 +57,7 @@ def plan_reading(listings: Mapping[str, LogListing], layout: str, only_host: boo
 
 
 def _is_output_of_many_nodes(slurm_job: AccountedJob | None, path: str) -> bool:
-    """Slurm writes every node's output to one file, even on a local disk."""
+    """Whether it is the output of a Slurm job on several nodes, which all goes to one file, even on a local disk."""
     return slurm_job is not None and path in slurm_job.paths and re.search(r"[,\[]", slurm_job.nodes) is not None
 
 
@@ -80,11 +80,11 @@ def _folder_of_nodes(paths: Sequence[str], searched: Sequence[str], insist: bool
 
 
 def _node_in_path(paths: set[str], names: Mapping[str, str]) -> str | None:
-    """Shared storage often has a folder or a file named after each node."""
+    """The one node that a shared file's path names. Shared storage often has a folder or a file for each."""
     if len(paths) > 1:
         return None
-    parts = re.split(r"[/.]", next(iter(paths)))
-    words = {part[start:end] for part in parts for start in _word_edges(part, 1) for end in _word_edges(part, 0)}
+    pieces = re.split(r"[/.]", next(iter(paths)))
+    words = {name[start:end] for name in pieces for start in _word_edges(name, 1) for end in _word_edges(name, 0)}
     named = {names[word] for word in words & names.keys()}
     return named.pop() if len(named) == 1 else None
 

@@ -36,7 +36,7 @@ _UNKNOWN_JOB = (
 
 
 @dataclass
-class _Search:
+class _LogReading:
     hosts: dict[str, HostLogs] = field(default_factory=dict)
     plan: ReadingPlan = field(default_factory=ReadingPlan)
 
@@ -64,12 +64,12 @@ def share_out(run: Run) -> Decision:
             max_events=node.options.log_max_events * max(1, len(plan.nodes_served[name])),
         )
         hosts[name].listing = replace(listings[name], files=[])
-    run.start(_Search(hosts, plan))
+    run.start(_LogReading(hosts, plan))
     return Decision()
 
 
 def conclude(run: Run) -> Decision:
-    progress = run.state(_Search)
+    progress = run.state(_LogReading)
     hosts, plan = progress.hosts, progress.plan
     for name in plan.files:
         answer = run.nodes[name].receive(SCAN)

@@ -40,7 +40,7 @@ class Waits:
         return list({wait.peer or wait.peer_name: wait for wait in final}.values())
 
     def chain(self, root: JobProcess | None) -> list[tuple[JobProcess, Wait]]:
-        """From the earliest timeout onwards. Where a rank waited for several, towards `root`."""
+        """Follows the waits from the earliest timeout. Of a rank's several peers, it takes one towards `root`."""
         distance = self._distances_to(root)
         starts = [waits[0].line for waiter, waits in self.of.items() if waiter in distance and waiter is not root]
         starts = self._job.earliest(starts or [waits[0].line for waits in self.of.values()])
@@ -49,13 +49,13 @@ class Waits:
         first = self._job.clocks.time(starts[0])
         tied = [self._job.writer[line] for line in starts if self._job.clocks.time(line) == first]
         waiter: JobProcess | None = max(tied, key=lambda process: distance.get(process, 0))
-        steps: dict[JobProcess, Wait] = {}
-        while waiter in self.of and waiter not in steps:
+        chain: dict[JobProcess, Wait] = {}
+        while waiter in self.of and waiter not in chain:
             # The wait that began first is the one that held the rank up.
             waits = self.of[waiter]
-            steps[waiter] = next((wait for wait in waits if wait.peer in distance and wait.peer not in steps), waits[0])
-            waiter = steps[waiter].peer
-        return list(steps.items())
+            chain[waiter] = next((wait for wait in waits if wait.peer in distance and wait.peer not in chain), waits[0])
+            waiter = chain[waiter].peer
+        return list(chain.items())
 
     def _distances_to(self, root: JobProcess | None) -> dict[JobProcess, int]:
         waiters = group_by(((wait.peer, at) for at, waits in self.of.items() for wait in waits), lambda pair: pair[0])

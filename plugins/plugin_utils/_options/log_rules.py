@@ -23,7 +23,7 @@ from .typed import Options
 
 
 def module_options(options: Options) -> dict[str, Any]:
-    """Those of `job_logs` that say what to read."""
+    """The options of `job_logs` that say what to read, checked against each other."""
     values: dict[str, Any] = {
         "since": options.log_since,
         "until": options.log_until,
@@ -45,7 +45,7 @@ def _option(value: Any, name: str) -> Any:
 
 
 def _moment(text: str) -> str:
-    """In one of the few spellings that a node reads. An age stays an age, since the node's clock counts."""
+    """Respells a time or an age as a node reads it. An age stays an age, since the node's clock counts."""
     with suppress(ValueError):
         parse_moment(text, 0)
         return text
@@ -61,12 +61,12 @@ def _moment(text: str) -> str:
 
 
 def _paths(paths: list[str], _name: str) -> list[str]:
-    """A relative path starts at the working directory, which is what copied logs need."""
+    """Makes relative paths start at the working directory, which is what copied logs need."""
     return [path if path.startswith(("/", "~")) else os.path.abspath(path) for path in paths]
 
 
 def _signatures(files: list[str], name: str) -> list[dict[str, Any]]:
-    """The files' entries take the place of their names."""
+    """The checked entries of these files. Of two with one id, the later file's counts."""
     entries: list[dict[str, Any]] = []
     known = SHIPPED
     for file in files:
@@ -77,7 +77,7 @@ def _signatures(files: list[str], name: str) -> list[dict[str, Any]]:
     return entries
 
 
-class _Loader(yaml.BaseLoader):
+class _TextLoader(yaml.BaseLoader):
     """Reads every value as text, so that `no` and `0x15` stay what was typed, and refuses a repeated key."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
@@ -89,7 +89,7 @@ class _Loader(yaml.BaseLoader):
 
 def _read(path: Path) -> list[Any]:
     try:
-        documents = list(yaml.load_all(path.read_bytes(), _Loader))
+        documents = list(yaml.load_all(path.read_bytes(), _TextLoader))
     except OSError as error:
         raise ValueError(f"cannot be read: {error.strerror}") from None
     except yaml.reader.ReaderError as error:

@@ -218,6 +218,23 @@ def test_a_slurm_job_leaves_out_other_nodes_and_later_jobs(tmp_path):
     assert (root_of(document), document["logs"]["nodes_without_logs"]) == (("n2", None, 2), {})
 
 
+def test_a_slurm_jobs_output_is_read_on_a_host_outside_the_job(tmp_path):
+    add_tool(tmp_path / "login", "scontrol", "echo ' NodeList=n1'")
+    logs = {"n1": waits(0), "login": {"train-7.out": out_of_memory(1, 1), "other.out": out_of_memory(2, 0)}}
+    document = diagnose(tmp_path, logs, readiness_log_slurm_job_id=7)
+    assert (document["root"]["rank"], document["logs"]["files"]) == (1, 2)
+
+
+def test_an_answer_of_another_shape_costs_only_its_node(tmp_path, monkeypatch):
+    def garbled_on_b(host, *arguments):
+        return {"files": 7} if host.exists("/logs/b.log") else collect(host, *arguments)
+
+    monkeypatch.setattr("support.diagnosis.collect", garbled_on_b)
+    document = diagnose(tmp_path, {"a": out_of_memory(0, 0), "b": {"b.log": ""}})
+    assert root_of(document) == ("a", 0, 0)
+    assert "not a result of job_logs" in document["logs"]["nodes_without_logs"]["b"]
+
+
 def test_a_job_that_slurm_does_not_know_is_pointed_out(tmp_path):
     assert "told of job 42" in diagnose(tmp_path, {"a": "fine\n"}, readiness_log_slurm_job_id=42)["collect_next"][0]
 
@@ -287,6 +304,12 @@ def test_what_a_log_says_stays_text(tmp_path):
     assert "<img" not in document["html"]
     assert "&lt;script&gt;alert(1)&lt;/script&gt; {{ 7 * 7 }}" in document["html"]
     assert "\x1b" not in document["console"]
+
+
+def test_the_page_may_run_and_fetch_nothing(tmp_path):
+    page = diagnose(tmp_path, {"a": waits(0, 1)})["html"]
+    assert """Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""" in page
+    assert "<script" not in page
 
 
 def test_the_page_shows_the_chain_and_the_timeline_and_the_summary_fits_a_screen(tmp_path):

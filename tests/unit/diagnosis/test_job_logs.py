@@ -16,8 +16,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collec
     check_request,
     collect,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.literals import LiteralFinder
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.scanner import Rules, Scanner
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.scanner import LiteralFinder, Rules, Scanner
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.stamps import find_stamp
 from support.diagnosis import add_tool, write_files
 from support.failed_jobs import nccl_joined, out_of_memory, traceback, watchdog

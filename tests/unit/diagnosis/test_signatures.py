@@ -1,12 +1,14 @@
 """Shipped signatures are complete, and users can add their own from a file."""
 
+import ast
 import re
 from dataclasses import asdict
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.catalog.shipped import SHIPPED
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.signature import parse_signatures
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.signature import Signature, parse_signatures
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import inferences
 from support.diagnosis import cause_ids, diagnose, root_of
 from support.failed_jobs import out_of_memory, watchdog
 from support.runs import PROJECT
@@ -27,6 +29,27 @@ def with_signatures(folder, content, logs):
 def test_shipped_signatures_meet_the_rules_for_users_own():
     given = [{key: value for key, value in asdict(signature).items() if value} for signature in SHIPPED]
     assert [signature.id for signature in parse_signatures(given, [])] == [signature.id for signature in SHIPPED]
+
+
+def spelt_ids(source):
+    """Each string that looks like an id or its area (`nccl.`), or that is compared with an id or given to `said`."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Constant) and re.fullmatch(r"\w+\.\w*", str(node.value)):
+            yield node
+        elif isinstance(node, ast.Compare) and getattr(node.left, "attr", "") == "id":
+            yield from ast.walk(node.comparators[0])
+        elif isinstance(node, ast.Call) and re.search(r"\.(said|id\.\w+)$", ast.unparse(node.func)):
+            yield from node.args
+
+
+def test_the_diagnosis_spells_only_ids_that_exist():
+    ids = {at.id for at in (*SHIPPED, *vars(inferences).values()) if isinstance(at, Signature)}
+    areas = {id.partition(".")[0] + "." for id in ids}
+    files = (PROJECT / "plugins/plugin_utils/_diagnosis").rglob("*.py")
+    nodes = [node for file in files for node in spelt_ids(file.read_text()) if isinstance(node, ast.Constant)]
+    spelt = {node.value for node in nodes if isinstance(node.value, str)} - {"diagnosis.json", "diagnosis.html"}
+    assert len(spelt) > 30
+    assert spelt - ids - areas <= {"retries_exhausted"}  # the ending of two ids
 
 
 def test_the_manual_lists_every_signature_that_can_be_reported():

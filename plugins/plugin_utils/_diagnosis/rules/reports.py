@@ -41,7 +41,7 @@ def failed_link(job: FailedJob) -> Verdict | None:
 
 
 class _Ends:
-    """Ascend gives each device an address. NCCL names a peer by its node's."""
+    """Finds both ends of a failed connection: devices on Ascend, and nodes under NCCL, which names no device."""
 
     def __init__(self, job: FailedJob) -> None:
         self._job = job
@@ -61,12 +61,12 @@ class _Ends:
 
 
 def lost_heartbeat(job: FailedJob) -> Verdict | None:
-    """Victims that exit are reported as lost too, so they do not count here."""
+    """The devices that HCCL's heartbeat lost. Victims that exit are reported as lost too, and do not count here."""
     return _heartbeat_verdict({at: lines for at, lines in _lost_devices(job).items() if not at.timeouts})
 
 
 def lost_heartbeat_of_a_victim(job: FailedJob) -> Verdict | None:
-    """A device cut off from the network times out like the rest. Tried once no other rule has found a root."""
+    """The only lost device, even if it timed out, as one cut off from the network does. It is the last rule tried."""
     lost = _lost_devices(job)
     return _heartbeat_verdict(lost) if len(lost) == 1 else None
 

@@ -10,7 +10,7 @@ from ..job import FailedJob
 from ..latest_failure import timeout_of
 from ..model import JobCause, JobProcess, Line, Verdict
 from ..placement import group_by, only
-from ..roll_call import call_roll
+from ..silence import find_silence
 from ..wait_chain import Waits
 from .faults import on_one_node
 
@@ -32,7 +32,7 @@ def end_of_link_chain(job: FailedJob) -> Verdict | None:
 
 
 def never_enqueued(job: FailedJob) -> Verdict | None:
-    """PyTorch asks every rank for its counters when one times out."""
+    """The one rank that enqueued fewer collectives. PyTorch asks every rank for its counters when one times out."""
     for group, lines in group_by(job.said("nccl.counters"), lambda line: line.get("group")).items():
         waited_at = min((line.number("enqueued") or 0 for line in lines if job.writer[line].timeouts), default=None)
         idle = [line for line in lines if not job.writer[line].timeouts and not job.writer[line].is_anonymous]
@@ -45,26 +45,26 @@ def never_enqueued(job: FailedJob) -> Verdict | None:
 
 
 def _others_unaccounted(job: FailedJob, counted: set[JobProcess]) -> bool:
-    """A rank may be behind in this group because it waits in another, for a rank that gave no counters."""
-    roll = call_roll(job)
-    return bool(roll.unheard) or not counted.issuperset(roll.silent)
+    """Whether some rank gave neither a wait nor counters. The one behind may be waiting for it in another group."""
+    silence = find_silence(job)
+    return bool(silence.without_logs) or not counted.issuperset(silence.processes)
 
 
 def silent_rank(job: FailedJob) -> Verdict | None:
-    roll = call_roll(job)
-    silent = roll.silent
+    silence = find_silence(job)
+    silent = silence.processes
     if not silent or not job.victims or (not job.timeouts and any(process.was_stopped for process in silent)):
         return None
     waits = job.earliest(job.timeouts or [line for line in job.lines if line.is_waiting])
     waited = sum(not victim.is_anonymous for victim in job.victims)
     observed = f"{waited} ranks waited; {_some([process.name for process in silent])} did not."
     cause = JobCause(inferences.SILENT_RANK, "low", [waits[0], *(line for at in silent[:3] for line in at.lines[-1:])])
-    if not roll.is_complete:
+    if not silence.is_complete:
         cause.observed = f"{observed} That names no root, because other ranks' logs are missing."
         return Verdict(cause, suspects=silent)
     # A node on which nobody waited may be dead, or its error output may not have been collected.
-    heard = any(victim.node == silent[0].node for victim in job.victims)
-    root = silent[0] if len(silent) == 1 else on_one_node(silent) if heard else None
+    node_had_victims = any(victim.node == silent[0].node for victim in job.victims)
+    root = silent[0] if len(silent) == 1 else on_one_node(silent) if node_had_victims else None
     cause.confidence = "medium" if root else "low"
     cause.observed = observed if len(silent) == 1 else f"{observed} A launcher also silences innocent ranks."
     return Verdict(cause, root, silent if len(silent) > 1 else [])
@@ -73,7 +73,7 @@ def silent_rank(job: FailedJob) -> Verdict | None:
 def late_rank(job: FailedJob) -> Verdict | None:
     firsts = [lines[0] for victim in job.victims if (lines := victim.said("ascend.notify_wait_timeout"))]
     stamped = [line for line in job.earliest(firsts) if line.event.time]
-    if len(stamped) < 2 or not call_roll(job).is_complete:
+    if len(stamped) < 2 or not find_silence(job).is_complete:
         return None
     last = stamped.pop()
     timeout_s = timeout_of(job.said("ascend.timeout_setting"))
@@ -94,7 +94,7 @@ def lowest_counter(job: FailedJob) -> Verdict | None:
         positions = _first_of(waiters, _position)
         counts = _callers_by(positions, _position)
         everyone = job.group_sizes.get(group or "") or (len(job.by_rank) if group == "0" else None)
-        if len(counts) < 2 or len(positions) != everyone or not call_roll(job).is_complete:
+        if len(counts) < 2 or len(positions) != everyone or not find_silence(job).is_complete:
             continue
         behind = counts[min(counts)]
         evidence = [positions[behind[0]], positions[counts[max(counts)][0]]]
@@ -145,7 +145,7 @@ def _waiters_by_group(job: FailedJob) -> dict[str | None, list[JobProcess]]:
 
 
 def _is_one_group(group: str | None, calls: dict[JobProcess, Line]) -> bool:
-    """Where lines do not name their group, ranks that count as in the whole job show that it is the whole job."""
+    """Whether the callers share a group: their lines name one, or give each the rank that it has in the whole job."""
     return group is not None or all(line.number("group_rank") == at.rank is not None for at, line in calls.items())
 
 

@@ -1,4 +1,4 @@
-"""Of the ranks that should have timed out too: which said nothing, and which cannot be heard at all."""
+"""Sorts the ranks that logged no wait into those that were silent and those whose logs are missing."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from .placement import group_by, only
 
 
 @dataclass
-class RollCall:
-    silent: list[JobProcess] = field(default_factory=list)  # their logs are here, and show no wait
-    unheard: list[int] = field(default_factory=list)  # ranks whose logs are not here
+class Silence:
+    processes: list[JobProcess] = field(default_factory=list)  # their logs are here, and show no wait
+    without_logs: list[int] = field(default_factory=list)  # ranks
     is_complete: bool = False  # every rank either waited or is silent
 
 
-def call_roll(job: FailedJob) -> RollCall:
+def find_silence(job: FailedJob) -> Silence:
     groups = {job.waiting_group(victim) for victim in job.victims if victim.timeouts}
     if groups and all(group in job.group_sizes for group in groups):
         expected = [(rank, job.member(at, rank)) for at in filter(None, groups) for rank in range(job.group_sizes[at])]
@@ -27,25 +27,25 @@ def call_roll(job: FailedJob) -> RollCall:
         expected = [(rank, job.by_rank.get(rank) or implied.get(rank)) for rank in range(size)]
         # Without the job's size, a node that gave no logs may have had the highest ranks.
         size_is_known = bool(job.world_size or (size and not job.logs.nodes_without_logs))
-    roll = RollCall()
+    silence = Silence()
     for rank, process in expected:
         if process is None or not (process.is_victim or job.is_fully_logged(process)):
-            roll.unheard.append(rank if process is None or process.rank is None else process.rank)
-        elif not process.is_victim and process not in roll.silent:
-            roll.silent.append(process)
-    roll.is_complete = size_is_known and not roll.unheard and not _has_unplaced_victim(job)
-    return roll
+            silence.without_logs.append(rank if process is None or process.rank is None else process.rank)
+        elif not process.is_victim and process not in silence.processes:
+            silence.processes.append(process)
+    silence.is_complete = size_is_known and not silence.without_logs and not _has_unplaced_victim(job)
+    return silence
 
 
 def _has_unplaced_victim(job: FailedJob) -> bool:
-    """A wait that belongs to no known rank may be that of the rank that seems silent."""
+    """Whether some wait belongs to no known rank. It may be that of the rank that seems silent."""
     placed = [victim for victim in job.victims if victim.rank is not None or victim.groups]
     explained = {line.source for victim in placed for line in victim.lines}
     return any(line.is_waiting and line.source not in explained for line in job.lines)
 
 
 def _implied_by_neighbours(job: FailedJob) -> dict[int, JobProcess]:
-    """Ranks with no line at all, whose node's other ranks write to one file: theirs would be there too."""
+    """Ranks with no line at all, whose logs count as read: their node's other ranks all write to one file."""
     ranked = [(line, rank) for line in job.lines if line.is_waiting and (rank := job.writer[line].rank) is not None]
     files = group_by(ranked, lambda pair: (pair[0].source, pair[0].source.node and pair[0].node))
     blocks = [({rank for _line, rank in pairs}, only(line.node for line, _rank in pairs)) for pairs in files.values()]

@@ -10,7 +10,7 @@ from .correlation import Conclusion
 from .job import FailedJob
 from .placement import group_by
 from .presentation import rank_list
-from .roll_call import call_roll
+from .silence import find_silence
 from .wait_chain import Waits
 
 _FLIGHT_RECORDER = (
@@ -29,22 +29,22 @@ _WHERE = (
 )
 
 
-def next_steps(job: FailedJob, conclusion: Conclusion) -> list[str]:
+def collect_next(job: FailedJob, conclusion: Conclusion) -> list[str]:
     if not job.logs.sources:
         return [_WHERE, *_gaps(job)]
     if conclusion.root:
         return list(_about_the_root(job, conclusion))
-    steps = list(_gaps(job))
+    advice = list(_gaps(job))
     if job.mixes_runs:
-        steps.append("These logs mix several runs. Choose one with readiness_log_since and readiness_log_until.")
+        advice.append("These logs mix several runs. Choose one with readiness_log_since and readiness_log_until.")
     if job.victims:
-        steps += _about_the_waits(job, conclusion)
+        advice += _about_the_waits(job, conclusion)
     if not conclusion.causes:
-        steps.append(
+        advice.append(
             "If the job did fail, check that its error output is among the files read, and add its message to "
             "readiness_log_signatures."
         )
-    return steps
+    return advice
 
 
 def _gaps(job: FailedJob) -> Iterator[str]:
@@ -66,9 +66,9 @@ def _about_the_waits(job: FailedJob, conclusion: Conclusion) -> Iterator[str]:
     awaited = [end.peer_name for end in Waits(job).ends() if end.peer is None]
     if awaited:
         yield f"Get the logs of {'; '.join(awaited[:8])}: the waits lead there, which does not yet make it the root."
-    unheard = call_roll(job).unheard if job.timeouts else []
-    if unheard and (job.world_size or len(job.victims) > 1):
-        yield f"Get the logs of {rank_list(sorted(set(unheard)))}: without them, silence proves nothing."
+    without_logs = find_silence(job).without_logs if job.timeouts else []
+    if without_logs and (job.world_size or len(job.victims) > 1):
+        yield f"Get the logs of {rank_list(sorted(set(without_logs)))}: without them, silence proves nothing."
     if any(line.id.startswith("ascend.") for line in job.timeouts):
         yield _PLOG
     elif job.said("nccl.watchdog_timeout"):
