@@ -5,7 +5,8 @@ import time
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import LogRequest, collect
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import LogListing, LogRequest, collect
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.deserialize import load
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis.reading_plan import plan_reading
 from support.diagnosis import add_tool, cause_ids, diagnose, root_of, write_files
 from support.failed_jobs import (
@@ -217,6 +218,23 @@ def test_a_slurm_job_leaves_out_other_nodes_and_later_jobs(tmp_path):
     assert (root_of(document), document["logs"]["nodes_without_logs"]) == (("n2", None, 2), {})
 
 
+def test_a_slurm_jobs_output_is_read_on_a_host_outside_the_job(tmp_path):
+    add_tool(tmp_path / "login", "scontrol", "echo ' NodeList=n1'")
+    logs = {"n1": waits(0), "login": {"train-7.out": out_of_memory(1, 1), "other.out": out_of_memory(2, 0)}}
+    document = diagnose(tmp_path, logs, readiness_log_slurm_job_id=7)
+    assert (document["root"]["rank"], document["logs"]["files"]) == (1, 2)
+
+
+def test_an_answer_of_another_shape_costs_only_its_node(tmp_path, monkeypatch):
+    def garbled_on_b(host, *arguments):
+        return {"files": 7} if host.exists("/logs/b.log") else collect(host, *arguments)
+
+    monkeypatch.setattr("support.diagnosis.collect", garbled_on_b)
+    document = diagnose(tmp_path, {"a": out_of_memory(0, 0), "b": {"b.log": ""}})
+    assert root_of(document) == ("a", 0, 0)
+    assert "not a result of job_logs" in document["logs"]["nodes_without_logs"]["b"]
+
+
 def test_a_job_that_slurm_does_not_know_is_pointed_out(tmp_path):
     assert "told of job 42" in diagnose(tmp_path, {"a": "fine\n"}, readiness_log_slurm_job_id=42)["collect_next"][0]
 
@@ -234,7 +252,7 @@ def test_a_shared_file_counts_once_while_it_grows(tmp_path):
 
     listings = {}
     for node in "ab":
-        listings[node] = collect(Host(str(first / "a")), LogRequest(["/logs"], list_only=True), [])
+        listings[node] = load(LogListing, collect(Host(str(first / "a")), LogRequest(["/logs"], list_only=True), []))
         with (first / "a/logs/x.log").open("a") as log:
             log.write("more\n")
     assert plan_reading(listings, "auto", only_host=False).files == {"a": {"/logs/x.log": None}, "b": {}}
@@ -288,6 +306,12 @@ def test_what_a_log_says_stays_text(tmp_path):
     assert "\x1b" not in document["console"]
 
 
+def test_the_page_may_run_and_fetch_nothing(tmp_path):
+    page = diagnose(tmp_path, {"a": waits(0, 1)})["html"]
+    assert """Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""" in page
+    assert "<script" not in page
+
+
 def test_the_page_shows_the_chain_and_the_timeline_and_the_summary_fits_a_screen(tmp_path):
     job = small(AscendJob, "no_link")
     document = diagnose(tmp_path, job.files)
@@ -306,6 +330,12 @@ def test_cut_and_interleaved_lines_never_move_the_root(tmp_path, job_type, kind)
             logs[name] = "".join(at[: -job.rng.randint(1, 12)] if job.rng.random() < 0.1 else at for at in lines)
     named = root_of(diagnose(tmp_path, job.files)) or (None, None, None)
     assert all(part in (None, planted) for part, planted in zip(named, job.root, strict=True))
+
+
+def test_gbk_text_on_every_line_does_not_move_the_root(tmp_path):
+    job = small(NcclJob, "exception")
+    logs = {node: files["train.log"].replace("\n", " 训练出错\n").encode("gbk") for node, files in job.files.items()}
+    assert root_of(diagnose(tmp_path, logs)) == job.root
 
 
 def test_an_absurd_size_is_ignored(tmp_path):

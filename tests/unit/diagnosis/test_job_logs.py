@@ -16,8 +16,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collec
     check_request,
     collect,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.literals import LiteralFinder
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.scanner import Rules, Scanner
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.scanner import LiteralFinder, Rules, Scanner
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.stamps import find_stamp
 from support.diagnosis import add_tool, write_files
 from support.failed_jobs import nccl_joined, out_of_memory, traceback, watchdog
@@ -83,6 +82,21 @@ def test_interleaved_tracebacks_keep_their_writers(tmp_path):
 def test_rotated_compressed_and_holed_files_are_read(tmp_path):
     files = {"/logs/a.log.1": OOM, "/logs/a.log.2.gz": gzip.compress(OOM.encode()), "/logs/a.log": "\0" * 9000 + OOM}
     assert sorted(found(scan(tmp_path, files), "file")) == [(name,) for name in sorted(files)]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-8"])
+def test_a_log_as_powershell_saves_it_gives_the_same_events(tmp_path, encoding):
+    """With a byte order mark and CRLF, and longer than one chunk."""
+    text = out_of_memory(3, 1) + "训练 \U0001f680\n" * 30_000 + watchdog(4)
+    saved = ("\ufeff" + text.replace("\n", "\r\n")).encode(encoding)
+    plain, marked = (scan(tmp_path, {"/logs/a.log": content})["events"] for content in (text, saved))
+    assert len(plain) == 5
+    assert marked == plain
+
+
+def test_bytes_that_are_not_utf_8_cost_only_themselves(tmp_path):
+    result = scan(tmp_path, {"/logs/a.log": f"[rank3]: 错误{OOM}".encode("gbk")})
+    assert found(result, "text", "fields") == [("[rank3]: " + "\ufffd" * 4 + OOM.strip(), {"rank": "3"})]
 
 
 def test_a_cut_archive_gives_what_it_holds_and_is_listed(tmp_path):
