@@ -18,10 +18,10 @@ MIN_MBYTES_S, MAX_MEMORY_MBYTES = 50, 100
 LINES_PER_MATCH = 10_000
 SCAN = """
 import json, sys
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._host import Host
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.catalog.shipped import SHIPPED
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import Request, collect
-found = collect(Host(sys.argv[1]), Request(paths=["/job.log"], kernel_log=False), SHIPPED)
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.collect import LogRequest, collect
+found = collect(Host(sys.argv[1]), LogRequest(paths=["/job.log"], kernel_log=False), SHIPPED)
 print(sum(event["count"] for event in found["events"]) + sum(found["dropped_events"].values()))
 """
 # Each is one event.

@@ -12,8 +12,8 @@ import jsonschema
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import paths
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base import clock
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import console, html
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import deltas, json_file
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import presentation
 from lab.simulator import build
 from support.settings import configure, restore
 from support.site import Site
@@ -105,5 +105,5 @@ def test_a_node_record_restores_every_setting(tmp_path):
 def test_a_diagnosis_still_gives_its_pages():
     diagnosis = stored("diagnosis.json")
 
-    assert "ROOT: rank 15 on gpu01" in console.summary(diagnosis)
-    assert "KeyError: &#x27;labels&#x27;" in html.render(diagnosis)
+    assert "ROOT: rank 15 on gpu01" in presentation.summary(diagnosis)
+    assert "KeyError: &#39;labels&#39;" in presentation.page(diagnosis)
