@@ -339,12 +339,12 @@ watch:
 from dataclasses import asdict
 from typing import Any
 
+from ..module_utils._base.discreet_module import DiscreetModule
 from ..module_utils._base.module import node_argument_spec
 from ..module_utils._benchmarks.collective import states
 from ..module_utils._benchmarks.collective.benchmark import CollectiveReport
 from ..module_utils._benchmarks.collective.launchers import LAUNCHERS
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
-from ..module_utils._logs.discreet_module import DiscreetModule
 from ..module_utils._vendors.suite import COLLECTIVES
 
 

@@ -146,10 +146,10 @@ frameworks:
 
 from dataclasses import fields
 
+from ..module_utils._base.discreet_module import DiscreetModule
 from ..module_utils._base.module import node_argument_spec
 from ..module_utils._benchmarks.framework.runner import FRAMEWORKS, NO_RESULT, ProbeRequest, probe
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
-from ..module_utils._logs.discreet_module import DiscreetModule
 
 _POSITIVE = ("device_count", "matrix_size", "linear_algebra_size", "duration_s", "timeout_s")
 

@@ -162,7 +162,7 @@ class TorchLauncher(Launcher):
     runs_team_python = True
 
     def is_candidate(self, node: Node) -> bool:
-        return names_python(node)
+        return names_python(node) and not self.is_on_cpu(node)  # A run between CPUs has to be asked for by name.
 
     def obstacle(self, node: Node, suite: Suite, group: bool) -> Obstacle | None:
         return _engine_obstacle(node) if self.image(node) else None

@@ -12,8 +12,8 @@ import jsonschema
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import paths
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base import clock
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import deltas, json_file
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import presentation
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._store import deltas, json_file
 from lab.simulator import build
 from support.settings import configure, restore
 from support.site import Site

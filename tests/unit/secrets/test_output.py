@@ -11,7 +11,7 @@ from unittest import mock
 
 import pytest
 from ansible.module_utils import basic
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.discreet_module import DiscreetModule
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.discreet_module import DiscreetModule
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.masking import Masker, private_files
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.workspace import Workspace

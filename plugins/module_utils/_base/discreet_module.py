@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule, heuristic_log_sanitize
+from ansible.module_utils.basic import AnsibleModule
 
-from .._base.known_secrets import KnownSecrets, secrets_in
-from .._base.secret_names import is_secret_name
-from .._base.secrets import MASK
+from .known_secrets import KnownSecrets, secrets_in
+from .secret_names import is_secret_name
+from .secrets import MASK
 
 _TEXTS = ("invocation", "output")
 
@@ -22,9 +22,8 @@ class DiscreetModule(AnsibleModule):
         if log_args:
             # Written anew: Ansible has cut at each `@` by now, which hides a secret's name and leaves its end.
             options = _masked(self.params, known, True).items()
-            log_args = {name: heuristic_log_sanitize(str(value), self.no_log_values) for name, value in options}
-            msg = f"Invoked with {' '.join(f'{name}={value}' for name, value in log_args.items())}"
-        super().log(known.mask(msg), log_args)
+            msg = f"Invoked with {' '.join(f'{name}={value}' for name, value in options)}"
+        super().log(known.mask(msg))  # Ansible takes `no_log` values out of the message only.
 
     def exit_json(self, **result: Any) -> None:
         super().exit_json(**self._shown(result))
