@@ -208,6 +208,10 @@ class Host:
                 return candidate
         return None
 
+    def command_for(self, tool: str, also_in: Sequence[str]) -> str:
+        """What to call a tool by: its name, or its path if it is only in one of the folders `also_in`."""
+        return tool if self.which(tool) else self.which(tool, also_in) or tool
+
     def environment(self, extra: Mapping[str, str] | None = None) -> dict[str, str]:
         env = dict(os.environ) if self.is_live else {}
         env.update(LC_ALL="C", LANGUAGE="", PATH=":".join(map(self.path, self.search_path())))

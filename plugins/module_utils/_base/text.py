@@ -39,3 +39,22 @@ def natural_key(name: str) -> list[tuple[int, str]]:
 
 def version_key(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in re.findall(r"\d{1,18}", version))
+
+
+def find(pattern: str | re.Pattern[str], text: str | None, flags: int = 0) -> str | None:
+    """The first group of the first match, or None."""
+    match = re.search(pattern, text or "", flags)
+    return match.group(1) if match else None
+
+
+def version_in(pattern: str, text: str, tool: str) -> str:
+    """The first group of the pattern, in which `^` and `$` match at each line. Raises ParseError without it."""
+    version = find(pattern, text, re.MULTILINE)
+    if version is None:
+        raise ParseError(f"{tool} printed no version")
+    return version
+
+
+def excerpt(text: str, length: int = 80) -> str:
+    """The start of some output on one line, for an error message."""
+    return " ".join(text[:200].split())[:length]

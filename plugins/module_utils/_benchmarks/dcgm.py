@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Iterator
 
 from .._base.process import TIMED_OUT
-from .._base.text import ParseError, clean
+from .._base.text import ParseError, clean, excerpt
 from .._guard.guard import Guard
 from .._guard.load_watch import LoadWatch
 
@@ -51,7 +51,7 @@ def parse(text: str) -> list[TestResult]:
     except ParseError:
         raise
     except (ValueError, KeyError, TypeError, AttributeError, StopIteration, RecursionError):
-        raise ParseError(f"not a complete DCGM report: {' '.join(text[:200].split())[:120]!r}") from None
+        raise ParseError(f"not a complete DCGM report: {excerpt(text, 120)!r}") from None
     if not any(result.status in ("pass", "warn", "fail") for result in results):
         raise ParseError("DCGM ran no test")
     return results

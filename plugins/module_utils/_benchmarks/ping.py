@@ -8,7 +8,7 @@ from typing import Sequence
 
 from .._base.host import Host
 from .._base.process import TIMED_OUT, CommandResult
-from .._base.text import ParseError, clean
+from .._base.text import ParseError, clean, excerpt
 from .._vendors.interface import OwnPorts
 
 ANSWERED = "answered"
@@ -41,7 +41,7 @@ class PingOutcome:
 def parse_received(text: str) -> int:
     summary = _SUMMARY.search(clean(text))
     if summary is None or not int(summary.group(1)):
-        raise ParseError(f"no ping was sent: {' '.join(text[:200].split())[:80]!r}")
+        raise ParseError(f"no ping was sent: {excerpt(text)!r}")
     return int(summary.group(2))
 
 

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Iterable, NamedTuple
 
-from .._base.text import clean, natural_key
+from .._base.text import clean, find, natural_key
 
 NVLS_ON = "on"
 NVLS_UNAVAILABLE = "unavailable"  # the driver offers no multicast
@@ -68,8 +68,7 @@ def parse(text: str) -> NetworkLog:
         match = _LINE.search(line[:4000]) if "NCCL " in line else None
         if match:
             said.setdefault(match.group(1), []).append(_Message(*map(str.strip, match.groups()[1:])))
-    version = _VERSION.search(text)
-    banner = NetworkLog(version.group(1) if version else None)
+    banner = NetworkLog(find(_VERSION, text))
     return merge([banner, *(_parse_host(host, messages) for host, messages in said.items())])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from .._base.text import ParseError, clean, to_float
+from .._base.text import ParseError, clean, find, to_float, to_int
 from . import nccl_log
 from .nccl_log import NetworkLog
 
@@ -69,10 +69,7 @@ def parse(text: str) -> CollectiveOutput:
     reader = _RunReader()
     for line in table:
         reader.read(line[:4000])
-    version = _TOOL_VERSION.search(text)
-    output = CollectiveOutput(
-        reader.finish(), nccl_log.parse("\n".join(log_lines)), version.group(1) if version else None
-    )
+    output = CollectiveOutput(reader.finish(), nccl_log.parse("\n".join(log_lines)), find(_TOOL_VERSION, text))
     if not output.runs and output.log == NetworkLog():
         raise ParseError("this is not the output of nccl-tests: it has no header and no NCCL log line")
     return output
@@ -109,10 +106,7 @@ class _RunReader:
         if starting:
             self._announced = starting.group(1)
         elif line.startswith("# nThread "):
-            validation = _VALIDATION.search(line)
-            self._runs.append(
-                CollectiveRun(self._announced, check_iterations=int(validation.group(1)) if validation else None)
-            )
+            self._runs.append(CollectiveRun(self._announced, check_iterations=to_int(find(_VALIDATION, line))))
             self._ranks.append({})
             self._announced = None
         elif self._runs and line.startswith("#"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from .._base.text import ParseError, clean, to_int
+from .._base.text import ParseError, clean, find, to_int
 
 # perftest's MB is 2^20 bytes too: only the label changed, in release 24.07.
 _GBITS_PER_UNIT = {"Gb/sec": 1.0, "MB/sec": 0.008388608, "MiB/sec": 0.008388608}
@@ -44,7 +44,8 @@ class PerftestOutput:
 
 def parse(text: str) -> PerftestOutput:
     text = clean(text)
-    output = PerftestOutput(_setting(text, "Device"), _setting(text, "Link type"), to_int(_setting(text, "Mtu")))
+    device, link_type, mtu = (find(rf"\b{name} +: (\S+)", text) for name in ("Device", "Link type", "Mtu"))
+    output = PerftestOutput(device, link_type, to_int(mtu))
     scale = None
     closed = False
     for line in map(str.strip, text.splitlines()):
@@ -67,8 +68,3 @@ def parse(text: str) -> PerftestOutput:
         raise ParseError("this is not the text output of a perftest bandwidth test")
     output.complete = closed and not output.errors
     return output
-
-
-def _setting(text: str, name: str) -> str | None:
-    match = re.search(rf"\b{name} +: (\S+)", text)
-    return match.group(1) if match else None

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from .._base.host import Host
+from .._base.text import find, to_int
 from .lease import Lease, read_lease
 from .processes import find_processes
 
@@ -60,12 +61,12 @@ def probe_slurm(host: Host) -> Slurm:
     for result in (node, queue):
         if not result.ok:
             return Slurm(name[0], problem=result.reason)
-    state = re.search(r"(?:^|\s)State=(\S+)", node.stdout)
+    state = find(r"(?:^|\s)State=(\S+)", node.stdout)
     if state is None:
         return Slurm(name[0], problem=f"`{node.command}` printed no state")
     jobs = [SlurmJob(*match) for match in re.findall(r"^(\d+)\|([^|\n]*)\|(.*)$", queue.stdout, re.MULTILINE)]
     if queue.stdout.strip() and not jobs:
         return Slurm(name[0], problem=f"`{queue.command}` printed something other than jobs")
-    gres = re.search(r"\sGres=(?:\S*,)?(gpu|dcu|npu):", node.stdout)
-    cpus = re.search(r"\sCPU(?:Efctv|Tot)=(\d+)", node.stdout)  # the first, from 22.05 on, leaves out reserved cores
-    return Slurm(name[0], state[1], jobs, gres=gres[1] if gres else None, cpu_count=int(cpus[1]) if cpus else None)
+    gres = find(r"\sGres=(?:\S*,)?(gpu|dcu|npu):", node.stdout)
+    cpus = find(r"\sCPU(?:Efctv|Tot)=(\d+)", node.stdout)  # the first, from 22.05 on, leaves out reserved cores
+    return Slurm(name[0], state, jobs, gres=gres, cpu_count=to_int(cpus))

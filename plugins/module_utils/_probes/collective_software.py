@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Mapping
 
 from .._base.host import Host
+from .._base.text import find
 from .loader import Loader, build_of, version_of
 
 NCCL = "NCCL"
@@ -42,7 +43,8 @@ class CollectiveSoftware:
 
 
 def probe(host: Host, loader: Loader, binary: str | None) -> CollectiveSoftware:
-    software = CollectiveSoftware(verbs=_versions(host, _OPENED_BY_NCCL, _on_the_path(loader, _OPENED_BY_NCCL)))
+    verbs = {name: path for file in _OPENED_BY_NCCL.values() for name, path in loader.find(file).items()}
+    software = CollectiveSoftware(verbs=_versions(host, _OPENED_BY_NCCL, verbs))
     for name, path in loader.find("lib[nr]ccl-net*.so").items():
         carriers = {subject: _LINKED[subject] for subject in ("UCX", "libfabric")}
         software.plugins[name] = {
@@ -73,12 +75,7 @@ def nccl_build(host: Host, path: str, content: bytes | None = None) -> tuple[str
     banner = _NCCL_BANNER.search(content or host.read_bytes(path) or b"")
     if banner:
         return banner.group(1).decode(), banner.group(2).decode()
-    named = re.search(r"\.so\.(\d+\.\d+\.\d+)$", host.resolve(path))
-    return named.group(1) if named else None, None
-
-
-def _on_the_path(loader: Loader, files: Mapping[str, str]) -> dict[str, str]:
-    return {name: path for pattern in files.values() for name, path in loader.find(pattern).items()}
+    return find(r"\.so\.(\d+\.\d+\.\d+)$", host.resolve(path)), None
 
 
 def _versions(host: Host, files: Mapping[str, str], paths: Mapping[str, str]) -> dict[str, str]:

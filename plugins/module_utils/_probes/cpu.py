@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 
 from .._base.host import Host
+from .._base.text import find
 
 _CPUS = "/sys/devices/system/cpu"
 
@@ -33,10 +34,9 @@ class CpuFacts:
 
 def probe(host: Host) -> CpuFacts:
     cpuinfo = host.read("/proc/cpuinfo") or ""
-    model = re.search(r"^model name\s*:\s*(.+)$", cpuinfo, re.MULTILINE)
     online = expand_cpu_list(host.read(f"{_CPUS}/online") or "")
     return CpuFacts(
-        model=model.group(1) if model else None,
+        model=find(r"^model name\s*:\s*(.+)$", cpuinfo, re.MULTILINE),
         count=len(online) or len(re.findall(r"^processor\s*:", cpuinfo, re.MULTILINE)) or None,
         numa_nodes={
             folder.rpartition("node")[2]: host.read(f"{folder}/cpulist") or ""

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from .._base import paths
 from .._base.host import Host
-from .units import is_enabled
+from .._base.text import find
+from .processes import is_enabled
 
 ONDEMAND = "ondemand.service"
 # These start after the boot is complete, or keep on adjusting, so our unit cannot have the last word.
@@ -46,5 +47,4 @@ def _tuned_governor(host: Host, profiles: str, includes_left: int) -> str | None
 
 
 def _option(text: str, name: str) -> str:
-    match = re.search(rf"^[ \t]*{name}[ \t]*=[ \t]*(.*)$", text, re.MULTILINE)
-    return match.group(1).strip() if match else ""
+    return (find(rf"^[ \t]*{name}[ \t]*=[ \t]*(.*)$", text, re.MULTILINE) or "").strip()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from .._base.host import Host
 from .._base.problem import Problem, parse_result
-from .._base.text import ParseError, clean
+from .._base.text import ParseError, clean, find
 from . import memlock
 
 # Only these are kept, since a kernel command line can also hold passwords.
@@ -56,11 +56,10 @@ class HostFacts:
 
 
 def probe(host: Host) -> HostFacts:
-    os_name = re.search(r'^PRETTY_NAME="?([^"\n]+)', host.read("/etc/os-release") or "", re.MULTILINE)
-    memory = re.search(r"^MemTotal:\s+(\d+)", host.read("/proc/meminfo") or "", re.MULTILINE)
+    memory_kib = find(r"^MemTotal:\s+(\d+)", host.read("/proc/meminfo"), re.MULTILINE)
     facts = HostFacts(
         hostname=host.read("/proc/sys/kernel/hostname"),
-        os=os_name.group(1) if os_name else None,
+        os=find(r'^PRETTY_NAME="?([^"\n]+)', host.read("/etc/os-release"), re.MULTILINE),
         kernel=host.read("/proc/sys/kernel/osrelease"),
         kernel_options=sorted(filter(_KERNEL_OPTIONS.fullmatch, (host.read("/proc/cmdline") or "").split())),
         boot_id=host.read("/proc/sys/kernel/random/boot_id"),
@@ -70,7 +69,7 @@ def probe(host: Host) -> HostFacts:
         bios_version=host.read("/sys/class/dmi/id/bios_version"),
         is_virtual_machine=is_virtual_machine(host),
         numa_balancing=host.read_int("/proc/sys/kernel/numa_balancing"),
-        memory_mib=int(memory.group(1)) // 1024 if memory else None,
+        memory_mib=int(memory_kib) // 1024 if memory_kib else None,
         corrected_memory_errors=_memory_errors(host, "ce_count"),
         uncorrected_memory_errors=_memory_errors(host, "ue_count"),
         memlock=memlock.probe(host),

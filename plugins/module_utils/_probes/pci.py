@@ -12,7 +12,6 @@ from .._parsers.pci_config import Acs, parse_acs
 
 DEVICES = "/sys/bus/pci/devices"
 NEAR = ("PIX", "PXB")
-DISTANCES = (*NEAR, "PHB", "NODE", "SYS")
 
 _ADDRESS = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
 _BRIDGE_CLASS = "0604"
@@ -62,8 +61,8 @@ def read_device(host: Host, address: str) -> PciDevice:
         class_id=_hex(host, f"{folder}/class") or "",
         driver=host.link_name(f"{folder}/driver"),
         numa_node=None if numa_node == -1 else numa_node,
-        host_bridge=next((part for part in above if re.fullmatch(r"pci[0-9a-f]+:[0-9a-f]+", part)), None),
-        bridges=[part for part in above if _ADDRESS.fullmatch(part)],
+        host_bridge=next((name for name in above if re.fullmatch(r"pci[0-9a-f]+:[0-9a-f]+", name)), None),
+        bridges=[name for name in above if _ADDRESS.fullmatch(name)],
         link_width=_width(host, f"{folder}/current_link_width"),
         max_link_width=_width(host, f"{folder}/max_link_width"),
         link_speed_gt_s=to_float(host.read(f"{folder}/current_link_speed")),
@@ -97,6 +96,11 @@ def normal_address(text: str) -> str | None:
         return None
     domain, bus, slot, function = match.groups()
     return f"{int(domain, 16):04x}:{bus}:{slot}.{function or 0}"
+
+
+def card_of(address: str | None) -> str:
+    """An address without its function number, which all functions of one device share."""
+    return (address or "").partition(".")[0]
 
 
 def _shared_bridges(one: PciDevice, other: PciDevice) -> list[str]:

@@ -1,4 +1,4 @@
-"""Running daemons, found in procfs so that one in a container counts too."""
+"""The node's daemons. Those that run are found in procfs, so that one in a container counts too."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from typing import Iterator
 
 from .._base.host import Host
+from .._base.paths import UNIT_DIR
 
 _COMM_LENGTH = 15
 
@@ -35,3 +36,10 @@ def _name_and_parent(host: Host, pid: int | None) -> tuple[str, int]:
     # A name may itself hold spaces and brackets.
     fields = re.match(r"\d+ \((.*)\) \S (\d+) ", host.read(f"/proc/{pid}/stat") or "", re.DOTALL)
     return (fields[1], int(fields[2])) if fields else ("", 0)
+
+
+def is_enabled(host: Host, unit: str) -> bool:
+    """Whether systemd starts a unit at boot, as its folders say."""
+    is_masked = host.read_link(f"{UNIT_DIR}/{unit}") == "/dev/null"
+    # systemd goes by the link's name, wherever it points.
+    return not is_masked and any(unit in host.list_dir(wants) for wants in host.glob(f"{UNIT_DIR}/*.wants"))

@@ -12,10 +12,10 @@ from .._base.host import Host
 from .._base.problem import Problem, parse_result
 from .._base.process import FAILED
 from .._base.text import natural_key, to_float
-from .._parsers import mlxlink, vpd
+from .._parsers import mlxlink
 from .network import CLASS as NETWORK_CLASS
 from .network import pci_address_of
-from .pci import normal_address
+from .pci import card_of, normal_address
 
 CLASS = "/sys/class/infiniband"
 ERROR_COUNTERS = (
@@ -28,6 +28,8 @@ ERROR_COUNTERS = (
     "port_xmit_discards",
 )
 _MELLANOX = "0x15b3"
+_NAME_TAG = 0x82  # in an adapter's vital product data
+_INFINIBAND_GBITS_S = {"FDR": 56, "EDR": 100, "HDR100": 100, "HDR": 200, "NDR200": 200, "NDR": 400, "XDR": 800}
 _SWITCH_MANAGEMENT_MARK = b"SW_MNG"
 # The `phys_port_name` of an interface with a cable. Those that lead to a function are named like pf0vf1.
 _OUTER_PORT_NAME = re.compile(r"p\d+(s\d+)?")
@@ -99,20 +101,15 @@ def probe(host: Host) -> RdmaFacts:
 
 
 def read_ports(host: Host) -> list[RdmaPort]:
-    ports = [
-        read_port(host, device, number)
-        for device in sorted(host.list_dir(CLASS), key=natural_key)
-        for number in _port_numbers(host, device)
-    ]
+    ports = []
+    for device in sorted(host.list_dir(CLASS), key=natural_key):
+        numbers = sorted(map(int, filter(str.isdigit, host.list_dir(f"{CLASS}/{device}/ports"))))
+        ports += [_read_port(host, device, number, len(numbers)) for number in numbers]
     managing = _plane_managers(ports)
     ports = [port for port in ports if port.device not in managing]
     for port in ports:
         port.bond = _bond(host, port, ports)
     return ports
-
-
-def _port_numbers(host: Host, device: str) -> list[int]:
-    return sorted(map(int, filter(str.isdigit, host.list_dir(f"{CLASS}/{device}/ports"))))
 
 
 def _plane_managers(ports: list[RdmaPort]) -> set[str]:
@@ -128,11 +125,12 @@ def _bond(host: Host, port: RdmaPort, ports: list[RdmaPort]) -> str | None:
     """A bond over several cards, or over ports that each keep their RDMA device, does not carry RDMA."""
     if port.link_layer != "Ethernet" or not port.pci_address:
         return None
+    card = card_of(port.pci_address)
     taken = {other.pci_address for other in ports if other.device != port.device}
     for name in port.interfaces:
         for bond in filter(None, (name, host.link_name(f"{NETWORK_CLASS}/{name}/master"))):
             functions = _member_functions(host, bond)
-            if len(functions) > 1 and all(it[:-2] == port.pci_address[:-2] and it not in taken for it in functions):
+            if len(functions) > 1 and all(card_of(it) == card and it not in taken for it in functions):
                 return bond
     return None
 
@@ -142,7 +140,7 @@ def _member_functions(host: Host, bond: str) -> list[str]:
     return [pci_address_of(host, member) or "" for member in members]
 
 
-def read_port(host: Host, device: str, number: int = 1) -> RdmaPort:
+def _read_port(host: Host, device: str, number: int, port_count: int) -> RdmaPort:
     port = RdmaPort(device, number)
     adapter = f"{CLASS}/{device}"
     port.state = _without_code(host.read(f"{port.folder}/state"))
@@ -160,7 +158,6 @@ def read_port(host: Host, device: str, number: int = 1) -> RdmaPort:
     port.is_virtual_function = host.read_link(f"{adapter}/device/physfn") is not None
     port.gids = _roce_gids(host, port.folder) if port.link_layer == "Ethernet" else []
     port.has_gid_table = host.is_dir(f"{port.folder}/gid_attrs/types")
-    port_count = len(_port_numbers(host, device))
     port.is_switch_port = port.link_layer == "Ethernet" and port_count > 2
     own = _own_interfaces(host, port, port_count)
     names = [gid.interface for gid in port.gids] + [host.read(f"{adapter}/parent"), *own]
@@ -219,12 +216,29 @@ def _read_product_data(host: Host, ports: list[RdmaPort]) -> None:
     for port in ports:
         if port.pci_address and not port.is_virtual_function:
             data = read(port.device)
-            port.rated_gbits_s = vpd.rated_gbits_s(vpd.product_name(data), port.link_layer)
+            port.rated_gbits_s = rated_gbits_s(product_name(data), port.link_layer)
             if _SWITCH_MANAGEMENT_MARK in data:
-                management_slots.add(port.pci_address[:-2])
+                management_slots.add(card_of(port.pci_address))
     # HGX B200 boards manage their NVSwitches through one ConnectX slot; not every function of it is marked.
     for port in ports:
-        port.manages_nvswitch = (port.pci_address or "")[:-2] in management_slots
+        port.manages_nvswitch = card_of(port.pci_address) in management_slots
+
+
+def product_name(data: bytes) -> str:
+    if len(data) < 3 or data[0] != _NAME_TAG:
+        return ""
+    return data[3 : 3 + int.from_bytes(data[1:3], "little")].decode("ascii", "replace").strip()
+
+
+def rated_gbits_s(name: str, link_layer: str | None) -> int | None:
+    """A port's rated speed, which a card gives only in its product name. None for the many whose name has none."""
+    if link_layer == "InfiniBand":
+        # "HDR-100" and "NDR 200" are half-width ports, like "HDR100".
+        words = re.findall(r"\w+", re.sub(r"\b(HDR|NDR)[ -](100|200)", r"\1\2", name).replace("HDR200", "HDR"))
+        rates = [_INFINIBAND_GBITS_S[word] for word in words if word in _INFINIBAND_GBITS_S]
+    else:
+        rates = [int(rate) for rate in re.findall(r"(\d{2,4}) ?GbE\b", name, re.IGNORECASE)]
+    return min(rates, default=None)
 
 
 def _read_cables(host: Host, facts: RdmaFacts) -> None:

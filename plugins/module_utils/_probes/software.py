@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from .._base.host import Host
 from .._base.problem import Problem, parse_result
 from .._base.process import FAILED
-from .._base.text import ParseError, clean
+from .._base.text import ParseError, clean, version_in
 from .container_engine import PODMAN, engine
 from .processes import find_processes
 
@@ -53,17 +53,11 @@ def probe(host: Host) -> SoftwareFacts:
 
 
 def parse_ofed_info(text: str) -> str:
-    match = re.search(r"^(\S*OFED\S*-\d\S*?):?\s*$", clean(text), re.MULTILINE)
-    if not match:
-        raise ParseError("ofed_info printed no version")
-    return match.group(1)
+    return version_in(r"^(\S*OFED\S*-\d\S*?):?\s*$", clean(text), "ofed_info")
 
 
 def _parse_podman(text: str) -> str:
-    match = re.search(r"^podman version (\d\S*)", clean(text), re.MULTILINE)
-    if not match:
-        raise ParseError("podman printed no version")
-    return match.group(1)
+    return version_in(r"^podman version (\d\S*)", clean(text), PODMAN)
 
 
 def _docker(host: Host, problems: list[Problem]) -> Docker:

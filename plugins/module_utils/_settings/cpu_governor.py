@@ -10,7 +10,7 @@ from .._base.errors import SettingError
 from .._base.host import Host
 from .._probes import cpu
 from .._probes.governor_rivals import ONDEMAND
-from .._probes.units import is_enabled
+from .._probes.processes import is_enabled
 from . import boot
 from .actions import Action, WriteAttribute
 from .plan import Plan

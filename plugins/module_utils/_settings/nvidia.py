@@ -33,7 +33,7 @@ class NvidiaSetting(Setting):
 
 def gpus_of(host: Host) -> list[NvidiaGpu]:
     try:
-        return read_gpus(host).devices
+        return read_gpus(host)
     except DeviceError as error:
         raise SettingError(f"cannot read the GPUs: {error}") from error
 

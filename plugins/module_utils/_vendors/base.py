@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Sequence
+from typing import Callable, Sequence
 
-from .._base.problem import Problem
+from .._base.host import Host
+from .._base.problem import Parsed, Problem, parse_result
 
 # The subject of a problem that kept the vendor's tool from listing the devices at all.
 DEVICES = "devices"
@@ -52,6 +53,15 @@ class GpuFacts:
 
 class DeviceError(Exception):
     """The vendor's tool could not answer."""
+
+
+def read_devices(host: Host, argv: Sequence[str], parse: Callable[[str], Parsed]) -> Parsed:
+    """Run the vendor's tool and parse what it prints. Raises DeviceError."""
+    problems: list[Problem] = []
+    report = parse_result(host.run(argv), parse, DEVICES, problems)
+    if report is None:
+        raise DeviceError(problems[0].reason)
+    return report
 
 
 @dataclass

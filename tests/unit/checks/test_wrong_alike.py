@@ -1,7 +1,7 @@
 """What a whole pool shares has no peer to show it."""
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers import vpd
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes.rdma import product_name, rated_gbits_s
 from support.fleets import SITE_VARIABLES, facts, finding, fleet, interface, pci_device
 from support.runs import problems
 
@@ -135,6 +135,6 @@ def test_a_card_whose_name_gives_no_speed_is_held_to_the_slowest_of_its_chip(gbi
     ],
 )
 def test_rated_speed_in_a_product_name(name, infiniband, ethernet):
-    read = vpd.product_name(b"\x82" + len(name).to_bytes(2, "little") + name.encode() + b"\x90\x06\x00XDR")
+    read = product_name(b"\x82" + len(name).to_bytes(2, "little") + name.encode() + b"\x90\x06\x00XDR")
 
-    assert (vpd.rated_gbits_s(read, "InfiniBand"), vpd.rated_gbits_s(read, "Ethernet")) == (infiniband, ethernet)
+    assert (rated_gbits_s(read, "InfiniBand"), rated_gbits_s(read, "Ethernet")) == (infiniband, ethernet)

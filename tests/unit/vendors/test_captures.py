@@ -6,12 +6,12 @@ import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.ascend import (
     cann,
-    hccl_test,
+    collectives,
     hccn,
     npu_smi,
     npu_smi_details,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.dcu import rocm_smi, smi_details
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.dcu import rocm_smi
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import VENDORS
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.suite import Workload
 from support.corpus import captures
@@ -129,7 +129,7 @@ def test_version_files(path, expect):
 
 @each("hccl_test/")
 def test_hccl_test(path, expect):
-    (table,) = hccl_test.parse(path.read_text())
+    (table,) = collectives.parse_tables(path.read_text())
     last = table.rows[-1]
     assert expect == {
         "rows": len(table.rows),
@@ -191,7 +191,7 @@ def test_amd_json(path, expect):
 
 @each("hy-smi/showtopo")
 def test_dcu_topology(path, expect):
-    topology = smi_details.parse_topology(path.read_text())
+    topology = rocm_smi.parse_topology(path.read_text())
     assert expect == {
         "devices": len(topology.links),
         "links": count_links(topology.links),

@@ -12,7 +12,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.asc
     npu_smi,
     npu_smi_details,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.dcu import rocm_smi, smi_details
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.dcu import rocm_smi
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import VENDORS
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.suite import Workload
 from lab.simulator import build
@@ -42,8 +42,8 @@ COMMANDS = {
     f"{HCCN_TOOL} -link_stat -g": hccn.parse_link_history,
     HY_SMI: rocm_smi.parse,
     f"{HY_SMI} --showid --showtemp --json": rocm_smi.parse,
-    f"{HY_SMI} --showtopo": smi_details.parse_topology,
-    f"{HY_SMI} --healthcheck": smi_details.parse_health,
+    f"{HY_SMI} --showtopo": rocm_smi.parse_topology,
+    f"{HY_SMI} --healthcheck": rocm_smi.parse_health,
 }
 CAPTURES = {
     "npu-smi/info-": npu_smi.parse,
@@ -51,7 +51,7 @@ CAPTURES = {
     "cann/toolkit-6": cann.parse_version_cfg,
     "hy-smi/table-": rocm_smi.parse,
     "hy-smi/k100ai": rocm_smi.parse,
-    "hy-smi/showtopo": smi_details.parse_topology,
+    "hy-smi/showtopo": rocm_smi.parse_topology,
     "rocm-smi/": rocm_smi.parse,
 }
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ..._base.errors import SettingError
 from ..._base.host import Host
 from ..._base.problem import UNREADABLE, Problem
-from ..._probes.units import is_enabled
+from ..._probes.processes import is_enabled
 from .. import record
 from . import plans, roster_file
 from .addresses import EVERYBODY, NOBODY

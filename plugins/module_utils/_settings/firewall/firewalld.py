@@ -16,6 +16,7 @@ from typing import Any, Collection, Mapping, NamedTuple
 from ..._base.errors import SettingError
 from ..._base.host import Host
 from ..._base.problem import Problem, parse_result
+from ..._base.text import find
 from ..._probes.processes import find_processes
 from . import firewalld_zones
 from .addresses import NOBODY, Addresses
@@ -128,8 +129,7 @@ class FirewalldLayer(Layer):
         host = runtime.host
         self._runtime = runtime
         self._permanent: Configuration | None = None
-        default = _DEFAULT_ZONE.search(host.read("/etc/firewalld/firewalld.conf") or "")
-        self._default_zone = default.group(1) if default else "public"
+        self._default_zone = find(_DEFAULT_ZONE, host.read("/etc/firewalld/firewalld.conf")) or "public"
         self.blocked = firewalld_zones.blocked(runtime.zones, self._default_zone)
         self.peers = runtime.peers
         if has_entries(runtime.recorded):

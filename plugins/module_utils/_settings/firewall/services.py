@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import Iterator
 
 from ..._base.host import Host
-from ..._probes.units import is_enabled
+from ..._probes.processes import is_enabled
 from . import boot_files, firewalld, iptables
 from .layer import FirewallChange, run
 from .verdicts import CONTAINER_CHAIN

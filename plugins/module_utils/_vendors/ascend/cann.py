@@ -9,6 +9,7 @@ from ..._base.host import Host
 from ..._base.text import ParseError, clean
 
 PREFIX = "/usr/local/Ascend"
+TOOL_FOLDERS = (f"{PREFIX}/driver/tools",)
 HOMES = (f"{PREFIX}/cann", f"{PREFIX}/ascend-toolkit/latest", f"{PREFIX}/nnae/latest")
 
 

@@ -1,11 +1,14 @@
-"""hccl_test, in the terms of nccl-tests."""
+"""CANN's `hccl_test`: how it is run, and its table in the terms of nccl-tests."""
 
 from __future__ import annotations
 
+import re
+from dataclasses import dataclass
+
 from ..._base.host import Host
+from ..._base.text import ParseError, clean
 from ..._parsers import nccl_tests
 from ..suite import Suite, Wiring, Workload
-from . import hccl_test
 from .cann import HOMES, PREFIX
 
 _DEVICES = ("/dev/davinci[0-9]*", "/dev/davinci_manager", "/dev/devmm_svm", "/dev/hisi_hdc")
@@ -13,18 +16,63 @@ _DRIVER_FILES = (f"{PREFIX}/driver", "/usr/local/dcmi", "/etc/ascend_install.inf
 _DEFAULT_BUFFER_MIB = 200
 _SPARE_BUFFER_MIB = 64
 
+_BANNER = re.compile(r"the minbytes is (\d{1,20}), maxbytes is (\d{1,20})")
+_NUMBER = r"(\d{1,20}\.\d{1,20})"
+_ROW = re.compile(rf"(?<![\d.])(\d{{1,20}}) *\| *{_NUMBER} *\| *{_NUMBER} *\| *(success|failed|NULL)\b")
+# The table is rank 0's alone. Any rank with wrong values says so in a line that ends like a row.
+_WRONG_RANK = re.compile(r"check result failed(?:, \d+ *\|[ \d.|]+failed)?")
+# The program exits with 0 after these.
+_FAILURE = re.compile(r"(?:acl|hccl) interface return err.*|hccl_op_base execute failed|memory allocation error")
 
-def bus_bandwidth_gbytes_s(row: hccl_test.HcclRow, collective: str, ranks: int) -> float:
+
+@dataclass
+class HcclRow:
+    bytes: int
+    time_us: float
+    printed_algbw: float  # headed GB/s, but GiB/s in some builds
+    correct: bool | None  # None if nothing was checked
+
+
+@dataclass
+class HcclTable:
+    max_bytes: int
+    rows: list[HcclRow]
+    wrong_checks: int  # of any rank
+    failure: str | None
+
+
+def parse_tables(text: str) -> list[HcclTable]:
+    """One table for each communicator, so more than one means that the processes did not find each other."""
+    _before, *pieces = _BANNER.split(clean(text))
+    if not pieces:
+        raise ParseError(f"this is not the output of hccl_test: {' '.join(text[:300].split())[:120]!r}")
+    return [_table(int(max_bytes), body) for max_bytes, body in zip(pieces[1::3], pieces[2::3])]
+
+
+def _table(max_bytes: int, text: str) -> HcclTable:
+    text, complaints = _WRONG_RANK.subn("", text)
+    rows, failure = _rows(text), _FAILURE.search(text)
+    wrong_checks = max(complaints, sum(row.correct is False for row in rows))
+    return HcclTable(max_bytes, rows, wrong_checks, failure.group().strip()[:200] if failure else None)
+
+
+def _rows(text: str) -> list[HcclRow]:
+    verdicts = {"success": True, "failed": False}
+    rows = [HcclRow(int(size), float(us), float(bw), verdicts.get(check)) for size, us, bw, check in _ROW.findall(text)]
+    return [row for row in rows if row.time_us > 0]
+
+
+def bus_bandwidth_gbytes_s(row: HcclRow, collective: str, ranks: int) -> float:
     """From the time, because the printed algorithm bandwidth is in GB/s in some builds and in GiB/s in others."""
     passes = 2 if collective == "all_reduce" else 1
     return round(row.bytes / row.time_us / 1000 * passes * (ranks - 1) / ranks, 2)
 
 
 def _parse(text: str, workload: Workload, ranks: int) -> nccl_tests.CollectiveOutput:
-    return nccl_tests.CollectiveOutput([_run(table, workload.collective, ranks) for table in hccl_test.parse(text)])
+    return nccl_tests.CollectiveOutput([_run(table, workload.collective, ranks) for table in parse_tables(text)])
 
 
-def _run(table: hccl_test.HcclTable, collective: str, ranks: int) -> nccl_tests.CollectiveRun:
+def _run(table: HcclTable, collective: str, ranks: int) -> nccl_tests.CollectiveRun:
     wrong = [None if row.correct is None else int(not row.correct) for row in table.rows]
     all_checked = bool(wrong) and None not in wrong
     return nccl_tests.CollectiveRun(

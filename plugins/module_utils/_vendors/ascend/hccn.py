@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from ..._base.text import ParseError, clean
+from ..._base.text import ParseError, clean, excerpt
 
 # Errors to the tool, and answers to us.
 NO_ADDRESS = "no ip was preset"
@@ -25,7 +25,7 @@ class LinkHistory:
 def _find(pattern: str, text: str, what: str) -> re.Match[str]:
     match = re.search(pattern, clean(text))
     if match is None:
-        said = " ".join(text[:200].split())[:80]
+        said = excerpt(text)
         raise ParseError(f"hccn_tool gave no {what}: {said!r}" if said else f"hccn_tool printed nothing for the {what}")
     return match
 

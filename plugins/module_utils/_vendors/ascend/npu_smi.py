@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from ..._base.text import ParseError, clean, to_float, to_int
+from ..._base.text import ParseError, clean, excerpt, find, to_float, to_int
 from ..._probes.pci import normal_address
 from ..base import Accelerator, DeviceProcess
 
@@ -59,14 +59,13 @@ def parse(text: str) -> NpuSmiReport:
     lines = [line for line in map(str.strip, text.splitlines()) if line.startswith(("|", "+"))]
     start = next((at for at, line in enumerate(lines) if "Health" in line and "NPU" in line), None)
     if start is None:
-        raise ParseError(f"not an npu-smi table: {' '.join(text[:200].split())[:80]!r}")
+        raise ParseError(f"not an npu-smi table: {excerpt(text)!r}")
     if not _BORDER.fullmatch(lines[-1]):
         raise ParseError("the npu-smi table is cut short")
     rows = [_cells(line) for line in lines[start:] if line.startswith("|")]
     end = next((at for at, row in enumerate(rows) if "Process id" in row), len(rows))
     devices = _devices(rows[:end])
-    version = _VERSION.search(text)
-    return NpuSmiReport(version.group(1) if version else None, devices, _add_processes(rows[end + 1 :], devices))
+    return NpuSmiReport(find(_VERSION, text), devices, _add_processes(rows[end + 1 :], devices))
 
 
 def _cells(line: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ipaddress
+import re
 import time
 from dataclasses import dataclass, field
 from typing import Callable, Sequence
@@ -10,11 +11,14 @@ from typing import Callable, Sequence
 from ..._base.host import Host
 from ..._base.problem import Parsed, Problem, parse_result
 from ..._base.process import FAILED, MISSING, TIMED_OUT, CommandResult
+from ..base import DeviceProcess
 from . import hccn
-from .cann import PREFIX
+from .cann import TOOL_FOLDERS
 
 CONFIG = "/etc/hccn.conf"
+OWN_TEST_VARIABLE = "GPU_CLUSTER_READINESS_ROCE_TEST"  # in the environment of our own calls of -roce_test
 
+_ROCE_TEST = re.compile(rb"\0-i\0(\d{1,4})\0-roce_test\0")
 _TRIES = 3
 _BUSY_WAIT_S = 1
 # From a board without IPv6, and from a build without it.
@@ -40,13 +44,26 @@ def index_of(name: str) -> int:
 
 
 def command(host: Host, index: int, *arguments: str) -> list[str]:
-    tool = "hccn_tool" if host.which("hccn_tool") else host.which("hccn_tool", [f"{PREFIX}/driver/tools"])
-    return [tool or "hccn_tool", "-i", str(index), *arguments]
+    return [host.command_for("hccn_tool", TOOL_FOLDERS), "-i", str(index), *arguments]
 
 
 def ping_command(host: Host, port: str, peer: str) -> list[str]:
     query = ("-inet6", "-g", "ipv6_address") if ":" in peer else ("-g", "address")
     return command(host, index_of(port), "-ping", *query, peer)
+
+
+def foreign_roce_tests(host: Host) -> dict[int, list[DeviceProcess]]:
+    """Others' calls of `hccn_tool -roce_test`, by the NPU's index. npu-smi lists none: they run on the NPU's Linux."""
+    found: dict[int, list[DeviceProcess]] = {}
+    for pid in filter(str.isdigit, host.list_dir("/proc")):
+        if host.read(f"/proc/{pid}/comm") != "hccn_tool":
+            continue
+        # In this order, a call of ours that ends meanwhile has no command line either.
+        is_ours = f"{OWN_TEST_VARIABLE}=".encode() in (host.read_bytes(f"/proc/{pid}/environ") or b"")
+        call = _ROCE_TEST.search(host.read_bytes(f"/proc/{pid}/cmdline") or b"")
+        if call and not is_ours:
+            found.setdefault(int(call.group(1)), []).append(DeviceProcess(int(pid), "hccn_tool"))
+    return found
 
 
 def probe(host: Host, indices: Sequence[int]) -> list[NpuPort]:

@@ -2,25 +2,37 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Sequence
 
 from ..._base.host import Host
-from ..._base.problem import Problem, parse_result
+from ..._base.problem import parse_result
 from ..._base.process import FAILED, TIMED_OUT
 from ..._probes.pci import PciDevice, PciFacts
-from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts
-from . import cann, hccl_host, npu_smi, npu_smi_details, ports, roce_callers
+from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, read_devices
+from . import cann, npu_smi, npu_smi_details, ports
 from .cann import Cann
 from .npu_smi import Npu
 from .ports import NpuPort
 
 _VENDOR_ID = "19e5"
 _ACCELERATOR_CLASS = "1200"
-_TOOL_FOLDERS = (f"{cann.PREFIX}/driver/tools",)
 # An A3 calls itself plain Ascend910, so the generation comes from the PCI id.
 _GENERATIONS = {"d100": "310", "d500": "310P", "d801": "910A", "d802": "910B", "d803": "A3", "d806": "A5"}
 _COMPATIBLE = {"OK": True, "NOK": False}
+_LISTENER = re.compile(r"^\s*\d+: [0-9A-F]+:([0-9A-F]{4}) \S+ 0A ", re.MULTILINE)
+_SETTING = re.compile(r"^\s*(?:export\s+)?(HCCL_(?:CONNECT_TIMEOUT|EXEC_TIMEOUT|IF_BASE_PORT))=[\"']?(\d{1,9})\b", re.M)
+
+
+@dataclass
+class HcclHost:
+    """What HCCL needs from the host: free TCP ports, and the settings that every login inherits."""
+
+    listening_ports: list[int] | None = None
+    ephemeral_ports: list[int] = field(default_factory=list)  # the first and the last
+    reserved_ports: list[list[int]] = field(default_factory=list)  # the first and the last of each range
+    settings: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -30,7 +42,7 @@ class AscendFacts(GpuFacts):
     topology: npu_smi_details.NpuTopology | None = None
     ports: list[NpuPort] = field(default_factory=list)
     cann: Cann | None = None
-    hccl: hccl_host.HcclHost = field(default_factory=hccl_host.HcclHost)
+    hccl: HcclHost = field(default_factory=HcclHost)
 
     @property
     def is_for_training(self) -> bool:
@@ -44,8 +56,7 @@ class AscendFacts(GpuFacts):
 
 
 def _info(host: Host, *arguments: object) -> list[str]:
-    tool = "npu-smi" if host.which("npu-smi") else host.which("npu-smi", _TOOL_FOLDERS)
-    return [tool or "npu-smi", "info", *map(str, arguments)]
+    return [host.command_for("npu-smi", cann.TOOL_FOLDERS), "info", *map(str, arguments)]
 
 
 def probe(host: Host, pci: PciFacts) -> AscendFacts:
@@ -54,7 +65,7 @@ def probe(host: Host, pci: PciFacts) -> AscendFacts:
         generation=_GENERATIONS.get(device_id or ""),
         driver_version=cann.driver_version(host),
         cann=cann.find(host),
-        hccl=hccl_host.probe(host),
+        hccl=_read_hccl_host(host),
     )
     report = parse_result(host.run(_info(host)), npu_smi.parse, DEVICES, facts.problems)
     if report is None:
@@ -68,8 +79,21 @@ def probe(host: Host, pci: PciFacts) -> AscendFacts:
     return facts
 
 
+def _read_hccl_host(host: Host) -> HcclHost:
+    ipv4, ipv6 = host.read("/proc/net/tcp"), host.read("/proc/net/tcp6") or ""
+    listening = {int(port, 16) for port in _LISTENER.findall(f"{ipv4}\n{ipv6}")}
+    reserved = re.findall(r"(\d+)(?:-(\d+))?", host.read("/proc/sys/net/ipv4/ip_local_reserved_ports") or "")
+    profiles = ("/etc/environment", "/etc/profile", *host.glob("/etc/profile.d/*.sh"))
+    return HcclHost(
+        listening_ports=None if ipv4 is None else sorted(listening),
+        ephemeral_ports=list(map(int, re.findall(r"\d+", host.read("/proc/sys/net/ipv4/ip_local_port_range") or ""))),
+        reserved_ports=[[int(first), int(last or first)] for first, last in reserved],
+        settings=dict(_SETTING.findall("\n".join(host.read(path) or "" for path in profiles))),
+    )
+
+
 def _add_roce_tests(host: Host, chips: Sequence[Npu]) -> None:
-    callers = roce_callers.foreign(host)
+    callers = ports.foreign_roce_tests(host)
     for chip in chips:
         chip.processes += callers.get(chip.index, [])
 
@@ -130,11 +154,7 @@ def _read_ports(host: Host, facts: AscendFacts) -> None:
 
 def read_table(host: Host) -> npu_smi.NpuSmiReport:
     """The NPUs as they are now. Raises DeviceError."""
-    problems: list[Problem] = []
-    report = parse_result(host.run(_info(host)), npu_smi.parse, DEVICES, problems)
-    if report is None:
-        raise DeviceError(problems[0].reason)
-    return report
+    return read_devices(host, _info(host), npu_smi.parse)
 
 
 def processes(host: Host) -> list[DeviceProcess]:
@@ -152,4 +172,4 @@ def is_npu(device: PciDevice) -> bool:
 
 
 def has_tool(host: Host) -> bool:
-    return host.which("npu-smi", _TOOL_FOLDERS) is not None
+    return host.which("npu-smi", cann.TOOL_FOLDERS) is not None

@@ -11,7 +11,7 @@ from ..._base.jobs import Job
 from ..._base.paths import RUN_DIR
 from ..._base.process import FAILED, CommandResult, Running
 from ..rail_tool import BandwidthTool, PairPlan, RailEnd, Runner
-from . import ports, roce_callers
+from . import ports
 
 # HCCL's own, for which a site's switches are set up.
 _DEFAULT_TRAFFIC_CLASS = 132
@@ -70,7 +70,7 @@ class _DeviceTests(Runner):
         return f"NPU{index} runs a roce_test that this collection did not start; {advice}"
 
     def start(self, argv: Sequence[str], env: Mapping[str, str]) -> _Test:
-        return _Test(self.job.host, argv, {**env, roce_callers.OURS: "1"}, self.occupied)
+        return _Test(self.job.host, argv, {**env, ports.OWN_TEST_VARIABLE: "1"}, self.occupied)
 
     def run(self, argv: Sequence[str], timeout_s: float, env: Mapping[str, str]) -> CommandResult:
         try:
@@ -81,9 +81,9 @@ class _DeviceTests(Runner):
     def _end_ours(self, host: Host) -> None:
         for index in sorted({ports.index_of(rail.device) for rail in self.plan.rails + self.plan.peer_rails}):
             notes = [note for note in (_note(index, role) for role in _ROLES) if host.exists(note)]
-            if not notes or index in self.occupied or index in roce_callers.foreign(host):
+            if not notes or index in self.occupied or index in ports.foreign_roce_tests(host):
                 continue
-            if host.run(_roce_test(host, self.plan, index, "reset"), env={roce_callers.OURS: "1"}).ok:
+            if host.run(_roce_test(host, self.plan, index, "reset"), env={ports.OWN_TEST_VARIABLE: "1"}).ok:
                 for note in notes:
                     host.remove(note)
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
+import stat
 from dataclasses import dataclass, field
 from typing import Sequence
 
 from ..._base.host import Host
-from ..._base.problem import Problem, parse_result
+from ..._base.problem import parse_result
+from ..._base.text import find
 from ..._probes.pci import DEVICES as PCI_DEVICES
 from ..._probes.pci import PciDevice, PciFacts
-from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts
-from . import access, rocm_smi, smi_details
+from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, read_devices
+from . import rocm_smi
 from .rocm_smi import Dcu
 
 DTK = "/opt/dtk"
@@ -32,30 +35,32 @@ _KFD_PROCESSES = "/sys/class/kfd/kfd/proc"
 
 
 @dataclass
+class DeviceFile:
+    path: str
+    exists: bool = False
+    is_open_to_all: bool = False
+    group: str | None = None  # if that group may read and write it
+    users: list[str] | None = field(default_factory=list)  # the group's members; None if they cannot be listed
+
+
+@dataclass
 class DcuFacts(GpuFacts):
     devices: Sequence[Dcu] = field(default_factory=list)
-    topology: smi_details.DcuTopology | None = None
+    topology: rocm_smi.DcuTopology | None = None
     dtk_version: str | None = None
     setup_script: str | None = None
-    device_files: list[access.DeviceFile] = field(default_factory=list)
+    device_files: list[DeviceFile] = field(default_factory=list)
 
 
 def smi_command(host: Host, *arguments: str) -> list[str]:
     """Older toolkits have only their own `rocm-smi`, which takes the same options."""
-    for tool in ("hy-smi", "rocm-smi"):
-        found = host.which(tool, _TOOL_FOLDERS)
-        if found:
-            return [tool if host.which(tool) else found, *arguments]
-    return ["hy-smi", *arguments]
+    tool = next((tool for tool in ("hy-smi", "rocm-smi") if host.which(tool, _TOOL_FOLDERS)), "hy-smi")
+    return [host.command_for(tool, _TOOL_FOLDERS), *arguments]
 
 
 def read_cards(host: Host, *query: str) -> list[Dcu]:
     """The cards as they are now. Raises DeviceError."""
-    problems: list[Problem] = []
-    report = parse_result(host.run(smi_command(host, *query)), rocm_smi.parse, DEVICES, problems)
-    if report is None:
-        raise DeviceError(problems[0].reason)
-    return report.devices
+    return read_devices(host, smi_command(host, *query), rocm_smi.parse).devices
 
 
 def probe(host: Host, pci: PciFacts) -> DcuFacts:
@@ -63,7 +68,7 @@ def probe(host: Host, pci: PciFacts) -> DcuFacts:
         driver_version=host.read("/sys/module/hycu/version") or host.read("/sys/module/hydcu/version"),
         dtk_version=_dtk_version(host),
         setup_script=f"{DTK}/env.sh" if host.exists(f"{DTK}/env.sh") else None,
-        device_files=access.probe(host, [device.address for device in pci.devices if is_dcu(device)]),
+        device_files=_device_files(host, [device.address for device in pci.devices if is_dcu(device)]),
     )
     report = parse_result(host.run(smi_command(host, *DETAILS)), rocm_smi.parse, DEVICES, facts.problems)
     if report is None:
@@ -71,8 +76,8 @@ def probe(host: Host, pci: PciFacts) -> DcuFacts:
     facts.devices = report.devices
     queries = ((), ("--showtopo",), ("--healthcheck",))
     table, topology, health = host.run_all([smi_command(host, *query) for query in queries])
-    facts.topology = parse_result(topology, smi_details.parse_topology, "topology", facts.problems)
-    states = parse_result(health, smi_details.parse_health, "health", facts.problems) or {}
+    facts.topology = parse_result(topology, rocm_smi.parse_topology, "topology", facts.problems)
+    states = parse_result(health, rocm_smi.parse_health, "health", facts.problems) or {}
     summary = parse_result(table, rocm_smi.parse, "summary", facts.problems)
     rows = {row.index: row for row in summary.devices} if summary else {}
     facts.devices[0].processes = _processes(host)  # the driver lists them for the node, not by card
@@ -85,10 +90,41 @@ def probe(host: Host, pci: PciFacts) -> DcuFacts:
     return facts
 
 
+def _device_files(host: Host, pci_addresses: Sequence[str]) -> list[DeviceFile]:
+    """The files that a job opens, and who may do so."""
+    render_nodes = [path for at in pci_addresses for path in host.glob(f"{PCI_DEVICES}/{at}/drm/renderD*")]
+    optional = ["/dev/mkfd"] if host.exists("/dev/mkfd") else []
+    groups: dict[int, tuple[str, list[str] | None]] = {}
+    files = []
+    for path in ("/dev/kfd", *optional, *(f"/dev/dri/{posixpath.basename(node)}" for node in render_nodes)):
+        status = host.stat(path)
+        file = DeviceFile(path, status is not None, status is not None and _allows(status.st_mode, stat.S_IRWXO))
+        if status and not file.is_open_to_all and _allows(status.st_mode, stat.S_IRWXG):
+            if status.st_gid not in groups:
+                groups[status.st_gid] = _group(host, status.st_gid)
+            file.group, file.users = groups[status.st_gid]
+        files.append(file)
+    return files
+
+
+def _allows(mode: int, who: int) -> bool:
+    read_and_write = who & 0o666
+    return mode & read_and_write == read_and_write
+
+
+def _group(host: Host, gid: int) -> tuple[str, list[str] | None]:
+    """Through getent, since a cluster's users usually come from a directory service."""
+    fields = host.run(["getent", "group", str(gid)]).stdout.strip().split(":")
+    if len(fields) != 4:
+        return str(gid), None
+    passwd = [line.split(":") for line in (host.read("/etc/passwd") or "").splitlines()]
+    primary = [user[0] for user in passwd if user[3:4] == [str(gid)]]
+    return fields[0], sorted({*filter(None, fields[3].split(",")), *primary})
+
+
 def _dtk_version(host: Host) -> str | None:
     texts = (host.read(f"{DTK}/.dtk_version") or "", host.resolve(DTK))
-    match = re.search(r"dtk-(\d[\w.-]*)", " ".join(texts), re.IGNORECASE)
-    return match.group(1) if match else None
+    return find(r"dtk-(\d[\w.-]*)", " ".join(texts), re.IGNORECASE)
 
 
 def read_errors(host: Host, card: Dcu) -> None:

@@ -1,4 +1,4 @@
-"""The summary table and the JSON of `hy-smi`, and of Hygon's and AMD's `rocm-smi`."""
+"""What `hy-smi`, and Hygon's and AMD's `rocm-smi`, print: the table, the JSON, the topology and the health check."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ..._base.text import ParseError, clean, to_float, to_int
+from ..._base.text import ParseError, clean, excerpt, to_float, to_int
 from ..._probes.pci import normal_address
 from ..base import Accelerator
 
 _CARD = re.compile(r"card(\d{1,4})")
+_CARD_LABEL = r"[DH]CU\[(\d{1,4})\]"  # newer drivers say HCU for DCU
 _LINK_KEY = re.compile(r"link type between drm devices (\d{1,4}) and (\d{1,4})")
 _TABLE_START = re.compile(r"(DCU|HCU|GPU|Device)\s.*\bTemp\b.*\bPerf\b")
 _REMARK = re.compile(r"\([^()]*\)")
@@ -37,6 +38,13 @@ class DcuSmiReport:
     driver_version: str | None
     devices: list[Dcu]
     links: dict[str, dict[str, str]] | None = None
+
+
+@dataclass
+class DcuTopology:
+    links: dict[str, dict[str, str]]  # PCIE, or the name of a direct link
+    peer_access: dict[str, dict[str, bool]]
+    numa_nodes: dict[str, int]
 
 
 def parse(text: str) -> DcuSmiReport:
@@ -99,7 +107,7 @@ def _parse_table(text: str) -> DcuSmiReport:
     lines = [line.strip() for line in text.splitlines()]
     start = next((at for at, line in enumerate(lines) if _TABLE_START.match(line)), None)
     if start is None:
-        raise ParseError(f"not a hy-smi or rocm-smi report: {' '.join(text[:200].split())[:80]!r}")
+        raise ParseError(f"not a hy-smi or rocm-smi report: {excerpt(text)!r}")
     if "End of" not in text:
         raise ParseError("the table is cut short")
     headings = _REMARK.sub("", re.sub(r"\[Model : Revision\]", "", lines[start])).split()
@@ -122,3 +130,39 @@ def _row(index: int, column: dict[str, str]) -> Dcu:
         power_draw_w=to_float(column.get("AvgPwr") or column.get("Power")),
         power_limit_w=to_float(column.get("PwrCap")),
     )
+
+
+def parse_topology(text: str) -> DcuTopology:
+    text = clean(text)
+    if "End of" not in text:
+        raise ParseError("the topology is missing or cut short")
+    access = _matrix(text, "Link accessible between", "TRUE|FALSE")
+    return DcuTopology(
+        links=_matrix(text, "Link Type between", r"None|[A-Z]+"),
+        peer_access={card: {peer: cell == "TRUE" for peer, cell in row.items()} for card, row in access.items()},
+        numa_nodes={
+            f"DCU{card}": int(node) for card, node in re.findall(rf"{_CARD_LABEL}\s*: Numa Node:\s*(\d{{1,4}})", text)
+        },
+    )
+
+
+def _matrix(text: str, title: str, cell: str) -> dict[str, dict[str, str]]:
+    """Without its diagonal."""
+    block = text.partition(title)[2].partition("\n=")[0]
+    rows = [
+        re.sub(_CARD_LABEL, r"DCU\1", line).split()
+        for line in block.splitlines()
+        if re.match(rf"\s*{_CARD_LABEL}", line)
+    ]
+    names = rows[0] if rows else []
+    whole = all(len(row) == len(names) + 1 and all(re.fullmatch(cell, value) for value in row[1:]) for row in rows[1:])
+    if not names or not whole or [row[0] for row in rows[1:]] != names:
+        raise ParseError(f"the topology has no whole matrix under '{title}'")
+    return {row[0]: {peer: value for peer, value in zip(names, row[1:]) if peer != row[0]} for row in rows[1:]}
+
+
+def parse_health(text: str) -> dict[int, str]:
+    rows = re.findall(rf"{_CARD_LABEL}\s*:\s*Bus Id\s*:\s*\S+\s+:\s*(\w+)\s", clean(text))
+    if not rows:
+        raise ParseError("the health check named no card")
+    return {int(index): status for index, status in rows}

@@ -2,9 +2,22 @@
 
 from __future__ import annotations
 
+from ..._base.host import Host
+from ..base import CORRECTED, UNCORRECTED, DeviceSample
 from ..interface import NodeVendor
-from . import load, probe
+from . import probe
 from .collectives import RCCL_TESTS
+
+
+def _sample(host: Host) -> list[DeviceSample]:
+    samples, is_loaded = [], bool(probe.processes(host))
+    for card in probe.read_cards(host, *probe.DETAILS):
+        probe.read_errors(host, card)
+        counters = {CORRECTED: card.corrected_errors, UNCORRECTED: card.uncorrected_errors}
+        known = {name: count for name, count in counters.items() if count is not None}
+        samples.append(DeviceSample(card.name, is_loaded, temperature_c=card.temperature_c, counters=known))
+    return samples
+
 
 DCU = NodeVendor(
     "dcu",
@@ -17,5 +30,5 @@ DCU = NodeVendor(
     RCCL_TESTS,
     tools=("hy-smi", "rocm-smi"),
     log_prefixes=("amdgpu", r"hy[cd]\w+"),
-    sample=load.sample,
+    sample=_sample,
 )

@@ -54,8 +54,10 @@ def parse_overlapping(texts: Iterable[str]) -> list[DriverError]:
     merged: dict[tuple[str, int, str | None], DriverError] = {}
     for error in (error for text in texts for error in parse(text)):
         key = (error.kind, error.code, error.pci_address)
-        for counter in ("lines", "fatal_events", "non_fatal_events"):
-            setattr(error, counter, max(getattr(error, counter), getattr(merged.get(key, error), counter)))
+        other = merged.get(key, error)
+        error.lines = max(error.lines, other.lines)
+        error.fatal_events = max(error.fatal_events, other.fatal_events)
+        error.non_fatal_events = max(error.non_fatal_events, other.non_fatal_events)
         merged[key] = error
     return list(merged.values())
 

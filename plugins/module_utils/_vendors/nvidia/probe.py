@@ -8,16 +8,15 @@ from functools import partial
 from typing import Sequence
 
 from ..._base.host import Host
-from ..._base.problem import Problem, parse_result
+from ..._base.problem import parse_result
 from ..._base.text import to_int
 from ..._probes.host import is_virtual_machine
 from ..._probes.kernel_log import KernelLog
 from ..._probes.pci import PciDevice, PciFacts
 from ..._probes.processes import find_processes
-from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts
+from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, read_devices
 from . import kernel_log, smi_nvlink, smi_topo, smi_xml, stack
-from .software import CudaSoftware
-from .software import probe as probe_software
+from . import software as cuda
 
 _VENDOR_ID = "10de"
 _GPU_CLASSES = ("0300", "0302")
@@ -44,21 +43,16 @@ class NvidiaFacts(GpuFacts):
     container_toolkit_version: str | None = None
     has_device_links: bool = False
     has_dcgm: bool = False
-    software: CudaSoftware = field(default_factory=CudaSoftware)
+    software: cuda.CudaSoftware = field(default_factory=cuda.CudaSoftware)
 
 
 def smi_command(host: Host, *arguments: str) -> list[str]:
-    on_path = host.which("nvidia-smi") is not None
-    return ["nvidia-smi" if on_path else host.which("nvidia-smi", _TOOL_FOLDERS) or "nvidia-smi", *arguments]
+    return [host.command_for("nvidia-smi", _TOOL_FOLDERS), *arguments]
 
 
-def read_gpus(host: Host) -> smi_xml.NvidiaSmiReport:
+def read_gpus(host: Host) -> list[smi_xml.NvidiaGpu]:
     """The GPUs as they are now. Raises DeviceError."""
-    problems: list[Problem] = []
-    report = parse_result(host.run(smi_command(host, "-q", "-x")), smi_xml.parse, DEVICES, problems)
-    if report is None:
-        raise DeviceError(problems[0].reason)
-    return report
+    return read_devices(host, smi_command(host, "-q", "-x"), smi_xml.parse).devices
 
 
 def probe(host: Host, pci: PciFacts) -> NvidiaFacts:
@@ -101,10 +95,12 @@ def _read_stack(host: Host, facts: NvidiaFacts) -> None:
     if facts.fabric_manager.is_running and not facts.nvswitch_count:
         facts.has_subnet_manager = bool(find_processes(host, "nvlsm"))
     facts.gpudirect = stack.gpudirect(host)
-    facts.container_toolkit_version = stack.container_toolkit_version(host, facts.problems)
+    facts.container_toolkit_version = stack.tool_version(
+        host, "nvidia-ctk", "container_toolkit_version", facts.problems
+    )
     facts.has_device_links = stack.has_device_links(host)
     facts.has_dcgm = host.which("dcgmi") is not None
-    facts.software = probe_software(host)
+    facts.software = cuda.probe(host)
 
 
 def processes(host: Host) -> list[DeviceProcess]:

@@ -38,14 +38,10 @@ def parse(text: str) -> GpuTopology:
     )
     for gpu in topology.gpus:
         separator = "\t" if "\t" in rows[gpu] else None
-        cpus, numa, *_rest = [cell.strip() for cell in rows[gpu].strip().split(separator)[1 + len(columns) :]] + [
-            "",
-            "",
-        ]
+        cells = map(str.strip, rows[gpu].strip().split(separator)[1 + len(columns) :])
+        topology.cpu_affinity[gpu] = next(cells, None) or None
         # A short cell is padded with a second tab.
-        numa = numa or next(filter(None, _rest), "")
-        topology.cpu_affinity[gpu] = cpus or None
-        topology.numa_affinity[gpu] = (numa or None) if "NUMA Affinity" in header else None
+        topology.numa_affinity[gpu] = next(filter(None, cells), None) if "NUMA Affinity" in header else None
     return topology
 
 

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from ..._base.text import ParseError, clean, to_float, to_int
+from ..._base.text import ParseError, clean, excerpt, find, to_float, to_int
 from ..._probes.pci import normal_address
 from ..base import Accelerator, DeviceProcess
 
 _QUERY_ERRORS = ("Unknown Error", "GPU is lost", "GPU requires reset")
 _NO_VALUE = ("", "N/A", "Not Supported", "[N/A]", *_QUERY_ERRORS)
 _HEALTH_BLOCKS = ("ecc_errors", "remapped_rows", "temperature", "clocks")
+_VERSION = re.compile(r"^(\d+(\.\d+)+)")
 _REASON_PREFIX = re.compile(r"clocks_(event|throttle)_reason_")
 _STRAY_LINE = re.compile(r"^[ \t]*[^<\s][^<>\n]*$", re.MULTILINE)
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&(?!#?\w+;)")
@@ -82,18 +83,18 @@ class NvidiaSmiReport:
 
 def parse(text: str) -> NvidiaSmiReport:
     log = _document(clean(text))
-    driver = _version(_text(log, "driver_version", "kmd_version"))
+    driver = find(_VERSION, _text(log, "driver_version", "kmd_version"))
     if driver is None:
         raise ParseError("the nvidia-smi report names no driver version")
     devices = [_gpu(index, element) for index, element in enumerate(log.findall("gpu"))]
-    cuda = _version(_text(log, "cuda_version", "cuda_umd_version"))
+    cuda = find(_VERSION, _text(log, "cuda_version", "cuda_umd_version"))
     return NvidiaSmiReport(driver, cuda, to_int(_text(log, "attached_gpus")), devices)
 
 
 def _document(text: str) -> Element:
     start, end = text.find("<nvidia_smi_log>"), text.rfind("</nvidia_smi_log>")
     if start < 0:
-        raise ParseError(f"not an nvidia-smi XML report: {' '.join(text[:200].split())[:80]!r}")
+        raise ParseError(f"not an nvidia-smi XML report: {excerpt(text)!r}")
     if end < start:
         raise ParseError("the nvidia-smi report is cut short")
     # Starting after the DOCTYPE also rules out entity definitions.
@@ -111,11 +112,6 @@ def _text(parent: Element, *paths: str) -> str | None:
 
 def _flag(parent: Element, *paths: str) -> bool | None:
     return {"Yes": True, "Enabled": True, "No": False, "Disabled": False}.get(_text(parent, *paths) or "")
-
-
-def _version(text: str | None) -> str | None:
-    match = re.match(r"\d+(\.\d+)+", text or "")
-    return match.group() if match else None
 
 
 def _mhz(parent: Element, path: str) -> int | None:

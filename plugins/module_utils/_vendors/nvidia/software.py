@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..._base.host import Host
+from ..._base.text import find
 from ..._probes.collective_software import nccl_build
 from ..._probes.loader import Loader, system_folders
 
@@ -45,11 +46,9 @@ class CudaSoftware:
 def probe(host: Host) -> CudaSoftware:
     folders = [*host.library_paths, *system_folders(host), f"{DEFAULT_TOOLKIT}/lib64"]
     plugins = [_plugin(host, path) for path in Loader(host, folders).find("libnccl-net*.so").values()]
-    cudnn = next(iter(_find(host, folders, "libcudnn.so.*")), None)
-    nccl = next(iter(_find(host, folders, "libnccl.so.*")), None)
-    return CudaSoftware(
-        _toolkits(host), _cudnn(host, cudnn) if cudnn else None, _nccl(host, nccl) if nccl else None, plugins
-    )
+    cudnn = next((_cudnn(host, path) for path in _files(host, folders, "libcudnn.so.*")), None)
+    nccl = next((_nccl(host, path) for path in _files(host, folders, "libnccl.so.*")), None)
+    return CudaSoftware(_toolkits(host), cudnn, nccl, plugins)
 
 
 def _toolkits(host: Host) -> list[Toolkit]:
@@ -58,15 +57,15 @@ def _toolkits(host: Host) -> list[Toolkit]:
         text = host.read(f"{path}/version.json") or host.read(f"{path}/version.txt")
         if text is None and not host.exists(f"{path}/bin/nvcc"):
             continue
-        version = _TOOLKIT_VERSION.search(text or "") or re.search(r"cuda-(\d+\.\d+)", path)
+        version = find(_TOOLKIT_VERSION, text) or find(r"cuda-(\d+\.\d+)", path)
         is_default = path == host.resolve(DEFAULT_TOOLKIT)
         has_compat = bool(host.glob(f"{path}/compat/libcuda.so*"))
-        toolkits.append(Toolkit(path, version.group(1) if version else None, is_default, has_compat))
+        toolkits.append(Toolkit(path, version, is_default, has_compat))
     return toolkits
 
 
-def _find(host: Host, folders: list[str], pattern: str) -> list[str]:
-    return list(dict.fromkeys(host.resolve(path) for folder in folders for path in host.glob(f"{folder}/{pattern}")))
+def _files(host: Host, folders: list[str], pattern: str) -> list[str]:
+    return [host.resolve(path) for folder in folders for path in host.glob(f"{folder}/{pattern}")]
 
 
 def _version_in_name(path: str) -> str | None:
@@ -92,10 +91,5 @@ def _cudnn(host: Host, path: str) -> Library:
     version = _version_in_name(path)
     major = (version or "").partition(".")[0]
     # The library does not say which CUDA it is for, but its folder or its package's name does.
-    hints = [
-        path,
-        *host.glob(f"/usr/share/doc/libcudnn{major}-*"),
-        *host.glob(f"/usr/share/licenses/libcudnn{major}-*"),
-    ]
-    cuda = re.search(r"cuda-?(\d\d)\b", " ".join(hints))
-    return Library(path, version, cuda.group(1) if cuda else None)
+    packages = [found for kind in ("doc", "licenses") for found in host.glob(f"/usr/share/{kind}/libcudnn{major}-*")]
+    return Library(path, version, find(r"cuda-?(\d\d)\b", " ".join([path, *packages])))

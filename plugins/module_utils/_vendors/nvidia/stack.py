@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 from ..._base.host import Host
 from ..._base.problem import Problem, parse_result
-from ..._base.text import ParseError, version_key
+from ..._base.text import find, version_in, version_key
 from ..._probes.processes import find_processes
 
 _PEER_MEMORY_MODULES = {
@@ -44,14 +43,12 @@ class GpuDirectRoutes:
 
 def kernel_module(host: Host) -> KernelModule:
     banner = (host.read("/proc/driver/nvidia/version") or "").partition("\n")[0]
-    version = re.search(r"\s(\d{3}\.\d+(\.\d+)?)\s", banner)
-    return KernelModule(
-        version.group(1) if version else host.read("/sys/module/nvidia/version"), "Open Kernel" in banner
-    )
+    version = find(r"\s(\d{3}\.\d+(\.\d+)?)\s", banner) or host.read("/sys/module/nvidia/version")
+    return KernelModule(version, "Open Kernel" in banner)
 
 
 def fabric_manager(host: Host, problems: list[Problem]) -> FabricManager:
-    version = _tool_version(host, "nv-fabricmanager", "fabric_manager", problems)
+    version = tool_version(host, "nv-fabricmanager", "fabric_manager", problems)
     return FabricManager(bool(find_processes(host, "nv-fabricmanager")), version)
 
 
@@ -69,22 +66,15 @@ def gpudirect(host: Host) -> GpuDirectRoutes:
     )
 
 
-def container_toolkit_version(host: Host, problems: list[Problem]) -> str | None:
-    return _tool_version(host, "nvidia-ctk", "container_toolkit_version", problems)
-
-
 def has_device_links(host: Host) -> bool:
     """Without these links, a systemd reload takes the GPUs away from running containers."""
     return any("nvidia" in (host.read_link(f"/dev/char/{name}") or "") for name in host.list_dir("/dev/char"))
 
 
-def _tool_version(host: Host, tool: str, subject: str, problems: list[Problem]) -> str | None:
+def tool_version(host: Host, tool: str, subject: str, problems: list[Problem]) -> str | None:
     """None without a problem where the tool is not installed."""
     return parse_result(host.run([tool, "--version"]), _parse_version, subject, problems) if host.which(tool) else None
 
 
 def _parse_version(text: str) -> str:
-    match = re.search(r"version\b\D*(\d+(\.\d+)+)", text, re.IGNORECASE)
-    if not match:
-        raise ParseError("it printed no version")
-    return match.group(1)
+    return version_in(r"(?i)version\b\D*(\d+(\.\d+)+)", text, "it")

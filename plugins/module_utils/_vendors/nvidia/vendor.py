@@ -2,9 +2,35 @@
 
 from __future__ import annotations
 
+from ..base import CORRECTED, UNCORRECTED, DeviceSample
 from ..interface import NodeVendor
-from . import load, probe
+from . import probe
 from .collectives import NCCL_TESTS
+from .smi_xml import NvidiaGpu
+
+# The power cap is left out: a healthy GPU under full load runs into it.
+_SLOWDOWNS = ("hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown", "sw_thermal_slowdown")
+
+
+def _sample(gpu: NvidiaGpu) -> DeviceSample:
+    reasons, memory = gpu.clock_reasons or [], gpu.memory_health
+    counters = {
+        CORRECTED: memory.volatile_corrected,
+        UNCORRECTED: memory.volatile_uncorrected,
+        "rows_remapped_after_uncorrected_errors": memory.remapped_rows_uncorrected,
+    }
+    return DeviceSample(
+        device=gpu.name,
+        is_loaded=bool(gpu.processes) and "gpu_idle" not in reasons,
+        clock_mhz=gpu.graphics_mhz,
+        max_clock_mhz=gpu.max_graphics_mhz,
+        slowdown_reasons=[reason for reason in reasons if reason in _SLOWDOWNS],
+        pcie_generation=gpu.pcie_generation,
+        max_pcie_generation=gpu.max_pcie_generation,
+        temperature_c=gpu.temperature_c,
+        counters={name: count for name, count in counters.items() if count is not None},
+    )
+
 
 NVIDIA = NodeVendor(
     "nvidia",
@@ -17,7 +43,7 @@ NVIDIA = NodeVendor(
     NCCL_TESTS,
     tools=("nvidia-smi",),
     log_prefixes=("NVRM", r"nvidia[\w-]*", "nvswitch"),
-    sample=load.sample,
+    sample=lambda host: [_sample(gpu) for gpu in probe.read_gpus(host)],
     samples_clocks=True,
     note_kernel_log=probe.note_kernel_log,
 )
