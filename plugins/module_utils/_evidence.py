@@ -77,12 +77,12 @@ def _hardware_lines(log: CommandResult) -> str:
 
 
 def pack(evidence: VendorEvidence) -> str:
-    """Compressed, since the controller holds the evidence of every failed node at once."""
+    """Compress it, since the controller holds the evidence of every failed node at once."""
     return base64.b64encode(zlib.compress(json.dumps(asdict(evidence)).encode())).decode()
 
 
 def unpack(text: str) -> VendorEvidence:
-    """Raises ValueError."""
+    """The reverse of `pack`. Raises ValueError."""
     with contextlib.suppress(zlib.error, TypeError):
         return VendorEvidence(**json.loads(zlib.decompress(base64.b64decode(text))))
     raise ValueError("not packed evidence")

@@ -89,7 +89,7 @@ class _Gathering:
 
 
 def _share_kernel_log(host: Host, gathering: _Gathering, wanted: set[str]) -> None:
-    """The log is read once, and only what it says of errors leaves the node."""
+    """Give the kernel log, which is read once, to the vendor and the error counts. Only those leave the node."""
     sections = gathering.sections
     log, gpu = sections.pop(kernel_log.SUBJECT, None), sections.get("gpu")
     if log and gpu and gpu.vendor:

@@ -120,7 +120,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._base.errors import BusyError, SettingError
 from ..module_utils._base.module import node_argument_spec
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
-from ..module_utils._settings.firewall import removal, transaction, unrecorded
+from ..module_utils._settings.firewall import transaction, unrecorded
 from ..module_utils._settings.firewall.addresses import Addresses
 
 
@@ -145,7 +145,7 @@ def _work(module: Any) -> dict[str, Any]:
         if not module.check_mode:
             transaction.confirm(guard.host)
     elif params["state"] == "restored":
-        result = removal.restore(guard, module.check_mode, params["confirm_within_s"])
+        result = transaction.restore(guard, module.check_mode, params["confirm_within_s"])
     elif params["mode"] != "leave":
         result = transaction.carry_out(guard, _goal(params), module.check_mode, params["confirm_within_s"]).as_result()
     if not module.check_mode and (result["changed"] or params["state"] == "confirmed"):

@@ -50,7 +50,7 @@ busy:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._settings.module import run_setting, setting_argument_spec
+from ..module_utils._settings.flow import run_setting, setting_argument_spec
 from ..module_utils._settings.performance_level import LEVELS, PerformanceLevel
 
 

@@ -65,8 +65,8 @@ busy:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._settings.flow import run_setting, setting_argument_spec
 from ..module_utils._settings.gpu_clocks import APPLICATION, LOCK, GpuClocks
-from ..module_utils._settings.module import run_setting, setting_argument_spec
 
 
 def main() -> None:

@@ -40,7 +40,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._base.errors import BusyError, SettingError
 from ..module_utils._base.module import node_argument_spec
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
-from ..module_utils._settings.sweep import sweep
+from ..module_utils._settings.release import sweep
 
 
 def main() -> None:

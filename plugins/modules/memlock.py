@@ -48,8 +48,8 @@ busy:
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils._settings.flow import run_setting, setting_argument_spec
 from ..module_utils._settings.memlock import Memlock
-from ..module_utils._settings.module import run_setting, setting_argument_spec
 
 
 def main() -> None:

@@ -68,7 +68,7 @@ class Host:
         return posixpath.join("/", path) if self.is_live else self.root + self.resolve(path)
 
     def _entry(self, path: str) -> str:
-        """Like `path`, but the last part is not followed if it is a link."""
+        """Like `path`, but the last name is not followed if it is a link."""
         folder, name = posixpath.split(posixpath.normpath(posixpath.join("/", path)))
         return os.path.join(self.path(folder), name)
 
@@ -115,7 +115,7 @@ class Host:
             return None
 
     def link_name(self, path: str) -> str | None:
-        """The last part of a link's target, which is how sysfs names a driver or a parent."""
+        """The last name in a link's target, which is how sysfs names a driver or a parent."""
         target = self.read_link(path)
         return posixpath.basename(target) if target else None
 
@@ -127,13 +127,11 @@ class Host:
 
     def glob(self, pattern: str) -> list[str]:
         matches = ["/"]
-        for part in filter(None, pattern.split("/")):
-            if any(wildcard in part for wildcard in "*?["):
-                matches = [
-                    posixpath.join(at, name) for at in matches for name in fnmatch.filter(self.list_dir(at), part)
-                ]
+        for name in filter(None, pattern.split("/")):
+            if any(wildcard in name for wildcard in "*?["):
+                matches = [posixpath.join(at, it) for at in matches for it in fnmatch.filter(self.list_dir(at), name)]
             else:
-                matches = [posixpath.join(at, part) for at in matches]
+                matches = [posixpath.join(at, name) for at in matches]
         return [match for match in matches if self.exists(match)]
 
     def write_attribute(self, path: str, value: str) -> None:
@@ -177,7 +175,7 @@ class Host:
             os.unlink(self._entry(path))
 
     def remove_drafts(self, path: str) -> None:
-        """Remove what a process left that was killed in `write_file`."""
+        """Remove the temporary files that a process left when it was killed in `write_file`."""
         folder, name = posixpath.split(self.resolve(path))
         for draft in self.glob(f"{folder}/.{name}.*.draft"):
             self.remove(draft)

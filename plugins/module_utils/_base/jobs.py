@@ -53,7 +53,7 @@ class JobOutcome:
 
 
 class _JobHost(Host):
-    """Remembers every process, so that the job can end them all, and starts none once the job is ending."""
+    """A host that remembers every process, so that the job can end them all, and starts none once it is ending."""
 
     def __init__(self, host: Host, ending: threading.Event) -> None:
         super().__init__(host.root, host.timeout_s, host.tool_paths, host.library_paths)

@@ -15,7 +15,7 @@ from .secrets import MASK, Span, marked_spans, without
 _LONG = 8
 _ORDINARY = re.compile(r".{0,3}|[A-Za-z]{4,5}|[\d.]{4,5}|\W*", re.DOTALL)
 # This much of a value's start or end gives it away in text that was cut.
-_TELLING = 12
+_REVEALING = 12
 _QUOTING = r"""(?:[\\'"]|%2[27]|%5[Cc]|&#?\w{2,5};)"""
 
 
@@ -41,8 +41,8 @@ def _within(text: str) -> tuple[str, ...]:
         url = urlsplit(text)
         if url.netloc:
             # A signed link may call its signature anything, and a token may stand in the place of the user.
-            parts = [pair.partition("=")[2] for pair in url.query.split("&")]
-            found += [part for part in parts if len(part) >= 2 * _LONG] + [url.password or url.username or ""]
+            values = [pair.partition("=")[2] for pair in url.query.split("&")]
+            found += [value for value in values if len(value) >= 2 * _LONG] + [url.password or url.username or ""]
     return (*found, *map(unquote, found))
 
 
@@ -56,7 +56,7 @@ class KnownSecrets:
         self._any_anchor = re.compile(_tree(sorted(self._by_anchor))) if self._by_anchor else None
 
     def mask(self, text: str) -> str:
-        """Without these secrets, and without those that the text itself marks."""
+        """Replace these secrets in a text, and those that the text itself marks as such."""
         spans = [*self._spans(text), *marked_spans(text)]
         return without(text, spans) if spans else text
 
@@ -68,9 +68,9 @@ class KnownSecrets:
 
 
 def _anchors(value: str) -> set[str]:
-    """A text that has none of these does not hold the value: no escaping changes a letter or a digit."""
+    """Pieces of which any spelling of the value has one, since no escaping changes a letter or a digit."""
     longest = max(re.findall(r"[A-Za-z0-9]+", value), key=len, default="")
-    return {longest[:_TELLING], *((value[:_TELLING], value[-_TELLING:]) if _may_be_cut(value) else ())}
+    return {longest[:_REVEALING], *((value[:_REVEALING], value[-_REVEALING:]) if _may_be_cut(value) else ())}
 
 
 def _tree(words: list[str]) -> str:
@@ -86,7 +86,7 @@ def _tree(words: list[str]) -> str:
 
 @functools.lru_cache(maxsize=None)
 def _spellings(value: str) -> Pattern[str]:
-    """As a shell, JSON, Python, a URL or HTML writes it, also one inside another."""
+    """A pattern for the value as a shell, JSON, Python, a URL or HTML writes it, also one inside another."""
     expression = "".join(map(_spellings_of_piece, re.findall(r"""[A-Za-z0-9]+|[\\'"]+|\s+|.""", value)))
     return re.compile(expression if len(value) >= _LONG else rf"(?<![A-Za-z0-9]){expression}(?![A-Za-z0-9])")
 
@@ -102,16 +102,16 @@ def _spellings_of_piece(piece: str) -> str:
 
 
 def _may_be_cut(value: str) -> bool:
-    """The start of a path or a URL is shared with harmless ones."""
-    return len(value) > _TELLING and not value.startswith("/") and "://" not in value
+    """Whether to look for the value's start and end too. Those of a path or a URL are shared with harmless ones."""
+    return len(value) > _REVEALING and not value.startswith("/") and "://" not in value
 
 
 def _cut_short(value: str, text: str) -> Iterator[Span]:
     if _may_be_cut(value):
-        for head in re.finditer(re.escape(value[:_TELLING]), text):
+        for head in re.finditer(re.escape(value[:_REVEALING]), text):
             at = head.start()
             yield at, at + _shared(value, text[at : at + len(value)])
-        for tail in re.finditer(re.escape(value[-_TELLING:]), text):
+        for tail in re.finditer(re.escape(value[-_REVEALING:]), text):
             at = tail.end()
             yield at - _shared(value[::-1], text[max(0, at - len(value)) : at][::-1]), at
 

@@ -33,12 +33,12 @@ def to_int(field: str | None) -> int | None:
 
 
 def natural_key(name: str) -> list[tuple[int, str]]:
-    """Sorts `mlx5_2` before `mlx5_10`."""
+    """A key that sorts `mlx5_2` before `mlx5_10`."""
     return [(int(digits or -1), letters) for digits, letters in re.findall(r"(\d{1,18})|(\D+)", name)]
 
 
 def version_key(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in re.findall(r"\d{1,18}", version))
+    return tuple(int(number) for number in re.findall(r"\d{1,18}", version))
 
 
 def find(pattern: str | re.Pattern[str], text: str | None, flags: int = 0) -> str | None:

@@ -46,7 +46,7 @@ def parse_received(text: str) -> int:
 
 
 def _outcome(result: CommandResult) -> PingOutcome:
-    """By the summary, since a lost packet changes the exit code. One answer is enough: the first may wait for ARP."""
+    """Read the summary, not the exit code, which one lost packet changes. The first packet may wait for ARP."""
     try:
         return PingOutcome(ANSWERED if parse_received(result.stdout) else SILENT, result.command)
     except ParseError as error:
@@ -71,7 +71,7 @@ def from_interfaces(host: Host, pings: Sequence[Ping]) -> list[PingOutcome]:
 
 
 def from_own_ports(host: Host, ports: OwnPorts, pings: Sequence[Ping]) -> list[PingOutcome]:
-    """One at a time, since a second caller makes the tool fail, and none after one that could not be killed."""
+    """Ping one at a time, since a second caller makes the tool fail, and stop after one that cannot be killed."""
     outcomes: list[PingOutcome] = []
     for ping in pings:
         result = host.run(ports.ping_command(host, ping.device, ping.peer), TIMEOUT_S)

@@ -42,7 +42,7 @@ def allocation_reason(slurm: Slurm | None, own_job: str | None) -> str | None:
 
 
 def in_service_reason(slurm: Slurm | None, own_job: str | None) -> str | None:
-    """Why a node that is idle now must still not be loaded."""
+    """Why a node that is idle now must still not be loaded: Slurm could give it a job."""
     if slurm is None or not slurm.takes_jobs or any(job.id == own_job for job in slurm.jobs):
         return None
     return f"Slurm may start a job at any moment (state {slurm.state}); drain, reserve or allocate the node first"

@@ -49,15 +49,6 @@ class Guard:
     _own_pids: set[int | None] = field(default_factory=set)
     _pci: pci.PciFacts | None = None
 
-    @classmethod
-    def from_params(cls, host: Host, params: dict[str, Any]) -> Guard:
-        guard = cls(host, params["ignore_busy"], params["resident_processes"], params["slurm_job_id"])
-        lease = params["lease"]
-        if lease:
-            guard.lease = Lease(lease["run"], lease["owner"], lease["process"], lease["duration_s"])
-            guard.replaces = lease["replaces"]
-        return guard
-
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
         """Wraps a change. Raises BusyError if the node is not free, and SettingError if it cannot be locked."""
@@ -135,4 +126,9 @@ class Guard:
 
 
 def guard_of(module: Any) -> Guard:
-    return Guard.from_params(host_of(module), module.params)
+    params, lease = module.params, module.params["lease"]
+    guard = Guard(host_of(module), params["ignore_busy"], params["resident_processes"], params["slurm_job_id"])
+    if lease:
+        guard.lease = Lease(lease["run"], lease["owner"], lease["process"], lease["duration_s"])
+        guard.replaces = lease["replaces"]
+    return guard

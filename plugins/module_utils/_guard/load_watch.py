@@ -91,7 +91,7 @@ class LoadWatch:
         watch.busy = watch.busy or self._guard.during_load()
 
     def wants_sample(self) -> bool:
-        """Waits for a reading that is under way."""
+        """Whether some loaded device still lacks a sample. Waits for a reading that is under way."""
         with self._sampling:
             return self._wants_sample
 
@@ -137,7 +137,7 @@ class LoadWatch:
     def _port_counters(self) -> dict[str, dict[str, int]]:
         host = self._guard.host
         folders = [folder.split("/") for folder in host.glob(f"{rdma.CLASS}/*/ports/[0-9]*")]
-        ports = [rdma.RdmaPort(parts[-3], int(parts[-1])) for parts in folders]
+        ports = [rdma.RdmaPort(device, int(number)) for *_above, device, _ports, number in folders]
         return {port.name: _error_counters(host, port.folder) for port in ports}
 
 
@@ -148,8 +148,9 @@ def _error_counters(host: Host, port_folder: str) -> dict[str, int]:
 
 def _merged(earlier: DeviceSample, now: DeviceSample) -> DeviceSample:
     """The highest clock, link and temperature: the low ones belong to the start and the pauses of a run."""
-    for name in ("clock_mhz", "pcie_generation", "temperature_c"):
-        setattr(now, name, max(filter(None, (getattr(earlier, name), getattr(now, name))), default=None))
+    now.clock_mhz = max(filter(None, (earlier.clock_mhz, now.clock_mhz)), default=None)
+    now.pcie_generation = max(filter(None, (earlier.pcie_generation, now.pcie_generation)), default=None)
+    now.temperature_c = max(filter(None, (earlier.temperature_c, now.temperature_c)), default=None)
     now.slowdown_reasons = sorted({*earlier.slowdown_reasons, *now.slowdown_reasons})
     return now
 

@@ -9,7 +9,7 @@ DOCKER, PODMAN = "docker", "podman"
 
 
 def engine(host: Host) -> str:
-    """Podman does not stand in for a Docker daemon that is down. A `docker` without one is Podman's own script."""
+    """Docker where its daemon is installed or Podman is not. A `docker` without a daemon is Podman's own script."""
     if not host.which(PODMAN):
         return DOCKER
     has_docker = host.which(DOCKER) and (host.which("dockerd") or find_processes(host, "dockerd"))

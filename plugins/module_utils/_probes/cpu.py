@@ -75,7 +75,7 @@ def _read_policy(host: Host, folder: str) -> PolicyGroup:
 
 
 def _has_online_cpu(host: Host, folder: str) -> bool:
-    """The policy of an offline CPU stays in sysfs, but refuses every read."""
+    """Whether the policy can be read. That of an offline CPU stays in sysfs, but refuses every read."""
     return not host.exists(f"{folder}/affected_cpus") or bool(host.read(f"{folder}/affected_cpus"))
 
 

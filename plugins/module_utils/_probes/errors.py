@@ -30,7 +30,7 @@ class ErrorFacts:
 
 
 def probe(host: Host, pci: PciFacts, log: KernelLog) -> ErrorFacts:
-    """Each source can have missed an error that another has, so the highest count holds."""
+    """Join the counters and the logs. Each can have missed an error that another has, so the highest count holds."""
     merged: dict[tuple[str, str | None], ErrorCount] = {}
     logged = (count for text in log.texts for count in kernel_errors.parse(text))
     for count in (*_aer_counters(host, pci), *logged):
@@ -41,7 +41,7 @@ def probe(host: Host, pci: PciFacts, log: KernelLog) -> ErrorFacts:
 
 
 def _aer_counters(host: Host, pci: PciFacts) -> Iterator[ErrorCount]:
-    """From Linux 4.19 on, for devices that have AER."""
+    """The counts in sysfs, which Linux keeps from 4.19 on for devices that have AER."""
     devices = [device for device in pci.devices if host.exists(f"{DEVICES}/{device.address}/aer_dev_fatal")]
     for kind, (own_name, total_name) in _COUNTERS.items():
         # The totals are read first, so that an error which comes in between is not laid on the root port.

@@ -36,7 +36,7 @@ def probe(host: Host) -> list[Rival]:
 
 
 def _tuned_governor(host: Host, profiles: str, includes_left: int) -> str | None:
-    """A later profile overrides an earlier one, and a profile those that it includes."""
+    """The governor that the profiles set. A later one overrides an earlier one, and each those that it includes."""
     for profile in reversed(re.findall(r"[\w.-]+", profiles)) if includes_left else ():
         texts = (host.read(f"{folder}/{profile}/tuned.conf") for folder in _TUNED_PROFILES)
         text = next(filter(None, texts), "")

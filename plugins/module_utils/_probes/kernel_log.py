@@ -39,7 +39,7 @@ def read(host: Host) -> KernelLog:
 
 
 def _stamped(text: str) -> str:
-    """Anything at all has no error in it, so it must first be known for a log."""
+    """The text, if it has a kernel log's time stamps. Any other text would pass as a log without errors."""
     text = clean(text)
     if not _STAMP.search(text):
         raise ParseError("the output is no kernel log" if text.strip() else "the kernel log is empty")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from .._base.host import Host
 from .._base.problem import Problem, parse_result
 from .._parsers import iproute
-from .pci import normal_address
+from .pci import address_behind
 
 CLASS = "/sys/class/net"
 
@@ -61,13 +61,9 @@ def _read_interface(host: Host, name: str, addresses: list[str]) -> Interface:
         state=host.read(f"{folder}/operstate"),
         mtu=host.read_int(f"{folder}/mtu"),
         addresses=addresses,
-        pci_address=pci_address_of(host, name),
+        pci_address=address_behind(host, folder),
         lower=sorted({*lower, *(members or "").split()}),
         bond_members=None if members is None else members.split(),
         mbits_s=max(host.read_int(f"{folder}/speed") or 0, 0) or None,
         bond_mode=(host.read(f"{folder}/bonding/mode") or "").partition(" ")[0] or None,
     )
-
-
-def pci_address_of(host: Host, interface: str) -> str | None:
-    return normal_address(host.resolve(f"{CLASS}/{interface}/device").rpartition("/")[2])

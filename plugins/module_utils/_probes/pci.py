@@ -98,6 +98,11 @@ def normal_address(text: str) -> str | None:
     return f"{int(domain, 16):04x}:{bus}:{slot}.{function or 0}"
 
 
+def address_behind(host: Host, folder: str) -> str | None:
+    """The address of the function behind a folder in /sys/class. None for a virtual device."""
+    return normal_address(host.resolve(f"{folder}/device").rpartition("/")[2])
+
+
 def card_of(address: str | None) -> str:
     """An address without its function number, which all functions of one device share."""
     return (address or "").partition(".")[0]

@@ -14,8 +14,7 @@ from .._base.process import FAILED
 from .._base.text import natural_key, to_float
 from .._parsers import mlxlink
 from .network import CLASS as NETWORK_CLASS
-from .network import pci_address_of
-from .pci import card_of, normal_address
+from .pci import address_behind, card_of
 
 CLASS = "/sys/class/infiniband"
 ERROR_COUNTERS = (
@@ -113,7 +112,7 @@ def read_ports(host: Host) -> list[RdmaPort]:
 
 
 def _plane_managers(ports: list[RdmaPort]) -> set[str]:
-    """On XDR a function has a second device, such as smi0, with a port for each plane. It carries no data."""
+    """The second device of each XDR function, such as smi0. It has a port for each plane, and carries no data."""
     counts: dict[str, Counter[str]] = {}
     for port in ports:
         if port.pci_address and port.link_layer == "InfiniBand":
@@ -122,7 +121,7 @@ def _plane_managers(ports: list[RdmaPort]) -> set[str]:
 
 
 def _bond(host: Host, port: RdmaPort, ports: list[RdmaPort]) -> str | None:
-    """A bond over several cards, or over ports that each keep their RDMA device, does not carry RDMA."""
+    """The bond that carries the port's RDMA. One over several cards, or several RDMA devices, does not."""
     if port.link_layer != "Ethernet" or not port.pci_address:
         return None
     card = card_of(port.pci_address)
@@ -137,7 +136,7 @@ def _bond(host: Host, port: RdmaPort, ports: list[RdmaPort]) -> str | None:
 
 def _member_functions(host: Host, bond: str) -> list[str]:
     members = (host.read(f"{NETWORK_CLASS}/{bond}/bonding/slaves") or "").split()
-    return [pci_address_of(host, member) or "" for member in members]
+    return [address_behind(host, f"{NETWORK_CLASS}/{member}") or "" for member in members]
 
 
 def _read_port(host: Host, device: str, number: int, port_count: int) -> RdmaPort:
@@ -148,7 +147,7 @@ def _read_port(host: Host, device: str, number: int, port_count: int) -> RdmaPor
     port.rate_gbits_s = to_float(host.read(f"{port.folder}/rate"))
     port.link_layer = host.read(f"{port.folder}/link_layer")
     port.subnet_manager_lid = host.read_int(f"{port.folder}/sm_lid")
-    port.pci_address = normal_address(host.resolve(f"{adapter}/device").rpartition("/")[2])
+    port.pci_address = address_behind(host, adapter)
     numa_node = host.read_int(f"{adapter}/device/numa_node")
     port.numa_node = None if numa_node == -1 else numa_node
     port.firmware_version = host.read(f"{adapter}/fw_ver") or None
@@ -242,7 +241,7 @@ def rated_gbits_s(name: str, link_layer: str | None) -> int | None:
 
 
 def _read_cables(host: Host, facts: RdmaFacts) -> None:
-    """A bond has several, and gets its worst."""
+    """Ask mlxlink about each port's cable. A bond has several, and gets its worst."""
     asked = [(port, device) for port in facts.ports for device in _cable_devices(host, port)]
     results = host.run_all([["mlxlink", "-d", device, "-c", "--json"] for _port, device in asked])
     for (port, _device), result in zip(asked, results):
@@ -265,5 +264,6 @@ def _cable_devices(host: Host, port: RdmaPort) -> list[str]:
     if port.bond:
         return _member_functions(host, port.bond)
     if port.is_switch_port:
-        return list(filter(None, (pci_address_of(host, name) for name in port.interfaces if port.is_plane)))
+        planes = (address_behind(host, f"{NETWORK_CLASS}/{name}") for name in port.interfaces if port.is_plane)
+        return list(filter(None, planes))
     return [port.device] if port.port == 1 else []

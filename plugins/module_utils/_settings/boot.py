@@ -12,7 +12,7 @@ from typing import Iterable, Mapping, Sequence
 from .._base.errors import SettingError
 from .._base.host import Host
 from .._base.paths import BOOT_DIR, STATE_DIR, UNIT, UNIT_LINK
-from .actions import Action, Command
+from .setting import Action, Command
 
 HEADER = "# Written by gpu_cluster.readiness. Its playbook cluster_restore removes this file."
 _DRIVER_WAIT_S = 300
@@ -38,11 +38,12 @@ WantedBy=multi-user.target
 """
 
 
-def step_path(order: int, name: str) -> str:
-    return f"{BOOT_DIR}/{order:02d}-{name}.sh"
+def step_path(boot_order: int, name: str) -> str:
+    """Where a setting's boot script is."""
+    return f"{BOOT_DIR}/{boot_order:02d}-{name}.sh"
 
 
-def step_files(host: Host, path: str, preamble: Sequence[str], groups: Iterable[Sequence[Action]]) -> dict[str, str]:
+def script_files(host: Host, path: str, preamble: Sequence[str], groups: Iterable[Sequence[Action]]) -> dict[str, str]:
     """A setting's script and the unit. A group of actions stops at its first failure, and the next group still runs."""
     commands = [" &&\n  ".join(action.shell(host) for action in group) + " || failed=1" for group in groups if group]
     if not commands:

@@ -9,7 +9,7 @@ import shlex
 
 from .._base.host import Host
 from .._base.paths import RUN_DIR
-from .actions import Action, quoted_path
+from .setting import Action, quoted_path
 
 UNLOCKED = "not locked"
 DRIVER_MODULE = "/sys/module/nvidia"

@@ -12,9 +12,8 @@ from .._probes import cpu
 from .._probes.governor_rivals import ONDEMAND
 from .._probes.processes import is_enabled
 from . import boot
-from .actions import Action, WriteAttribute
 from .plan import Plan
-from .setting import Setting
+from .setting import Action, Setting, WriteAttribute
 
 PERFORMANCE = "performance"
 _VALUE = re.compile(r"(\w+)(?: \((\w+)\))?")
@@ -55,5 +54,5 @@ class CpuGovernor(Setting):
         if not is_enabled(host, ONDEMAND):
             return {}
         # It acts at an unknown time after it has started, so no ordering could outlast it. It stands aside instead.
-        step = boot.step_path(self.boot_order, self.name)
-        return {paths.drop_in(ONDEMAND): f"{boot.HEADER}\n[Unit]\nConditionPathExists=!{step}\n"}
+        script = boot.step_path(self.boot_order, self.name)
+        return {paths.drop_in(ONDEMAND): f"{boot.HEADER}\n[Unit]\nConditionPathExists=!{script}\n"}

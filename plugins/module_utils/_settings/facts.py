@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from .._base import paths
 from .._base.errors import SettingError
 from .._base.host import Host
-from .._probes.governor_rivals import Rival
-from .._probes.governor_rivals import probe as probe_rivals
-from . import boot, clock_lock, leftovers, record
+from .._probes import governor_rivals as rivals
+from . import boot, clock_lock, record
 from .firewall import unrecorded
 
 
@@ -21,7 +20,7 @@ class SettingsFacts:
     has_own_folders: bool = False
     unrecorded_files: list[str] = field(default_factory=list)  # those with our mark that a lost record listed
     clock_locks: dict[str, str] = field(default_factory=dict)
-    governor_rivals: list[Rival] = field(default_factory=list)
+    governor_rivals: list[rivals.Rival] = field(default_factory=list)
     has_slurmd_drop_in: bool = False
 
 
@@ -29,11 +28,11 @@ def probe(host: Host) -> SettingsFacts:
     facts = SettingsFacts(
         has_own_folders=host.exists(paths.STATE_DIR) or host.exists(paths.RUN_DIR),
         clock_locks=clock_lock.read_notes(host),
-        governor_rivals=probe_rivals(host),
+        governor_rivals=rivals.probe(host),
         has_slurmd_drop_in=host.exists(paths.SLURMD_DROP_IN),
     )
     try:
-        facts.unrecorded_files = [*leftovers.find(host), *unrecorded.marked_files(host)]
+        facts.unrecorded_files = [*record.unlisted_files(host), *unrecorded.marked_files(host)]
         facts.stale_files = {name: _stale_files(host, entry) for name, entry in record.load(host).settings.items()}
     except SettingError as error:
         facts.record_problem = str(error)

@@ -1,6 +1,6 @@
-"""The one way in which a setting is applied and undone.
+"""The one way in which a setting's module applies and undoes it.
 
-The order makes every interruption safe: the record is written before anything that it describes, and removed after.
+Every interruption is safe, because the record is written before anything that it describes, and removed after.
 """
 
 from __future__ import annotations
@@ -8,10 +8,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Mapping
 
-from .._base.errors import SettingError
+from .._base.errors import BusyError, SettingError
 from .._base.host import Host
+from .._base.module import node_argument_spec
 from .._base.paths import RECORD, UNIT, UNIT_LINK
-from .._guard.guard import Guard
+from .._guard.guard import Guard, guard_argument_spec, guard_of
 from . import boot, record
 from .plan import Plan, describe
 from .setting import Setting
@@ -39,7 +40,35 @@ class SettingOutcome:
         }
 
 
+def setting_argument_spec(**options: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return node_argument_spec(
+        state={"type": "str", "choices": ["applied", "restored"], "default": "applied"},
+        persist={"type": "str", "choices": ["changed", "always"], "default": "changed"},
+        **guard_argument_spec(),
+        **options,
+    )
+
+
+def run_setting(module: Any, setting: Setting) -> None:
+    """The main body of every setting's module."""
+    guard = guard_of(module)
+    try:
+        if module.params["state"] == "restored":
+            outcome = restore(setting, guard, module.check_mode)
+        else:
+            outcome = apply(setting, guard, module.check_mode, module.params["persist"] == "always")
+    except BusyError as error:
+        module.fail_json(msg=f"{setting.name}: the node is busy, so nothing was changed: {error}", busy=str(error))
+    except SettingError as error:
+        module.fail_json(msg=f"{setting.name}: {error}")
+    except OSError as error:
+        module.fail_json(msg=f"{setting.name}: cannot write {error.filename or 'a file'}: {error.strerror}")
+    else:
+        module.exit_json(**outcome.as_result())
+
+
 def apply(setting: Setting, guard: Guard, check_mode: bool, always_persist: bool = False) -> SettingOutcome:
+    """Record the original values, install the boot files, set the wanted values and read them back."""
     host = guard.host
     entry = record.load(host).settings.get(setting.name)
     plan = setting.survey(host)
@@ -63,6 +92,7 @@ def apply(setting: Setting, guard: Guard, check_mode: bool, always_persist: bool
 
 
 def restore(setting: Setting, guard: Guard, check_mode: bool) -> SettingOutcome:
+    """Remove the setting's files, put the recorded values back, and drop it from the record."""
     host = guard.host
     entry = record.load(host).settings.get(setting.name)
     if entry is None:
@@ -99,8 +129,8 @@ def _change(setting: Setting, host: Host, plan: Plan, files: dict[str, str], obs
 def _files(setting: Setting, host: Host, wanted: Mapping[str, str]) -> dict[str, str]:
     # One group for each target, so that a GPU that is lost at boot does not cost the others their setting.
     groups = [setting.actions(host, {target: value}) for target, value in setting.boot_values(wanted).items()]
-    step = boot.step_path(setting.boot_order, setting.name)
-    return {**boot.step_files(host, step, setting.boot_preamble(host), groups), **setting.files(host)}
+    script = boot.step_path(setting.boot_order, setting.name)
+    return {**boot.script_files(host, script, setting.boot_preamble(host), groups), **setting.files(host)}
 
 
 def _files_to_write(host: Host, files: Mapping[str, str]) -> dict[str, str]:

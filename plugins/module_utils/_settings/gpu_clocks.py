@@ -6,10 +6,10 @@ from typing import Mapping, Sequence
 
 from .._base.host import Host
 from .._vendors.nvidia.smi_xml import NvidiaGpu
-from .actions import Action
 from .clock_lock import UNLOCKED, WriteNote, read_notes
 from .nvidia import NvidiaSetting, SmiSetter, UnsupportedError, gpus_of
 from .plan import Plan, targets_by_value
+from .setting import Action
 
 APPLICATION, LOCK = "application", "lock"
 _LOCK_PREFIX = "lock of "
@@ -76,13 +76,17 @@ class SetLock(Action):
         arguments = ["-rgc"] if value == UNLOCKED else ["-lgc", f"{_number(value)},{_number(value)}"]
         self.address, self.value = address, value
         # The first note makes sure that a lock is not forgotten if we are killed just after setting it.
-        self.steps = [WriteNote(address, _IN_DOUBT), SmiSetter(host, [address], *arguments), WriteNote(address, value)]
+        self.actions = [
+            WriteNote(address, _IN_DOUBT),
+            SmiSetter(host, [address], *arguments),
+            WriteNote(address, value),
+        ]
 
     def run(self, host: Host) -> None:
         noted = read_notes(host).get(self.address, UNLOCKED)
         try:
-            for step in self.steps:
-                step.run(host)
+            for action in self.actions:
+                action.run(host)
         except UnsupportedError:
             state = UNLOCKED if noted == _IN_DOUBT else noted  # A GPU that has no lock settles the doubt.
             WriteNote(self.address, state).run(host)
@@ -90,7 +94,7 @@ class SetLock(Action):
                 raise
 
     def shell(self, host: Host) -> str:
-        return " &&\n  ".join(step.shell(host) for step in self.steps)
+        return " &&\n  ".join(action.shell(host) for action in self.actions)
 
 
 def _number(value: str) -> str:

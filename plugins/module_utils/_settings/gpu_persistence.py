@@ -6,9 +6,9 @@ from typing import Mapping, Sequence
 
 from .._base.host import Host
 from .._vendors.nvidia.smi_xml import NvidiaGpu
-from .actions import Action
 from .nvidia import NvidiaSetting, SmiSetter, gpus_of
 from .plan import Plan, targets_by_value
+from .setting import Action
 
 ON, OFF = "on", "off"
 

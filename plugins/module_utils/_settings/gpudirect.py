@@ -7,9 +7,9 @@ from typing import Mapping
 from .._base.errors import SettingError
 from .._base.host import Host
 from .._vendors.nvidia import stack
-from .actions import Action, Command
 from .nvidia import NvidiaSetting
 from .plan import Plan
+from .setting import Action, Command
 
 MODULE = "nvidia_peermem"
 LOADED, NOT_LOADED = "loaded", "not loaded"
@@ -33,13 +33,11 @@ class GpuDirect(NvidiaSetting):
 
     def actions(self, host: Host, values: Mapping[str, str]) -> list[Action]:
         # `modprobe -r` would also unload the GPU driver, if nothing else happened to be using it.
-        return [_Load() if value == LOADED else Command(["rmmod", MODULE]) for value in values.values()]
+        load, unload = _Load(["modprobe", MODULE]), Command(["rmmod", MODULE])
+        return [load if value == LOADED else unload for value in values.values()]
 
 
 class _Load(Command):
-    def __init__(self) -> None:
-        super().__init__(["modprobe", MODULE])
-
     def run(self, host: Host) -> None:
         try:
             super().run(host)

@@ -9,9 +9,8 @@ from .._base.host import Host
 from .._base.paths import LIMITS_FILE
 from .._probes import memlock
 from . import boot
-from .actions import Action
 from .plan import Plan
-from .setting import Setting
+from .setting import Action, Setting
 
 UNLIMITED = "unlimited"
 SLURMD_TARGET = "slurmd at its next start"

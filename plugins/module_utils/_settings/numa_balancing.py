@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Mapping
 
 from .._base.host import Host
-from .actions import Action, WriteAttribute
 from .plan import Plan
-from .setting import Setting
+from .setting import Action, Setting, WriteAttribute
 
 _TARGET = "kernel.numa_balancing"
 _PATH = "/proc/sys/kernel/numa_balancing"

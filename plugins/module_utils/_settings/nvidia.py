@@ -11,9 +11,8 @@ from .._vendors.base import DeviceError
 from .._vendors.nvidia.probe import read_gpus, smi_command
 from .._vendors.nvidia.smi_xml import NvidiaGpu
 from . import boot
-from .actions import Command
 from .clock_lock import DRIVER_MODULE
-from .setting import Setting
+from .setting import Command, Setting
 
 _REFUSAL = "Treating as warning"
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import errno
-import posixpath
 import struct
+from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Iterable, Mapping, Sequence
 
@@ -14,9 +14,8 @@ from .._probes import pci
 from .._probes.host import is_virtual_machine
 from .._vendors import registry
 from . import record
-from .actions import Action, quoted_path
 from .plan import Plan
-from .setting import Setting
+from .setting import Action, Setting, quoted_path
 
 # The three bits that redirect, with SrcValid and UpstreamFwd, which the kernel sets along with them (pci_regs.h).
 _CLEARED_BITS = 0x3D
@@ -56,18 +55,16 @@ def plan(facts: pci.PciFacts, bridges: Iterable[str]) -> Plan:
     )
 
 
+@dataclass
 class PciAcs(Setting):
     name = "pci_acs"
     boot_order = 10
     ineffective_hint = "The kernel or the platform ignored the write."
 
-    def __init__(
-        self, bridges: Sequence[str] = (), rails: Sequence[str] = (), force: bool = False, between_gpus: bool = False
-    ) -> None:
-        self.bridges = bridges
-        self.rails = rails
-        self.force = force
-        self.between_gpus = between_gpus
+    bridges: Sequence[str] = ()
+    rails: Sequence[str] = ()
+    force: bool = False
+    between_gpus: bool = False
 
     def survey(self, host: Host) -> Plan:
         facts = pci.probe(host)
@@ -80,8 +77,7 @@ class PciAcs(Setting):
         return plan(facts, [*named, *earlier])
 
     def _bridges_of_paths(self, host: Host, facts: pci.PciFacts) -> list[str]:
-        folders = {name: host.resolve(f"/sys/class/infiniband/{name}/device") for name in self.rails}
-        rails = {name: pci.normal_address(posixpath.basename(folder)) for name, folder in folders.items()}
+        rails = {name: pci.address_behind(host, f"/sys/class/infiniband/{name}") for name in self.rails}
         for name, address in rails.items():
             if address is None:
                 raise SettingError(f"{name} is not an RDMA device on the PCI bus")

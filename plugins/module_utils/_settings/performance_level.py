@@ -10,9 +10,8 @@ from .._vendors.base import DeviceError
 from .._vendors.dcu.probe import read_cards, smi_command
 from .._vendors.dcu.rocm_smi import Dcu
 from . import boot
-from .actions import Action, Command
 from .plan import Plan
-from .setting import Setting
+from .setting import Action, Command, Setting
 
 LEVELS = ("auto", "high")
 

@@ -21,8 +21,7 @@ class Plan:
         return {target: value for target, value in self.wanted.items() if self.current.get(target) != value}
 
     def describe_changes(self) -> list[str]:
-        steps = {target: f"{self.current.get(target)} -> {value}" for target, value in self.changes.items()}
-        return describe(steps)
+        return describe({target: f"{self.current.get(target)} -> {value}" for target, value in self.changes.items()})
 
 
 def targets_by_value(values: Mapping[str, str]) -> dict[str, list[str]]:

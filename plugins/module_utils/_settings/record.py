@@ -10,9 +10,12 @@ from typing import Any, Mapping, Sequence
 
 from .._base.errors import SettingError
 from .._base.host import Host
-from .._base.paths import BOOT_DIR, RECORD, STATE_DIR
+from .._base.paths import BOOT_DIR, LIMITS_FILE, RECORD, STATE_DIR, UNIT, UNIT_LINK, drop_in
+from . import boot
 
 VERSION = 1
+# The unit comes last, so that a removal that is killed leaves the sign that values were changed.
+_OUR_FILES = (LIMITS_FILE, drop_in("*"), f"{BOOT_DIR}/*.sh", UNIT)
 
 
 @dataclass
@@ -49,6 +52,20 @@ def load(host: Host) -> Record:
 
 def originals(host: Host, name: str) -> dict[str, Any]:
     return load(host).settings.get(name, RecordedSetting()).original
+
+
+def recorded_settings(host: Host) -> dict[str, RecordedSetting]:
+    """The entries, or none if the record has gone. Raises SettingError if it is there and cannot be trusted."""
+    return load(host).settings if host.exists(RECORD) else {}
+
+
+def unlisted_files(host: Host) -> list[str]:
+    """Files of ours, known by their names, that the record does not list because it was lost."""
+    listed = {path for entry in recorded_settings(host).values() for path in entry.files}
+    link = [UNIT_LINK] if boot.is_enabled(host) and UNIT not in listed else []
+    # We write no link in these places. One that is there masks a unit, and is the site's.
+    files = [path for pattern in _OUR_FILES for path in host.glob(pattern) if not host.read_link(path)]
+    return [*link, *(path for path in files if path not in listed)]
 
 
 def remember(host: Host, name: str, original: Mapping[str, Any], files: Mapping[str, str] | None = None) -> None:
@@ -117,8 +134,8 @@ def _decode(stored: Any) -> Record:
 
 
 def _decode_entry(name: str, stored: Any) -> RecordedSetting:
-    parts = [stored.get(key) for key in ("original", "files")] if isinstance(stored, dict) else [None]
-    if not all(isinstance(part, dict) for part in parts) or not _are_paths(list(stored["files"])):
+    fields = [stored.get(key) for key in ("original", "files")] if isinstance(stored, dict) else [None]
+    if not all(isinstance(value, dict) for value in fields) or not _are_paths(list(stored["files"])):
         raise _damaged(f"the entry for {name} is incomplete")
     return RecordedSetting(stored["original"], stored["files"])
 

@@ -1,4 +1,4 @@
-"""Leaving a node: giving up the lease and, after a restore, removing our folders."""
+"""Removing what the collection has left on a node: the lease, what a lost record listed, and our folders."""
 
 from __future__ import annotations
 
@@ -7,10 +7,12 @@ import shutil
 
 from .._base import jobs
 from .._base.host import Host
-from .._base.paths import RUN_DIR, STATE_DIR
+from .._base.paths import BOOT_DIR, RUN_DIR, STATE_DIR
 from .._guard import lock
 from .._guard.guard import Guard
 from . import record
+from .clock_lock import UNLOCKED, read_notes
+from .gpu_clocks import GpuClocks, SetLock
 
 
 def release(guard: Guard) -> None:
@@ -18,8 +20,25 @@ def release(guard: Guard) -> None:
         lock.release(guard.host, guard.lease.run, guard.replaces)
 
 
+def sweep(guard: Guard, check_mode: bool) -> list[str]:
+    """Remove the files and clock locks that a lost record listed, and return them."""
+    host = guard.host
+    locks = [] if GpuClocks.name in record.recorded_settings(host) else sorted(read_notes(host))
+    files = record.unlisted_files(host)
+    if (locks or files) and not check_mode:
+        with guard.changing():
+            for address in locks:
+                SetLock(host, address, UNLOCKED).run(host)
+            for path in files:
+                host.remove_with_drafts(path)
+                folder = posixpath.dirname(path)
+                if folder == BOOT_DIR or folder.endswith(".service.d"):
+                    host.remove_empty_dir(folder)
+    return [*(f"the clock lock of {address}" for address in locks), *files]
+
+
 def removable_folders(host: Host) -> list[str]:
-    """None while a setting is still recorded, since its originals and its boot script are in them."""
+    """Our folders, unless a setting is still recorded: its originals and its boot script are in them."""
     return [] if record.load(host).settings else [folder for folder in (STATE_DIR, RUN_DIR) if host.exists(folder)]
 
 

@@ -44,7 +44,7 @@ class PairPlan:
     relaxed_ordering: bool = True
 
     def validate(self) -> None:
-        """Raises ValueError."""
+        """Raise ValueError for options that cannot work."""
         if not self.rails:
             raise ValueError("rails is empty")
         for name in ("duration_s", "message_bytes", "queue_pairs", "peer_timeout_s"):

@@ -1,4 +1,4 @@
-"""What the probe needs from each framework. Part of the program in `child.py`."""
+"""What the probe needs from each framework. It travels with `child.py`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The program that runs in the training team's Python. It and its parts import nothing else of the collection.
+"""The program that runs in the training team's Python. It and the files it imports need nothing else of the collection.
 
 The first process never imports a framework. It forks one worker to list the devices and then one for each device,
 so that a crash or a hang is pinned to a device and a step, and it prints a single line of JSON at the end.

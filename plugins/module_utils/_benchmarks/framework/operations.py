@@ -1,4 +1,4 @@
-"""The timed and verified operations, in any framework. Part of the program in `child.py`."""
+"""The timed and verified operations, in any framework. It travels with `child.py`."""
 
 from __future__ import annotations
 

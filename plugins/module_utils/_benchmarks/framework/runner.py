@@ -9,6 +9,7 @@ import uuid
 from dataclasses import dataclass
 from typing import Any
 
+from ..._base.errors import BusyError
 from ..._base.host import Host
 from ..._base.process import FAILED, MISSING, TIMED_OUT, CommandResult
 from ..._guard.guard import OWN_LOAD_VARIABLE, Guard
@@ -30,14 +31,14 @@ _ENVIRONMENT = {
     "PYTHONUNBUFFERED": "1",  # C's streams too: a worker ends or crashes without flushing its last words
     OWN_LOAD_VARIABLE: "framework",
 }
-# The team's Python may see none of our files, so the parts travel on standard input and become modules there.
+# The team's Python may see none of our files, so they travel on standard input and become modules there.
 _LOADER = """\
 import json, sys, types
-for name, source in {parts!r}:
-    part = sys.modules["framework_probe." + name] = types.ModuleType("framework_probe." + name)
-    part.__package__ = "framework_probe"
-    exec(compile(source, "<" + name + ">", "exec"), vars(part))
-part.main(json.loads(sys.argv[1]))
+for name, source in {files!r}:
+    module = sys.modules["framework_probe." + name] = types.ModuleType("framework_probe." + name)
+    module.__package__ = "framework_probe"
+    exec(compile(source, "<" + name + ">", "exec"), vars(module))
+module.main(json.loads(sys.argv[1]))
 """
 
 
@@ -64,10 +65,6 @@ def longest_s(framework_count: int, timeout_s: int) -> int:
     return 2 * framework_count * timeout_s + _START_S
 
 
-class _BusyError(Exception):
-    """Someone else has begun to use the node."""
-
-
 def probe(guard: Guard, request: ProbeRequest) -> dict[str, Any]:
     busy = guard.before_load() if request.device_type == "accelerator" else None
     if busy:
@@ -75,7 +72,7 @@ def probe(guard: Guard, request: ProbeRequest) -> dict[str, Any]:
     env = {**_ENVIRONMENT, **{name: str(value) for name, value in request.env.items()}}
     try:
         result = _run_in_image(guard, request, env) if request.image else _run_on_host(guard, request, env)
-    except _BusyError as error:
+    except BusyError as error:
         return {**NO_RESULT, "busy": str(error)}
     _before, marker, line = result.stdout.rpartition(child.MARKER)
     with contextlib.suppress(ValueError, TypeError):
@@ -85,8 +82,8 @@ def probe(guard: Guard, request: ProbeRequest) -> dict[str, Any]:
 
 
 def _program() -> str:
-    parts = (backends, operations, worker, child)  # each after those that it imports
-    return _LOADER.format(parts=[(part.__name__.rpartition(".")[2], inspect.getsource(part)) for part in parts])
+    files = (backends, operations, worker, child)  # each after those that it imports
+    return _LOADER.format(files=[(module.__name__.rpartition(".")[2], inspect.getsource(module)) for module in files])
 
 
 def _work(request: ProbeRequest) -> str:
@@ -113,7 +110,7 @@ def _run(guard: Guard, argv: list[str], request: ProbeRequest, env: dict[str, st
     with watching if request.device_type == "accelerator" else contextlib.nullcontext(Watch()) as watch:
         result = process.wait(limit_s)
     if watch.busy:
-        raise _BusyError(watch.busy)
+        raise BusyError(watch.busy)
     if result.problem == TIMED_OUT:
         result.reason = f"{request.python} did not finish within {limit_s} s"
     return result

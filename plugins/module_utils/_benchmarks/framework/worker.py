@@ -1,4 +1,4 @@
-"""Work that may crash or hang, in a process of its own. Part of the program in `child.py`."""
+"""Work that may crash or hang, in a process of its own. It travels with `child.py`."""
 
 from __future__ import annotations
 

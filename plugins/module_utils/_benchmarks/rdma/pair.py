@@ -1,7 +1,7 @@
 """One node's side of a pair test: send and then receive, or the other way round. One node can play both sides.
 
 The two sides share no clock and no channel but the tool's own. A receiver starts all its servers at once, and the
-sender tries until they answer. Patience starts to run out only once the playbook has started both sides.
+sender tries until they answer. Its timeout starts only once the playbook has started both sides.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ def measure(job: Job, guard: Guard, tool: BandwidthTool, plan: PairPlan) -> dict
     return asdict(PairResult(here, watch.busy or runner.busy, watch.port_errors, there[0] if there else []))
 
 
-class _Patience:
+class _Timeout:
     def __init__(self, job: Job, seconds: float) -> None:
         self._job = job
         self.renew(seconds)
@@ -68,7 +68,7 @@ class _Patience:
     def renew(self, seconds: float) -> None:
         self._seconds, self._since = seconds, time.monotonic()
 
-    def lasts(self, peer_was_seen: bool) -> bool:
+    def has_time_left(self, peer_was_seen: bool) -> bool:
         if not (peer_was_seen or self._job.awaited):
             self._since = time.monotonic()
         return not self._job.ending and time.monotonic() - self._since < self._seconds
@@ -93,11 +93,11 @@ class _Side:
         return self.results
 
     def send(self) -> bool:
-        """Whether any rail carried data."""
+        """Run the clients turn by turn, again while a server is not up. Returns whether any rail carried data."""
         rails = self._plan.rails
         in_order = sorted(range(len(rails)), key=lambda index: rails[index].turn)
         turns = collections.deque(list(turn) for _, turn in itertools.groupby(in_order, lambda at: rails[at].turn))
-        patience = _Patience(self._job, self._plan.peer_timeout_s)
+        timeout = _Timeout(self._job, self._plan.peer_timeout_s)
         pause_s = 0.1
         while turns and not self._job.ending:
             turn = turns.popleft()
@@ -106,9 +106,9 @@ class _Side:
             if any(transfer.error is None for transfer in transfers.values()):
                 # The peer's servers are all up by now, or never will be.
                 self._peer_was_seen = True
-                patience.renew(self._plan.peer_timeout_s / 2)
+                timeout.renew(self._plan.peer_timeout_s / 2)
             refused = [index for index, transfer in transfers.items() if transfer.found_no_server]
-            if refused and patience.lasts(self._peer_was_seen):
+            if refused and timeout.has_time_left(self._peer_was_seen):
                 turns.append(refused)
                 self._job.sleep(pause_s)
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
@@ -121,16 +121,16 @@ class _Side:
         return transfer
 
     def receive(self, first_wait_s: float) -> bool:
-        """Whether any rail carried data."""
+        """Start every server, and wait for their clients. Returns whether any rail carried data."""
         started = enumerate(map(self._serve, range(len(self.results))))
         servers = {index: server for index, server in started if server}
-        patience = _Patience(self._job, first_wait_s)
-        while servers and patience.lasts(self._peer_was_seen):
+        timeout = _Timeout(self._job, first_wait_s)
+        while servers and timeout.has_time_left(self._peer_was_seen):
             self._job.sleep(_POLL_S)
             for index in [index for index, server in servers.items() if not server.running]:
                 transfer = self.results[index].received = _read(servers.pop(index).wait(0))
                 self._peer_was_seen = self._peer_was_seen or transfer.error is None
-                patience.renew(self._plan.transfer_limit_s)
+                timeout.renew(self._plan.transfer_limit_s)
         for index, server in servers.items():
             result = server.wait(0)
             result.reason = "the peer did not connect, or did not finish, in time"

@@ -44,7 +44,7 @@ def _command(host: Host, plan: PairPlan, rail: RailEnd, tcp_port: int, server: s
 
 
 def _pinning(host: Host, rail: RailEnd) -> list[str]:
-    """To the adapter's NUMA node, not the GPU's."""
+    """The command that pins the test to the adapter's NUMA node, not the GPU's."""
     numa_node = host.read_int(f"{CLASS}/{rail.device}/device/numa_node")
     cpus = host.read(f"/sys/devices/system/node/node{numa_node}/cpulist")
     if cpus and host.which("numactl"):

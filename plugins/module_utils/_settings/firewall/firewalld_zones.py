@@ -52,13 +52,13 @@ class Zone:
 
     def _decide(self, last_priority: float = math.inf) -> Addresses:
         """Rules come by priority, and at 0 those that refuse come before the zone's ports. The target comes last."""
-        steps: dict[tuple[int, bool], list[Addresses]] = {(0, True): [EVERYBODY] if self._has_open_ports else []}
+        by_priority: dict[tuple[int, bool], list[Addresses]] = {(0, True): [EVERYBODY] if self._has_open_ports else []}
         for rule in filter(None, map(_RULE.fullmatch, self.rich_rules)):
             priority = int(rule["priority"] or 0)
             if priority <= last_priority:
-                steps.setdefault((priority, rule["action"] == "accept"), []).append(_senders(rule))
+                by_priority.setdefault((priority, rule["action"] == "accept"), []).append(_senders(rule))
         admitted, undecided = NOBODY, EVERYBODY
-        for (_priority, accepts), named in sorted(steps.items()):
+        for (_priority, accepts), named in sorted(by_priority.items()):
             decided = undecided & Addresses.union(named)
             admitted, undecided = admitted | decided if accepts else admitted, undecided - decided
         return admitted | undecided if self._accepts_the_rest else admitted

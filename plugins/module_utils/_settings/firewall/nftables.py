@@ -29,11 +29,8 @@ def read_layers(host: Host, problems: list[Problem], foreign: Collection[str]) -
     tables: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for chain in chains:
         table = (chain["family"], chain["table"])
-        if (
-            chain.get("type") == "filter"
-            and " ".join([*table, chain["name"]]) not in foreign
-            and _is_the_sites(host, chain)
-        ):
+        is_unread = chain.get("type") == "filter" and " ".join([*table, chain["name"]]) not in foreign
+        if is_unread and _is_the_sites(host, chain):
             tables.setdefault(table, []).append(chain)
     layers = []
     for table, base_chains in tables.items():

@@ -111,9 +111,8 @@ def _ports(operator: str, value: Any) -> tuple[int, int]:
     if isinstance(value, dict):
         return int(value["range"][0]), int(value["range"][1])
     port = int(value)
-    return {">": (port + 1, 65535), ">=": (port, 65535), "<": (0, port - 1), "<=": (0, port)}.get(
-        operator, (port, port)
-    )
+    ranges = {">": (port + 1, 65535), ">=": (port, 65535), "<": (0, port - 1), "<=": (0, port)}
+    return ranges.get(operator, (port, port))
 
 
 def _elements(value: Any, sets: dict[str, Any]) -> list[Any]:

@@ -10,14 +10,14 @@ from .iptables import IptablesLayer
 from .layer import FirewallChange, Layer
 from .survey import Survey
 
-# Each step is planned on the firewall as the step before has left it.
-Step = Callable[[Survey], List[FirewallChange]]
+# Each plans on the firewall as the changes of the one before have left it.
+Planner = Callable[[Survey], List[FirewallChange]]
 
 
 def trust(
     found: Survey, peers: Addresses, prune: bool = False, former: Addresses = NOBODY, roster: str | None = None
 ) -> list[FirewallChange]:
-    """The roster last: until the rules have changed, it must still tell which addresses to replace."""
+    """Admit the peers. The roster comes last: until the rules have changed, it must tell which addresses to replace."""
     changes = _admit(found, {layer: _wanted(layer, peers, prune) - (former - peers) for layer in found.layers})
     return changes if roster is None else changes + roster_file.changes(found.host, roster)
 
@@ -28,7 +28,7 @@ def stop_services(found: Survey) -> list[FirewallChange]:
 
 
 def open_to_all(found: Survey) -> list[FirewallChange]:
-    """Stopping nftables.service or iptables.service would flush Docker's rules too, so their chains are bypassed."""
+    """Admit everybody ahead of plain rules. Stopping nftables.service or iptables.service would flush Docker's too."""
     plain = [layer for layer in found.layers if layer.tool not in found.services]
     return _admit(found, {layer: _wanted(layer, EVERYBODY, prune=False) for layer in plain})
 
@@ -57,7 +57,7 @@ def _wanted(layer: Layer, peers: Addresses, prune: bool) -> Addresses:
 
 
 def _admit(found: Survey, wanted: dict[Layer, Addresses]) -> list[FirewallChange]:
-    """The running rules first: what does not load there never reaches a boot file."""
+    """Change the running rules and then the boot files, so that what does not load never reaches one."""
     changes = [change for layer, peers in wanted.items() for change in layer.changes(peers)]
     lines: dict[str, list[str]] = {}
     for layer, peers in wanted.items():

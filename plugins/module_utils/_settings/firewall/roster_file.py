@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 from ..._base.host import Host
 from ..._base.paths import STATE_DIR
 from .layer import FirewallChange
@@ -12,7 +10,7 @@ PATH = f"{STATE_DIR}/firewall_roster"
 
 
 def read(host: Host) -> str:
-    return (host.read(PATH) or "").strip()
+    return host.read(PATH) or ""
 
 
 def changes(host: Host, roster: str) -> list[FirewallChange]:
@@ -20,10 +18,8 @@ def changes(host: Host, roster: str) -> list[FirewallChange]:
     before = read(host)
     if before == roster:
         return []
-    make, undo = functools.partial(_write, host, roster), functools.partial(_write, host, before)
-    return [
-        FirewallChange(PATH, "out of date" if before else "absent", "up to date" if roster else "absent", make, undo)
-    ]
+    was, will_be = "out of date" if before else "absent", "up to date" if roster else "absent"
+    return [FirewallChange(PATH, was, will_be, lambda: _write(host, roster), lambda: _write(host, before))]
 
 
 def _write(host: Host, roster: str) -> None:

@@ -18,7 +18,7 @@ _FIREWALLD_CHAIN = "INPUT_direct"
 @dataclass
 class Survey:
     host: Host
-    recorded: Mapping[str, Any]  # our part of the node's record
+    recorded: Mapping[str, Any]  # our entry in the node's record
     layers: list[Layer]
     services: dict[str, services.State]
     problems: list[Problem]

@@ -7,7 +7,7 @@ import functools
 import threading
 import time
 from dataclasses import dataclass, field
-from typing import Any, Sequence
+from typing import Any, Iterator, Sequence
 
 from ..._base import jobs
 from ..._base.errors import SettingError
@@ -15,7 +15,7 @@ from ..._base.host import Host
 from ..._base.paths import RECORD, RUN_DIR
 from ..._guard.guard import Guard
 from .. import record
-from . import boot_files, firewalld, plans, roster_file
+from . import boot_files, firewalld, plans, roster_file, services, unrecorded
 from .addresses import EVERYBODY, NOBODY, Addresses, summary
 from .layer import SETTING, FirewallChange
 from .survey import Survey, survey
@@ -29,7 +29,7 @@ _LONGEST_CHANGE_S = 3 * 3600
 
 @dataclass
 class FirewallGoal:
-    steps: Sequence[plans.Step]
+    planners: Sequence[plans.Planner]
     admitted: Addresses = NOBODY  # who must get in afterwards
     is_restore: bool = False
 
@@ -60,7 +60,7 @@ class FirewallOutcome:
 
 
 def carry_out(guard: Guard, goal: FirewallGoal, check_mode: bool, confirm_within_s: int) -> FirewallOutcome:
-    """With `confirm_within_s`, a detached job makes the change, and undoes it unless `confirm` is called in time."""
+    """Reach the goal. With `confirm_within_s` a detached job does so, and undoes it unless `confirm` comes in time."""
     host = guard.host
     if not host.is_privileged:
         raise SettingError("reading the firewall needs root; use become")
@@ -69,7 +69,7 @@ def carry_out(guard: Guard, goal: FirewallGoal, check_mode: bool, confirm_within
     if goal.is_restore and SETTING not in record.load(host).settings:
         return FirewallOutcome()
     found = _survey(host)
-    changes = [change for step in goal.steps for change in step(found)]
+    changes = [change for planner in goal.planners for change in planner(found)]
     for change in changes:
         if change.refusal:
             raise SettingError(change.refusal)
@@ -84,6 +84,35 @@ def carry_out(guard: Guard, goal: FirewallGoal, check_mode: bool, confirm_within
         transaction.make(found)
         transaction.finish()
     return FirewallOutcome(_described(transaction.made) + forgetting)
+
+
+def restore(guard: Guard, check_mode: bool, confirm_within_s: int) -> dict[str, Any]:
+    """Undo our changes. Rules that the record has lost are found by their mark, and first put back into it."""
+    host, doubts = guard.host, []
+    if host.is_privileged:
+        entry, listed = record.recorded_settings(host).get(SETTING), unrecorded.listed_rules(host)
+        if entry is None:
+            found = _survey(host, listed)
+            marked, doubts = plans.remove_peers(found), list(_doubts(found))
+            if check_mode:
+                return {**FirewallOutcome(_described(marked)).as_result(), "unknown": doubts}
+            is_incomplete = bool(marked or listed)
+        else:
+            is_incomplete = not listed.keys() <= entry.original.keys()
+        if is_incomplete and not check_mode:
+            with guard.changing():
+                record.remember(host, SETTING, listed)
+    outcome = carry_out(guard, RESTORE, check_mode, confirm_within_s)
+    return {**outcome.as_result(), "unknown": doubts}
+
+
+def _doubts(found: Survey) -> Iterator[str]:
+    """What stays as it is, because only the lost record could tell whether we changed it."""
+    if services.FIREWALLD in found.services and not found.recorded:
+        yield "rich rules of ours in firewalld, if any, stay, since they cannot be told from the site's"
+    for name, state in found.services.items():
+        if not state.running:
+            yield f"{name} stays off, since it is not known whether it was on"
 
 
 def confirm(host: Host) -> None:
@@ -104,8 +133,8 @@ class _Transaction:
 
     def make(self, found: Survey) -> None:
         try:
-            for step in self.goal.steps:
-                changes = step(found)
+            for planner in self.goal.planners:
+                changes = planner(found)
                 if changes:
                     self._make_all(changes)
                     found = _survey(self.host)
@@ -114,7 +143,7 @@ class _Transaction:
             raise SettingError(f"{error}; {self.undo()}") from error
 
     def undo(self) -> str:
-        """Returns how that went, for the operator."""
+        """Take back what was made, and say how that went, for the operator."""
         failures = []
         for change in reversed(self.made):
             try:
@@ -145,7 +174,7 @@ class _Transaction:
         for layer in found.layers:
             if self.goal.admitted & layer.blocked:
                 raise SettingError(f"{layer.name} still turns away {summary(self.goal.admitted & layer.blocked)}")
-        left = [change for step in self.goal.steps for change in step(found)]
+        left = [change for planner in self.goal.planners for change in planner(found)]
         if left:
             raise SettingError(f"the change had no effect: {left[0].subject} is still '{left[0].before}'")
 
@@ -203,8 +232,8 @@ def _collect(host: Host) -> jobs.JobOutcome:
     return outcome
 
 
-def _survey(host: Host) -> Survey:
-    found = survey(host, record.originals(host, SETTING))
+def _survey(host: Host, recorded: dict[str, Any] | None = None) -> Survey:
+    found = survey(host, record.originals(host, SETTING) if recorded is None else recorded)
     if found.problems:
         raise SettingError(f"the firewall cannot be read: {found.problems[0].reason}")
     return found

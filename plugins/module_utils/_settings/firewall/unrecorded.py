@@ -8,14 +8,14 @@ from typing import Any
 from ..._base.errors import SettingError
 from ..._base.host import Host
 from ..._base.paths import FIREWALLD_RULES
-from .. import leftovers, record
+from .. import record
 from . import boot_files, firewalld
 from .layer import MARK, SETTING
 
 
 def marked_files(host: Host) -> list[str]:
     """The files that hold rules of ours, if the record does not know of any."""
-    if SETTING in leftovers.recorded_settings(host):
+    if SETTING in record.recorded_settings(host):
         return []
     return [*(path for path in boot_files.ALL if MARK in boot_files.read(host, path)), *host.glob(FIREWALLD_RULES)]
 

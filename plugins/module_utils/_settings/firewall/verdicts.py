@@ -103,7 +103,7 @@ def _walk(chains: dict[str, Chain], name: str, senders: Addresses, depth: int) -
 
 
 def _coalesced(rules: Iterable[FilterRule]) -> Iterable[FilterRule]:
-    """Neighbours that differ only in their sources, as one rule: a list of peers then costs one step."""
+    """Neighbours that differ only in their sources, as one rule: a list of peers is then walked once."""
     relevant = (rule for rule in rules if rule.applies != NEVER)
     for (verdict, applies, target), alike in itertools.groupby(relevant, lambda r: (r.verdict, r.applies, r.target)):
         yield FilterRule(verdict, applies, Addresses.union(rule.sources for rule in alike), target)

@@ -50,7 +50,7 @@ def parse(text: str) -> list[DriverError]:
 
 
 def parse_overlapping(texts: Iterable[str]) -> list[DriverError]:
-    """Each copy of a log can lack lines that another has. The last has the latest message."""
+    """Join copies of one log, of which each can lack lines that another has. The last has the latest message."""
     merged: dict[tuple[str, int, str | None], DriverError] = {}
     for error in (error for text in texts for error in parse(text)):
         key = (error.kind, error.code, error.pci_address)
