@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from dataclasses import asdict, dataclass, field
-from typing import Any, Callable, Sequence
+from typing import Any, Callable, Sequence, TypeVar
 
 from ._base.host import Host
 from ._base.problem import UNREADABLE, Problem
@@ -37,6 +37,8 @@ SUBSETS = {
 _COMMANDS_IN_A_ROW = 5
 _PARSING_S = 20
 
+VendorFacts = TypeVar("VendorFacts", bound=GpuFacts)
+
 
 @dataclass
 class NodeFacts:
@@ -57,6 +59,12 @@ class NodeFacts:
     settings: SettingsFacts
     firewall: FirewallFacts
     errors: ErrorFacts = field(default_factory=ErrorFacts)
+
+    def gpu_as(self, kind: type[VendorFacts]) -> VendorFacts:
+        """`gpu`, for a vendor's own code. Raises TypeError on a node of another vendor."""
+        if not isinstance(self.gpu, kind):
+            raise TypeError(f"the node has no {kind.__name__}")
+        return self.gpu
 
 
 def deadline_s(probe_timeout_s: float) -> float:

@@ -120,7 +120,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils._base.errors import BusyError, SettingError
 from ..module_utils._base.module import node_argument_spec
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
-from ..module_utils._settings.firewall import transaction, unrecorded
+from ..module_utils._settings.firewall import firewalld, transaction
 from ..module_utils._settings.firewall.addresses import Addresses
 
 
@@ -149,7 +149,7 @@ def _work(module: Any) -> dict[str, Any]:
     elif params["mode"] != "leave":
         result = transaction.carry_out(guard, _goal(params), module.check_mode, params["confirm_within_s"]).as_result()
     if not module.check_mode and (result["changed"] or params["state"] == "confirmed"):
-        unrecorded.update_list(guard.host)
+        firewalld.update_list(guard.host)
     return result
 
 

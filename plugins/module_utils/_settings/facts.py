@@ -9,7 +9,7 @@ from .._base.errors import SettingError
 from .._base.host import Host
 from .._probes import governor_rivals as rivals
 from . import boot, clock_lock, record
-from .firewall import unrecorded
+from .firewall.facts import unrecorded_files
 
 
 @dataclass
@@ -32,7 +32,7 @@ def probe(host: Host) -> SettingsFacts:
         has_slurmd_drop_in=host.exists(paths.SLURMD_DROP_IN),
     )
     try:
-        facts.unrecorded_files = [*record.unlisted_files(host), *unrecorded.marked_files(host)]
+        facts.unrecorded_files = [*record.unlisted_files(host), *unrecorded_files(host)]
         facts.stale_files = {name: _stale_files(host, entry) for name, entry in record.load(host).settings.items()}
     except SettingError as error:
         facts.record_problem = str(error)

@@ -7,7 +7,7 @@ when failures against proven parts leave no other explanation.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -25,7 +25,7 @@ class Attempt:
     """One test of a pair, on every rail that both nodes have."""
 
     pair: Pair
-    quiet: bool
+    is_quiet: bool  # a retest, with few others running
     misses: Mapping[str, float]  # rail -> the slower direction as a share of the mark; 0 if it did not work
 
 
@@ -52,7 +52,7 @@ class Link:
     """The history of one rail between two nodes, kept only if it ever missed."""
 
     misses: list[float] = field(default_factory=list)
-    missed_quietly: bool = False
+    missed_in_retest: bool = False
     passed: bool = False
 
     @property
@@ -65,7 +65,7 @@ class Link:
 
     @property
     def is_convincing(self) -> bool:
-        return self.missed_quietly and self.weight >= _CONVINCING
+        return self.missed_in_retest and self.weight >= _CONVINCING
 
 
 class PairEvidence:
@@ -90,7 +90,7 @@ class PairEvidence:
             for rail in sorted({rail for attempt in attempts for rail in attempt.misses}):
                 missed = [attempt for attempt in attempts if rail in attempt.misses]
                 shares = [attempt.misses[rail] for attempt in missed]
-                yield (pair, rail), Link(shares, any(each.quiet for each in missed), len(missed) < len(attempts))
+                yield (pair, rail), Link(shares, any(each.is_quiet for each in missed), len(missed) < len(attempts))
 
     def _is_slow_everywhere(self, rail: str) -> bool:
         if any(self.is_proven(node, rail) for node in self.rails_of):
@@ -101,7 +101,7 @@ class PairEvidence:
         return (
             sum(map(len, missed)) // 2 >= rounds * (len(missed) // 2)
             and min(map(len, missed)) >= 2
-            and any(link.missed_quietly for partners in missed for link in partners.values())
+            and any(link.missed_in_retest for partners in missed for link in partners.values())
         )
 
     def is_proven(self, node: str, rail: str) -> bool:
@@ -111,13 +111,13 @@ class PairEvidence:
         return ordered(one, other) in self.history
 
     def is_at_fault(self, node: str, rail: str) -> bool:
-        """Never passed, and missed with two proven partners: with only one, the path could be the cause."""
+        """Whether the rail never passed, and missed with two proven partners. With one, the path could be the cause."""
         partners = self._missed_with.get((node, rail), {})
         links = [link for partner, link in partners.items() if self.is_proven(partner, rail)]
         return (
             rail in self.unproven[node]
             and len(links) >= 2
-            and any(link.missed_quietly for link in links)
+            and any(link.missed_in_retest for link in links)
             and sum(link.weight for link in links) >= _CONVINCING
         )
 
@@ -139,9 +139,7 @@ class PairEvidence:
         for pair, rail, link in self.links_between_proven_ends():
             if cause := _cause_on_link(link):
                 rails[cause, pair].append(rail)
-        return [
-            Blame(self._widened(cause, nodes[0], names), nodes, tuple(names)) for (cause, nodes), names in rails.items()
-        ]
+        return [self._blame(cause, nodes, tuple(names)) for (cause, nodes), names in rails.items()]
 
     def _cause_at_end(self, node: str, rail: str) -> Cause:
         if (node, rail) not in self._missed_with:
@@ -150,8 +148,9 @@ class PairEvidence:
             return Cause.FABRIC
         return Cause.RAIL if self.is_at_fault(node, rail) else Cause.UNDETERMINED
 
-    def _widened(self, cause: Cause, node: str, rails: Sequence[str]) -> Cause:
-        return Cause.NODE if cause is Cause.RAIL and len(rails) == len(self.rails_of[node]) else cause
+    def _blame(self, cause: Cause, nodes: tuple[str, ...], rails: tuple[str, ...]) -> Blame:
+        is_whole_node = cause is Cause.RAIL and len(rails) == len(self.rails_of[nodes[0]])
+        return Blame(Cause.NODE if is_whole_node else cause, nodes, rails)
 
 
 def _cause_on_link(link: Link) -> Cause | None:
@@ -159,7 +158,7 @@ def _cause_on_link(link: Link) -> Cause | None:
         return Cause.PATH
     if link.is_narrow and link.passed:
         return None
-    return Cause.CONGESTION if link.passed and not link.missed_quietly and all(link.misses) else Cause.UNSTEADY
+    return Cause.CONGESTION if link.passed and not link.missed_in_retest and all(link.misses) else Cause.UNSTEADY
 
 
 def ordered(one: str, other: str) -> Pair:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 
 from .._base.node_ranges import compress
-from .._model.finding import Check, LoadTest, Remedy
+from .._model.finding import Check, Finding, LoadTest, Remedy
 from .._model.history import standing_failures
 from .._model.run import Run
 from . import pairing
@@ -60,35 +60,32 @@ def next_batch(run: Run, evidence: PairEvidence, rounds_done: int, test: str, wa
     repeats = repeats if rounds_done < pairing.MAX_ROUNDS else []
     free = [name for name in names if not any(name in pair for pair in repeats)]
     planned = pairing.next_round(evidence, free, rounds_done, racks_of(run, free))
-    planned.loud += repeats
-    kinds = ["across racks"] * bool(planned.loud and rounds_done) + ["retests on a quiet fabric"] * bool(planned.quiet)
+    planned.at_once += repeats
+    kinds = ["across racks"] if planned.at_once and rounds_done else []
+    kinds += ["retests on a quiet fabric"] if planned.retests else []
     title = f"{test}, round {rounds_done + 1} of at most {pairing.MAX_ROUNDS}"
     title += f" ({' and '.join(kinds)})" if kinds else ""
-    return Batch(title, wave_s, [planned.loud], planned.quiet) if planned else None
+    return Batch(title, wave_s, [planned.at_once], planned.retests) if planned else None
 
 
-def _failed_paths(run: Run, names: list[str]) -> list[Pair]:
-    """Those that failed in an earlier run, between two of the nodes."""
-    ends = (
-        (name, it.component) for name in names for it in standing_failures(run, run.nodes[name]) if it.check == PATH.id
-    )
-    return sorted({ordered(name, other) for name, other in ends if other in names})
-
-
-def slow_paths(run: Run, group: Sequence[str]) -> list[Pair]:
-    """Those within a group that have a finding in this run."""
-    members = set(group)
-    ends = (
-        (name, it.component)
-        for name in group
-        for it in run.nodes[name].findings
-        if it.check == PATH.id and it.is_problem
-    )
+def _paths_among(names: Sequence[str], findings_of: Callable[[str], Iterable[Finding]]) -> list[Pair]:
+    members = set(names)
+    ends = ((name, it.component) for name in names for it in findings_of(name) if it.check == PATH.id)
     return sorted({ordered(name, other) for name, other in ends if other in members})
 
 
+def _failed_paths(run: Run, names: list[str]) -> list[Pair]:
+    """The paths between two of the nodes that failed in an earlier run."""
+    return _paths_among(names, lambda name: standing_failures(run, run.nodes[name]))
+
+
+def slow_paths(run: Run, group: Sequence[str]) -> list[Pair]:
+    """The paths within a group that have a problem in this run."""
+    return _paths_among(group, lambda name: (it for it in run.nodes[name].findings if it.is_problem))
+
+
 def confirm_paths(run: Run, evidence: PairEvidence, test: LoadTest, in_doubt: Container[Pair] = ()) -> None:
-    """A path that has failed is cleared only by a pass between the same two nodes."""
+    """Give a pass to each path that failed earlier and has now passed between the same two nodes."""
     for pair in _failed_paths(run, list(evidence.rails_of)):
         if pair not in in_doubt and evidence.have_met(*pair) and not any(it.misses for it in evidence.history[pair]):
             for name, other in (pair, pair[::-1]):

@@ -13,11 +13,11 @@ MAX_ROUNDS = 4
 
 @dataclass
 class Round:
-    loud: list[Pair] = field(default_factory=list)  # all at once
-    quiet: list[Pair] = field(default_factory=list)  # retests, a few at a time
+    at_once: list[Pair] = field(default_factory=list)
+    retests: list[Pair] = field(default_factory=list)  # a few at a time, on a quiet fabric
 
     def __bool__(self) -> bool:
-        return bool(self.loud or self.quiet)
+        return bool(self.at_once or self.retests)
 
 
 def next_round(
@@ -28,14 +28,14 @@ def next_round(
         return Round()
     rack_of = rack_of or {}
     if not rounds_done:
-        return Round(loud=_within_racks(nodes, rack_of))
-    retests = _Retests(evidence, nodes, rack_of)
-    quiet = retests.plan()
-    return Round(_across_racks(list(retests.free), rack_of) if rounds_done == 1 else [], quiet)
+        return Round(at_once=_within_racks(nodes, rack_of))
+    planner = _Retests(evidence, nodes, rack_of)
+    retests = planner.plan()
+    return Round(_across_racks(list(planner.free), rack_of) if rounds_done == 1 else [], retests)
 
 
 def disjoint(pairs: Iterable[Pair]) -> list[Pair]:
-    """As many of them as fit in one round."""
+    """Those of the pairs that share no node with an earlier one, and so fit in one round."""
     chosen: list[Pair] = []
     for pair in pairs:
         if all(set(pair).isdisjoint(other) for other in chosen):
@@ -137,7 +137,7 @@ class _Retests:
         return None
 
     def _with_each_other(self) -> None:
-        """When proven partners run out, any new pairing can still prove both of its ends."""
+        """Pair the suspects that found no proven partner. Any new pairing can still prove both of its ends."""
         waiting: list[str] = []
         # The least tested go first, so that in an odd pool another node sits out each time.
         partners = Counter(node for pair in self._evidence.history for node in pair)

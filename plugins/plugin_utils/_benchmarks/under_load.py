@@ -69,9 +69,8 @@ def _added(totals: dict[str, Counter[str]] | None, growth: Mapping[str, Mapping[
 def note_ports(node: Node, growth: Mapping[str, Mapping[str, int]]) -> None:
     rails = {rail.name for rail in node.networks.rails if rail.is_hca}
     if rails:
-        node.state(_Readings).ports = _added(
-            node.state(_Readings).ports, {port: growth[port] for port in growth if port in rails}
-        )
+        readings = node.state(_Readings)
+        readings.ports = _added(readings.ports, {port: growth[port] for port in growth if port in rails})
 
 
 def note(node: Node, watch: Watch) -> None:
@@ -101,7 +100,7 @@ def _grew(counters: Counter[str]) -> str:
 
 
 def _only_resent(counters: Counter[str]) -> bool:
-    """That alone says nothing against this end's cable."""
+    """Whether the port only sent packets again, which a loss anywhere on the path makes it do."""
     return all(name in RESEND_COUNTERS for name in counters)
 
 
@@ -116,7 +115,7 @@ def _port_findings(readings: _Readings, remedy: Remedy) -> Iterator[Finding]:
 def _memory_findings(node: Node, readings: _Readings) -> Iterator[Finding]:
     devices = readings.devices or {}
     remedy = Remedy("return", "the memory fails under load, although the device may look healthy when idle.")
-    troubled = {name: grown for name, grown in devices.items() if set(grown) != {CORRECTED} or _is_many(grown)}
+    troubled = {name: it for name, it in devices.items() if set(it) != {CORRECTED} or it[CORRECTED] >= _FEW_CORRECTED}
     for name, counters in troubled.items():
         others = max((grown[CORRECTED] for other, grown in devices.items() if other != name), default=0)
         is_mild = set(counters) == {CORRECTED} and counters[CORRECTED] < node.options.thresholds.corrected_ecc_errors
@@ -129,10 +128,6 @@ def _memory_findings(node: Node, readings: _Readings) -> Iterator[Finding]:
     elif readings.devices is not None and not troubled:
         corrected = sum(grown[CORRECTED] for grown in devices.values())
         yield MEMORY_ERRORS.passed(f"{corrected} corrected errors", f"fewer than {_FEW_CORRECTED} on a device")
-
-
-def _is_many(counters: Counter[str]) -> bool:
-    return counters[CORRECTED] >= _FEW_CORRECTED
 
 
 def _slowdown_findings(node: Node, readings: _Readings) -> Iterator[Finding]:

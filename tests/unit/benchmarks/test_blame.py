@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import pairing, waves
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import pairing, schedule
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.blame import (
     Attempt,
     Cause,
@@ -21,8 +21,8 @@ def settle(nodes, misses, rack_of=None):
     while planned := pairing.next_round(evidence := PairEvidence(rails_of, attempts), nodes, len(rounds), rack_of):
         rounds.append(planned)
         for is_quiet, wave in [
-            *((True, wave) for wave in waves.quiet_waves(planned.quiet, None)),
-            (False, planned.loud),
+            *((True, wave) for wave in schedule.retest_waves(planned.retests, None)),
+            (False, planned.at_once),
         ]:
             attempts += [Attempt(pair, is_quiet, misses(pair, wave)) for pair in wave]
     return rounds, {("".join(blame.nodes), blame.cause, blame.rails) for blame in evidence.blames()}
@@ -90,9 +90,9 @@ def test_an_oversubscribed_spine_blames_no_node():
 def test_with_racks_every_node_is_tested_within_and_across():
     nodes = [f"{rack}{number}" for number in range(4) for rack in "xyz"]
     (within, across), blames = settle(nodes, bad_nodes(""), {name: name[0] for name in nodes})
-    assert all(one[0] == other[0] for one, other in within.loud)
-    assert all(one[0] != other[0] for one, other in across.loud)
-    assert (len(within.loud), len(across.loud), blames) == (6, 6, set())
+    assert all(one[0] == other[0] for one, other in within.at_once)
+    assert all(one[0] != other[0] for one, other in across.at_once)
+    assert (len(within.at_once), len(across.at_once), blames) == (6, 6, set())
 
 
 def test_a_bad_uplink_blames_paths_and_no_node():
@@ -118,7 +118,7 @@ def test_a_broken_transfer_that_does_not_come_back_is_still_reported():
 def test_a_rail_that_the_partner_lacks_is_tested_with_another():
     rails_of = {**dict.fromkeys("bcd", frozenset(RAILS)), "a": frozenset({"r0"})}
     evidence = PairEvidence(rails_of, [Attempt(("a", "b"), False, {}), Attempt(("c", "d"), False, {})])
-    assert pairing.next_round(evidence, "abcd", 1).quiet == [("b", "d")]
+    assert pairing.next_round(evidence, "abcd", 1).retests == [("b", "d")]
 
 
 @pytest.mark.parametrize("nodes", ["ab", "abcde", "abcdef"])
@@ -129,9 +129,9 @@ def test_all_pairs_meets_everyone_once(nodes):
 
 
 def test_waves_keep_to_the_limit_and_never_split_a_group():
-    assert waves.full_waves(["ab", "cd", "ef"], 5) == [["ab", "cd"], ["ef"]]
-    assert waves.full_waves(["ab", "cd"], 1) == [["ab"], ["cd"]]
-    assert waves.quiet_waves(["ab", "cd", "ef", "gh", "ij"], None) == [["ab", "ij"], ["cd"], ["ef"], ["gh"]]
+    assert schedule.full_waves(["ab", "cd", "ef"], 5) == [["ab", "cd"], ["ef"]]
+    assert schedule.full_waves(["ab", "cd"], 1) == [["ab"], ["cd"]]
+    assert schedule.retest_waves(["ab", "cd", "ef", "gh", "ij"], None) == [["ab", "ij"], ["cd"], ["ef"], ["gh"]]
 
 
 @pytest.mark.parametrize(("size", "trials"), [(15, 60), (64, 30), (255, 10), (1023, 2)])

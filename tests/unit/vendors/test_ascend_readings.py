@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host import Host
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.process import CommandResult
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.ascend import npu_smi_details, ports
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.ascend import npu_smi, ports
 from lab.simulator import build
 from support.runs import facts_of, judged, problems
 
@@ -157,7 +157,7 @@ def test_a_query_is_repeated_when_the_tool_asks_for_that(tmp_path, monkeypatch):
 
 
 def test_columns_for_host_adapters_are_not_the_cpu_affinity():
-    topology = npu_smi_details.parse_topology(
+    topology = npu_smi.parse_topology(
         "\t   NPU0       NPU1       NIC0        NIC1        CPU Affinity\n"
         "NPU0       X          HCCS       NA         NA         0-23\n"
         "NPU1       HCCS       X          NA         NA         24-47\n\nLegend:\n"
@@ -168,7 +168,7 @@ def test_columns_for_host_adapters_are_not_the_cpu_affinity():
 
 def test_a_310_names_each_chip_before_its_two_counts():
     chip = "\tChip ID : {}\n\tSingle-bit Error Count : 1\n\tDouble-bit Error Count : {}\n\n"
-    errors = npu_smi_details.parse_ecc("\tNPU ID : 1\n\tChip Count : 2\n\n" + chip.format(0, 0) + chip.format(1, 3))
+    errors = npu_smi.parse_ecc("\tNPU ID : 1\n\tChip Count : 2\n\n" + chip.format(0, 0) + chip.format(1, 3))
     assert {chip_id: (it.corrected, it.uncorrected) for chip_id, it in errors.items()} == {0: (1, 0), 1: (1, 3)}
 
 
@@ -176,4 +176,4 @@ def test_a_chip_whose_counts_could_not_be_read_is_not_one_without_counts():
     names = ("Single Bit Error", "Double Bit Error", "Double Bit Isolated Pages")
     first = "".join(f"\tDDR {name} Count : 0\n" for name in names) + "\tChip ID : 0\n\n"
     with pytest.raises(ParseError, match="could not read"):
-        npu_smi_details.parse_ecc(f"\tChip Count : 2\n\n{first}\tChip ID : 1\nFailed to query npu chip: 1 info.\n\n")
+        npu_smi.parse_ecc(f"\tChip Count : 2\n\n{first}\tChip ID : 1\nFailed to query npu chip: 1 info.\n\n")

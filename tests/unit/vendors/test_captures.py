@@ -9,7 +9,6 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.asc
     collectives,
     hccn,
     npu_smi,
-    npu_smi_details,
 )
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.dcu import rocm_smi
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import VENDORS
@@ -52,20 +51,20 @@ def test_npu_table(path, expect):
 
 @each("npu-smi/topo-")
 def test_npu_topology(path, expect):
-    topology = npu_smi_details.parse_topology(path.read_text())
+    topology = npu_smi.parse_topology(path.read_text())
     assert (len(topology.links), count_links(topology.links)) == (expect["devices"], expect["links"])
     assert expect.get("cpu_affinity", {}).items() <= topology.cpu_affinity.items()
 
 
 @each("npu-smi/map-")
 def test_npu_ids(path, expect):
-    chips = npu_smi_details.parse_mapping(path.read_text())
+    chips = npu_smi.parse_mapping(path.read_text())
     assert {"card_ids": [only(c.card_id for c in chips)], "logic_ids": [c.logic_id for c in chips]} == expect
 
 
 @each("npu-smi/board-")
 def test_npu_board(path, expect):
-    board = npu_smi_details.parse_board(path.read_text())
+    board = npu_smi.parse_board(path.read_text())
     assert expect == {
         "driver": board.driver_version,
         "firmware": board.firmware_version,
@@ -77,7 +76,7 @@ def test_npu_board(path, expect):
 
 @each("npu-smi/health-")
 def test_npu_health(path, expect):
-    health = npu_smi_details.parse_health(path.read_text())
+    health = npu_smi.parse_health(path.read_text())
     assert {"health": health.status, "codes": health.codes} == expect
     assert len(health.details) == len(health.codes)
 

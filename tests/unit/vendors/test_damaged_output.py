@@ -10,7 +10,6 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.asc
     cann,
     hccn,
     npu_smi,
-    npu_smi_details,
 )
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.dcu import rocm_smi
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import VENDORS
@@ -28,12 +27,12 @@ data_size(Bytes): | aveg_time(us): | alg_bandwidth(GB/s): | check_result:
 """
 COMMANDS = {
     "npu-smi info": npu_smi.parse,
-    "npu-smi info -m": npu_smi_details.parse_mapping,
-    "npu-smi info -t topo": npu_smi_details.parse_topology,
-    "npu-smi info -t board -i 2": npu_smi_details.parse_board,
-    "npu-smi info -t health -i 2 -c 0": npu_smi_details.parse_health,
-    "npu-smi info -t ecc -i 2": npu_smi_details.parse_ecc,
-    "npu-smi info -t hccs -i 2 -c 0": npu_smi_details.parse_hccs,
+    "npu-smi info -m": npu_smi.parse_mapping,
+    "npu-smi info -t topo": npu_smi.parse_topology,
+    "npu-smi info -t board -i 2": npu_smi.parse_board,
+    "npu-smi info -t health -i 2 -c 0": npu_smi.parse_health,
+    "npu-smi info -t ecc -i 2": npu_smi.parse_ecc,
+    "npu-smi info -t hccs -i 2 -c 0": npu_smi.parse_hccs,
     f"{HCCN_TOOL} -link -g": hccn.parse_link,
     f"{HCCN_TOOL} -ip -g": hccn.parse_address,
     f"{HCCN_TOOL} -net_health -g": hccn.parse_net_health,
@@ -47,7 +46,7 @@ COMMANDS = {
 }
 CAPTURES = {
     "npu-smi/info-": npu_smi.parse,
-    "npu-smi/topo-": npu_smi_details.parse_topology,
+    "npu-smi/topo-": npu_smi.parse_topology,
     "cann/toolkit-6": cann.parse_version_cfg,
     "hy-smi/table-": rocm_smi.parse,
     "hy-smi/k100ai": rocm_smi.parse,

@@ -18,7 +18,7 @@ from ..._probes import pci
 from ..._probes.container_engine import engine, run_command
 from ..._vendors import registry
 from ..team_python import python_command
-from . import backends, child, operations, worker
+from . import backends, child, operations
 
 FRAMEWORKS = tuple(backends.BACKENDS)
 NO_RESULT: dict[str, Any] = {"problem": None, "reason": None, "busy": None, "python_version": None, "frameworks": []}
@@ -82,7 +82,7 @@ def probe(guard: Guard, request: ProbeRequest) -> dict[str, Any]:
 
 
 def _program() -> str:
-    files = (backends, operations, worker, child)  # each after those that it imports
+    files = (backends, operations, child)  # each after those that it imports
     return _LOADER.format(files=[(module.__name__.rpartition(".")[2], inspect.getsource(module)) for module in files])
 
 

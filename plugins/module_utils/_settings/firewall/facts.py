@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 
 from ..._base.errors import SettingError
 from ..._base.host import Host
+from ..._base.paths import FIREWALLD_RULES
 from ..._base.problem import UNREADABLE, Problem
 from ..._probes.processes import is_enabled
 from .. import record
-from . import plans, roster_file
+from . import boot_files, plans, roster_file
 from .addresses import EVERYBODY, NOBODY
-from .layer import SETTING, Layer
+from .layer import MARK, SETTING, Layer
 from .survey import survey
 
 
@@ -56,6 +57,13 @@ def probe(host: Host) -> FirewallFacts:
         problems=found.problems,
         roster=roster_file.read(host),
     )
+
+
+def unrecorded_files(host: Host) -> list[str]:
+    """The files that hold rules of ours, if the record does not know of any."""
+    if SETTING in record.recorded_settings(host):
+        return []
+    return [*(path for path in boot_files.ALL if MARK in boot_files.read(host, path)), *host.glob(FIREWALLD_RULES)]
 
 
 def _filter(layer: Layer) -> Filter:

@@ -3,25 +3,28 @@
 Peers get a rich rule in each zone that they may come through. An ipset would need a reload. As sources of the zone
 `trusted` they could also be routed through the node, and firewalld 2 makes rules for every pair of sources.
 
-A rich rule can carry no mark, so the node's record lists those that are ours.
+A rich rule can carry no mark, so the node's record lists those that are ours, and a second file in case it is lost.
 """
 
 from __future__ import annotations
 
 import functools
+import json
 import re
 from dataclasses import dataclass
 from typing import Any, Collection, Mapping, NamedTuple
 
 from ..._base.errors import SettingError
 from ..._base.host import Host
+from ..._base.paths import FIREWALLD_RULES
 from ..._base.problem import Problem, parse_result
 from ..._base.text import find
 from ..._probes.processes import find_processes
+from .. import record
 from . import firewalld_zones
 from .addresses import NOBODY, Addresses
 from .firewalld_zones import Zone, accept_rule, addresses_among
-from .layer import FirewallChange, Layer, run, trusting
+from .layer import SETTING, FirewallChange, Layer, run, trusting
 
 RUNTIME, PERMANENT = "runtime", "permanent"
 _ZONE_FOLDER = "/etc/firewalld/zones"
@@ -179,6 +182,29 @@ def offline_removals(host: Host, recorded: Mapping[str, Any]) -> list[FirewallCh
     if has_entries(recorded) and not is_running(host) and host.which("firewall-offline-cmd"):
         return permanent_configuration(host, recorded).changes(NOBODY)
     return []
+
+
+def listed_rules(host: Host) -> dict[str, Any]:
+    """Our rich rules as their own file lists them, in the form of the record's entry."""
+    try:
+        listed = json.loads(host.read(FIREWALLD_RULES) or "{}")
+    except ValueError:
+        listed = None
+    if not isinstance(listed, dict):
+        raise SettingError(f"{FIREWALLD_RULES}, the list of our rich rules, is damaged; remove it")
+    return listed
+
+
+def update_list(host: Host) -> None:
+    """Copy the record's rules to that file. What a lost record listed stays until the firewall is restored."""
+    entry = record.load(host).settings.get(SETTING)
+    if entry is None:
+        host.remove_with_drafts(FIREWALLD_RULES)
+    elif has_entries(entry.original):
+        listed = listed_rules(host)
+        wanted = {**{key: value for key, value in entry.original.items() if key.startswith("firewalld ")}, **listed}
+        if wanted != listed:
+            host.write_file(FIREWALLD_RULES, json.dumps(wanted, indent=1) + "\n", 0o600)
 
 
 def _configuration(

@@ -39,10 +39,8 @@ def _rule(words: list[str], state: str) -> Iterator[FilterRule]:
     applies, sources = ALWAYS, EVERYBODY
     for is_negated, option, values in _options(words):
         if option in ("-j", "-g"):
-            verdict = _TARGETS.get(values[0])
-            yield FilterRule(
-                verdict or (JUMP if option == "-j" else GOTO), applies, sources, "" if verdict else values[0]
-            )
+            verdict = _TARGETS.get(values[0], JUMP if option == "-j" else GOTO)
+            yield FilterRule(verdict, applies, sources, "" if values[0] in _TARGETS else values[0])
             return
         try:
             if option in ("-s", "--src-range"):

@@ -15,7 +15,7 @@ from ..._base.host import Host
 from ..._base.paths import RECORD, RUN_DIR
 from ..._guard.guard import Guard
 from .. import record
-from . import boot_files, firewalld, plans, roster_file, services, unrecorded
+from . import boot_files, firewalld, plans, roster_file, services
 from .addresses import EVERYBODY, NOBODY, Addresses, summary
 from .layer import SETTING, FirewallChange
 from .survey import Survey, survey
@@ -90,7 +90,7 @@ def restore(guard: Guard, check_mode: bool, confirm_within_s: int) -> dict[str, 
     """Undo our changes. Rules that the record has lost are found by their mark, and first put back into it."""
     host, doubts = guard.host, []
     if host.is_privileged:
-        entry, listed = record.recorded_settings(host).get(SETTING), unrecorded.listed_rules(host)
+        entry, listed = record.recorded_settings(host).get(SETTING), firewalld.listed_rules(host)
         if entry is None:
             found = _survey(host, listed)
             marked, doubts = plans.remove_peers(found), list(_doubts(found))

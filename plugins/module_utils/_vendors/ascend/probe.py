@@ -11,7 +11,7 @@ from ..._base.problem import parse_result
 from ..._base.process import FAILED, TIMED_OUT
 from ..._probes.pci import PciDevice, PciFacts
 from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, read_devices
-from . import cann, npu_smi, npu_smi_details, ports
+from . import cann, npu_smi, ports
 from .cann import Cann
 from .npu_smi import Npu
 from .ports import NpuPort
@@ -39,7 +39,7 @@ class HcclHost:
 class AscendFacts(GpuFacts):
     devices: Sequence[Npu] = field(default_factory=list)
     generation: str | None = None
-    topology: npu_smi_details.NpuTopology | None = None
+    topology: npu_smi.NpuTopology | None = None
     ports: list[NpuPort] = field(default_factory=list)
     cann: Cann | None = None
     hccl: HcclHost = field(default_factory=HcclHost)
@@ -99,7 +99,7 @@ def _add_roce_tests(host: Host, chips: Sequence[Npu]) -> None:
 
 
 def _read_ids(host: Host, facts: AscendFacts) -> None:
-    listed = parse_result(host.run(_info(host, "-m")), npu_smi_details.parse_mapping, "logic_ids", facts.problems)
+    listed = parse_result(host.run(_info(host, "-m")), npu_smi.parse_mapping, "logic_ids", facts.problems)
     logic_ids = {(ids.card_id, ids.chip_id): ids.logic_id for ids in listed or []}
     for chip in facts.devices:
         chip.logic_id = logic_ids.get((chip.card_id, chip.chip_id))
@@ -109,10 +109,10 @@ def read_cards(host: Host, facts: AscendFacts) -> None:
     cards = sorted({chip.card_id for chip in facts.devices})
     results = host.run_all([_info(host, "-t", query, "-i", card) for card in cards for query in ("board", "ecc")])
     for card, board_result, ecc_result in zip(cards, results[::2], results[1::2]):
-        board = parse_result(board_result, npu_smi_details.parse_board, f"board {card}", facts.problems)
+        board = parse_result(board_result, npu_smi.parse_board, f"board {card}", facts.problems)
         has_no_counts = not facts.is_for_training and "not support" in (ecc_result.stdout + ecc_result.stderr).lower()
         problems = [] if has_no_counts else facts.problems
-        errors = parse_result(ecc_result, npu_smi_details.parse_ecc, f"ecc {card}", problems) or {}
+        errors = parse_result(ecc_result, npu_smi.parse_ecc, f"ecc {card}", problems) or {}
         for chip in (chip for chip in facts.devices if chip.card_id == card):
             chip.memory_errors = errors.get(chip.chip_id)
             if board:
@@ -125,7 +125,7 @@ def _read_health(host: Host, facts: AscendFacts) -> None:
     unwell = [chip for chip in facts.devices if chip.health != "OK"]
     results = host.run_all([_info(host, "-t", "health", "-i", chip.card_id, "-c", chip.chip_id) for chip in unwell])
     for chip, result in zip(unwell, results):
-        health = parse_result(result, npu_smi_details.parse_health, f"health {chip.name}", facts.problems)
+        health = parse_result(result, npu_smi.parse_health, f"health {chip.name}", facts.problems)
         if health:
             chip.health_codes, chip.health_details = health.codes, health.details
 
@@ -135,14 +135,14 @@ def _read_topology(host: Host, facts: AscendFacts) -> None:
         result = host.run(_info(host, "-t", "topo"))
         # A 910B in an Arm guest refuses this by design, and still reports its links.
         if not (result.problem == FAILED and "cannot be executed on a VM" in result.stdout):
-            facts.topology = parse_result(result, npu_smi_details.parse_topology, "topology", facts.problems)
+            facts.topology = parse_result(result, npu_smi.parse_topology, "topology", facts.problems)
 
 
 def _read_hccs(host: Host, facts: AscendFacts) -> None:
     chips = facts.devices if facts.reports_hccs else []
     results = host.run_all([_info(host, "-t", "hccs", "-i", chip.card_id, "-c", chip.chip_id) for chip in chips])
     for chip, result in zip(chips, results):
-        chip.hccs = parse_result(result, npu_smi_details.parse_hccs, f"hccs {chip.name}", facts.problems)
+        chip.hccs = parse_result(result, npu_smi.parse_hccs, f"hccs {chip.name}", facts.problems)
 
 
 def _read_ports(host: Host, facts: AscendFacts) -> None:

@@ -40,6 +40,11 @@ class Device(ChildEnd):
     matmul_float64: Operation | None = None
     eigh_float64: Operation | None = None
 
+    @property
+    def operations(self) -> dict[str, Operation]:
+        named = {"matmul": self.matmul, "matmul_float64": self.matmul_float64, "eigh_float64": self.eigh_float64}
+        return {name: operation for name, operation in named.items() if operation}
+
 
 @dataclass
 class Framework(ChildEnd):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from ....module_utils._base.process import MISSING
 from ..._base.node_ranges import compress
@@ -12,59 +13,45 @@ from ..._model.software import names_python
 from ..._vendors.registry import vendor_of
 from .result import Device, Framework, Operation, ProbeResult
 
-_SOURCE = "framework_probe"
 _ONLY_WARNS = "It only warns where no variable chose the Python or the framework, since jobs may never use them."
 # A first call that takes this much longer than later ones, in both ways, is worth a word.
 _WARM_UP_FACTOR, _WARM_UP_S = 3, 1
 
-STARTS = Check(
+_check = partial(Check, reads="framework_probe", needs_load=True)
+STARTS = _check(
     "framework.starts",
     title="The framework can be imported",
-    reads=_SOURCE,
     rule="Fails if the import raises an error, crashes or hangs, or if a Python, image or framework that was asked "
     f"for is missing or built for other devices. {_ONLY_WARNS}",
-    needs_load=True,
 )
-DEVICES = Check(
+DEVICES = _check(
     "framework.devices",
     title="The framework sees every device",
-    reads=_SOURCE,
     rule=f"Fails if it counts fewer than the driver lists. {_ONLY_WARNS}",
-    needs_load=True,
 )
-RUNS = Check(
+RUNS = _check(
     "framework.runs",
     title="The framework computes on every device",
-    reads=_SOURCE,
     rule="Fails for a device on which an operation raises an error, crashes or hangs. If all devices end alike, the "
     f"software is to blame. {_ONLY_WARNS}",
-    needs_load=True,
 )
-VALUES = Check(
+VALUES = _check(
     "framework.values",
     title="Matrix products and eigen-decompositions are correct",
-    reads=_SOURCE,
     rule="Fails if an element is off by more than rounding can explain: 12.5% of the typical element in BF16, 5% in "
     "FP16, 1e-9 in FP64.",
     waivable=False,
-    needs_load=True,
 )
-LINEAR_ALGEBRA = Check(
+LINEAR_ALGEBRA = _check(
     "framework.linear_algebra",
     title="Double-precision linear algebra works where the device offers it",
-    reads=_SOURCE,
     rule="Shows the time of the first call apart from later ones; a slow first call is warm-up and no fault. Warns "
     "if later calls take over three times as long as on the node's median device, and at least 0.5 s more.",
-    needs_load=True,
 )
-
-
-VERIFIED = Check(
+VERIFIED = _check(
     "framework.verified",
     title="Every accelerator has computed a verified result",
-    reads=_SOURCE,
     rule="Unknown unless some framework has multiplied matrices correctly on each accelerator.",
-    needs_load=True,
 )
 
 _HOW_TO_VERIFY = Remedy(
@@ -115,7 +102,7 @@ def _verification(node: Node, measured: list[Framework], result: ProbeResult) ->
 
 
 def _wanted(node: Node, frameworks: list[Framework]) -> list[Framework]:
-    """A CPU build beside the real framework, such as the TensorFlow that TensorBoard pulls in, is nobody's fault."""
+    """The frameworks to judge. A CPU build beside the real one, such as TensorBoard's TensorFlow, is left out."""
     if node.options.frameworks:
         return frameworks
     installed = [framework for framework in frameworks if framework.status != "absent"]
@@ -177,17 +164,13 @@ def _judge_runs(node: Node, framework: Framework, severity: Status) -> Iterator[
 
 
 def _judge_values(node: Node, framework: Framework) -> Iterator[Finding]:
-    done = [
-        (device, step, operation)
-        for device in framework.devices
-        for step in ("matmul", "matmul_float64", "eigh_float64")
-        if (operation := getattr(device, step)) and operation.status != "not_offered"
-    ]
+    tried = ((device, name, operation) for device in framework.devices for name, operation in device.operations.items())
+    done = [entry for entry in tried if entry[2].status != "not_offered"]
     wrong = [entry for entry in done if entry[2].status != "ok"]
-    for device, step, operation in wrong:
+    for device, name, operation in wrong:
         error = "a value that is not a number" if operation.error is None else f"an error of {operation.error:.3g}"
         yield VALUES.failed(
-            f"{framework.name} {step}: {error}",
+            f"{framework.name} {name}: {error}",
             f"an error of at most {operation.tolerance}",
             Remedy("return", "a device that miscalculates corrupts training without a sign; take it out of service."),
             component=device_name(node, device),
@@ -197,12 +180,10 @@ def _judge_values(node: Node, framework: Framework) -> Iterator[Finding]:
 
 
 def _judge_linear_algebra(node: Node, framework: Framework) -> Iterator[Finding]:
-    for step in ("matmul_float64", "eigh_float64"):
-        operations: dict[str, Operation] = {
-            device_name(node, device): operation for device in framework.devices if (operation := getattr(device, step))
-        }
+    for kind in ("matmul_float64", "eigh_float64"):
+        operations = {device_name(node, it): it.operations[kind] for it in framework.devices if kind in it.operations}
         timed = {name: operation for name, operation in operations.items() if operation.status == "ok"}
-        component = f"{framework.name} {step}"
+        component = f"{framework.name} {kind}"
         if timed:
             yield from _judge_times(timed, component)
         elif operations and all(operation.status == "not_offered" for operation in operations.values()):

@@ -6,7 +6,7 @@ import ipaddress
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
-from ....module_utils._probes.pci import NEAR, PciDevice, distance
+from ....module_utils._probes.pci import NEAR, PciDevice, card_of, distance
 from ..._model.marks import Mark, rail_mark, user_mark
 from ..._model.networks import Rail
 from ..._model.run import Node
@@ -66,21 +66,21 @@ def _rank(rank: int, _rail: Rail) -> Hashable:
 
 
 def ends_of(node: Node, rails: dict[str, Rail]) -> dict[str, End]:
-    hooks = vendor_of(node)
-    tool = hooks.rail_tool(node)
+    vendor = vendor_of(node)
+    tool = vendor.rail_tool(node)
     pci = node.facts.pci.by_address()
     gpus = [device for device in node.facts.gpu.devices if device.pci_address in pci]
     ends: dict[str, End] = {}
     for lane, rail in rails.items():
         adapter = pci.get(rail.pci_address or "") if rail.is_hca else None
         near = [gpu for gpu in gpus if adapter and distance(pci[gpu.pci_address or ""], adapter) in NEAR]
-        near.sort(key=lambda gpu: any(end.gpu == hooks.memory_name(gpu) for end in ends.values()))
+        near.sort(key=lambda gpu: any(end.gpu == vendor.memory_name(gpu) for end in ends.values()))
         gpu = near[0] if near and tool and tool.gpu_memory else None
         card = _card(node, rail, adapter)
         uplink = (adapter.bridges[0] if adapter and adapter.bridges else HIDDEN_UPLINK) if rail.is_hca else rail.name
         ends[lane] = End(
             rail,
-            hooks.memory_name(gpu) if gpu else None,
+            vendor.memory_name(gpu) if gpu else None,
             _mark(node, rail, adapter, gpu.pci_address if gpu else None),
             shares_from_gpu=card | {gpu.name} if gpu else card,
             shares_from_host=card | {uplink},
@@ -90,12 +90,12 @@ def ends_of(node: Node, rails: dict[str, Rail]) -> dict[str, End]:
 
 
 def _card(node: Node, rail: Rail, adapter: PciDevice | None) -> frozenset[str]:
-    """Virtual functions spread over the slots of one bus, and a Socket Direct port over two buses."""
+    """What identifies the adapter. Virtual functions spread over one bus's slots, and Socket Direct over two buses."""
     if not rail.is_hca:
         return frozenset({rail.name})
     guid = next((port.card_guid for port in node.facts.rdma.ports if port.name == rail.name), None) or ""
     link = adapter.bridges[-1] if adapter and adapter.bridges and not node.facts.host.is_virtual_machine else None
-    slot = rail.pci_address[:-2] if rail.pci_address else rail.device
+    slot = card_of(rail.pci_address) or rail.device
     return frozenset(filter(None, (slot, link, guid.strip("0:") and guid)))
 
 
@@ -129,7 +129,7 @@ def usable_gbits_s(node: Node) -> float:
     """What all of a node's rails can carry together. The ports of one card share its PCIe link."""
     cards: dict[str, list[Rail]] = {}
     for rail in node.networks.rails:
-        cards.setdefault(rail.pci_address[:-2] if rail.pci_address else rail.name, []).append(rail)
+        cards.setdefault(card_of(rail.pci_address) or rail.name, []).append(rail)
     total = 0.0
     for rails in cards.values():
         wire = sum(map(wire_gbits_s, rails))

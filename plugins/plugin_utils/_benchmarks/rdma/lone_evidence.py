@@ -91,12 +91,12 @@ class LoneEvidence:
             return RailVerdict.PROVEN
         if len(judged) > 1 and all(trial.reading.failed_here for trial in judged):
             return RailVerdict.AT_FAULT
-        against = self.with_witnesses(rail)
+        against = self.slow_with_proven(rail)
         is_named = len({self._party(trial.far) for trial in against}) > 1 and link_of(against).is_convincing
-        return RailVerdict.AT_FAULT if is_named and not self._may_be_the_way_out(rail) else RailVerdict.OPEN
+        return RailVerdict.AT_FAULT if is_named and not self._may_be_the_fabric(rail) else RailVerdict.OPEN
 
-    def _may_be_the_way_out(self, rail: Port) -> bool:
-        """Several rails that are slow only towards another pool, and none that passes, may just show a thin link."""
+    def _may_be_the_fabric(self, rail: Port) -> bool:
+        """Whether a thin link between pools explains it: several rails are slow only that way, and none passes."""
         return (
             sum(bool(self.slow(each)) for each in self.rails) > 1
             and not any(self._is_own(trial.far) for trial in self.slow(rail))
@@ -107,17 +107,17 @@ class LoneEvidence:
         return port.node == self.rails[0].node
 
     def _party(self, port: Port) -> tuple[str, str]:
-        """A helper counts once, since all its rails may lie behind one bad path."""
+        """What counts as one partner. A helper does, since all its rails may lie behind one bad path."""
         return port.node, port.name if self._is_own(port) else ""
 
-    def _is_witness(self, far: Port, rail: Port) -> bool:
+    def _is_proven_for(self, far: Port, rail: Port) -> bool:
         """Whether `far` has moved, with anybody, what `rail` must."""
         figures = [trial.reading.gbits_s for trial in self.judged(far)] if self._is_own(far) else [far.known_gbits_s]
         return any(figure and figure >= rail.minimum for figure in figures) and not far.competes_with(rail)
 
-    def with_witnesses(self, rail: Port) -> list[RailTrial]:
+    def slow_with_proven(self, rail: Port) -> list[RailTrial]:
         """The slow trials whose other end is proven."""
-        return [trial for trial in self.slow(rail) if self._is_witness(trial.far, rail)]
+        return [trial for trial in self.slow(rail) if self._is_proven_for(trial.far, rail)]
 
     def next_pairs(self, others: Iterable[Port]) -> list[tuple[Port, Port]]:
         """A partner from `others` for each open rail that can still learn from one. No port is used twice."""
@@ -133,23 +133,23 @@ class LoneEvidence:
 
     def _helps(self, far: Port, rail: Port) -> bool:
         together = [trial for trial in self.judged(rail) if trial.far == far]
-        slow, against = self.slow(rail), self.with_witnesses(rail)
+        slow, against = self.slow(rail), self.slow_with_proven(rail)
         if not together:
-            if self._is_witness(far, rail):
+            if self._is_proven_for(far, rail):
                 parties = {self._party(trial.far) for trial in against}
                 return self._party(far) not in parties and len(parties) < _TRIES
             return len(slow) < _TRIES
         if not all(trial.reading.gbits_s for trial in together):
             return len(together) == 1 and together[0].reading.failed_here
         # A repeat tells a lasting miss from noise, or from the load of the other rails.
-        so_far = against if self._is_witness(far, rail) else slow
+        so_far = against if self._is_proven_for(far, rail) else slow
         return len(together) < _TRIES and not link_of(so_far).is_convincing
 
     def _cost(self, far: Port, rail: Port) -> tuple[bool | int, ...]:
         judged = self.judged(rail)
         # The same rail of another node of that pool is on the same plane.
         alike = [trial.reading.gbits_s for trial in judged if (trial.far.pool, trial.far.name) == (far.pool, far.name)]
-        is_proven = self._is_witness(far, rail)
+        is_proven = self._is_proven_for(far, rail)
         return (
             far.competes_with(rail),
             sum(trial.far == far for trial in judged),
@@ -162,4 +162,4 @@ class LoneEvidence:
 
 def link_of(misses: Sequence[RailTrial]) -> Link:
     shares = [trial.reading.gbits_s / trial.reading.standard.fails_below for trial in misses]
-    return Link(shares, missed_quietly=any(trial.is_quiet for trial in misses))
+    return Link(shares, missed_in_retest=any(trial.is_quiet for trial in misses))

@@ -56,7 +56,7 @@ def _failure(node: Node, evidence: LoneEvidence, rail: Port, at_fault: int) -> F
 
 def _between_proven_ends(evidence: LoneEvidence) -> Iterator[Finding]:
     for rail in evidence.with_verdict(RailVerdict.PROVEN):
-        misses = evidence.with_witnesses(rail)
+        misses = evidence.slow_with_proven(rail)
         if not link_of(misses).is_narrow:
             worst = min((trial.reading for trial in misses), key=lambda reading: reading.gbits_s)
             seen = f"{worst}, with {worst.partner}; both ends passed at other times"

@@ -1,4 +1,4 @@
-"""The steps for a node with no partner in its pool: its rails against each other, then against other pools."""
+"""The tests of a node with no partner in its pool: its rails against each other, then against other pools."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from .rail_findings import BANDWIDTH, Reading
 # Enough for each of eight rails to try every other, or every rail of a helper, in search of its plane.
 MAX_ROUNDS = 8
 _HELPERS_FROM_A_POOL = 2
-# A switch lies between the nodes, so these count faults of a helper's own link. Others may echo the lone node's.
+# A switch lies between the nodes, so these count faults of a helper's own link. Others may count the lone node's.
 _OWN_LINK_COUNTERS = ("link_downed", "link_error_recovery", "symbol_error")
 
 
@@ -56,20 +56,19 @@ def _plane(node: Node, end: End) -> object:
 
 
 class LoneRails(PoolTest):
-    """Rounds in which each rail that is still open gets a new partner."""
+    """Rounds in which each rail that is still open gets a new partner on another adapter of the same node."""
 
     test = LoadTest(proofs.RAILS)
+    _title = "between its own rails"
 
-    _title: str
-
-    def __init__(self, name: str, evidence: LoneEvidence) -> None:
-        self.name = name
-        self.evidence = evidence
+    def __init__(self, node: Node, evidence: LoneEvidence | None = None) -> None:
+        self.name = node.name
+        self.evidence = evidence or LoneEvidence(_ports(node))
         self._entries: list[_PlannedTransfer] = []
         self._rounds = 0
 
     def _next_pairs(self, run: Run) -> list[tuple[Port, Port]]:
-        raise NotImplementedError
+        return self.evidence.next_pairs(self.evidence.rails)
 
     def plan(self, run: Run) -> Batch | None:
         node = run.nodes[self.name]
@@ -84,7 +83,7 @@ class LoneRails(PoolTest):
         group = tuple(dict.fromkeys((self.name, pairs[0][1].node)))
         title = f"RDMA, {self.name} {self._title}, round {self._rounds} of at most {MAX_ROUNDS}"
         wave_s = profile_of(node.options).rail_wave_s(self._turns)
-        return Batch(title, wave_s, quiet=[group]) if is_retest else Batch(title, wave_s, [[group]])
+        return Batch(title, wave_s, retests=[group]) if is_retest else Batch(title, wave_s, [[group]])
 
     @property
     def _turns(self) -> int:
@@ -135,15 +134,8 @@ class LoneRails(PoolTest):
     def _note(
         self, rail: Port, far: Port, here: RailTransfers, there: RailTransfers, judged: bool, alone: bool
     ) -> Reading:
-        reading = Reading(
-            partner=far.name if far.node == self.name else far.node,
-            gbits_s=min(figure or 0.0 for figure in rail_calls.figures(here, there)),
-            mark=rail.end.mark,
-            from_gpu=judged and bool(rail.end.gpu),
-            is_judged=judged,
-            transfer=rail_calls.worst_transfer(here, there),
-            failed_here=rail_calls.failed_locally(here),
-        )
+        partner = far.name if far.node == self.name else far.node
+        reading = rail_calls.reading(partner, here, there, rail.end.mark, judged and bool(rail.end.gpu), judged)
         self.evidence.trials[rail.name].append(RailTrial(far, reading, alone))
         return reading
 
@@ -158,21 +150,6 @@ class LoneRails(PoolTest):
         return far if isinstance(far, str) else (own.rails, far)
 
     def _far_ends(self, run: Run, group: Nodes, wave: int, own: PairResult | str) -> list[RailTransfers] | str:
-        raise NotImplementedError
-
-
-class OwnRails(LoneRails):
-    """Both ends on the node itself, on different adapters."""
-
-    _title = "between its own rails"
-
-    def __init__(self, node: Node) -> None:
-        super().__init__(node.name, LoneEvidence(_ports(node)))
-
-    def _next_pairs(self, run: Run) -> list[tuple[Port, Port]]:
-        return self.evidence.next_pairs(self.evidence.rails)
-
-    def _far_ends(self, run: Run, group: Nodes, wave: int, own: PairResult | str) -> list[RailTransfers] | str:
         return own if isinstance(own, str) else own.peer_rails
 
     def conclude(self, run: Run) -> None:
@@ -182,13 +159,13 @@ class OwnRails(LoneRails):
 
 
 class OtherPools(LoneRails):
-    """For the rails that `OwnRails` left open. The helpers have had their own test, and get no verdict here."""
+    """Partners from other pools for the rails that are still open. They have had their own test, and get no verdict."""
 
     _title = "with another pool"
 
-    def __init__(self, run: Run, earlier: OwnRails) -> None:
-        super().__init__(earlier.name, earlier.evidence)
-        node = run.nodes[self.name]
+    def __init__(self, run: Run, earlier: LoneRails) -> None:
+        node = run.nodes[earlier.name]
+        super().__init__(node, earlier.evidence)
         is_needed = self.evidence.with_verdict(RailVerdict.OPEN) and not rail_obstacle(node, group=True)
         others = [nodes for pool, nodes in run.pools.items() if is_needed and pool != node.pool]
         self._helpers = {name: ports for nodes in others for name, ports in self._best_of(nodes)}
@@ -240,5 +217,4 @@ class OtherPools(LoneRails):
         if self._rounds:
             node = run.nodes[self.name]
             node.stage_findings = [finding for finding in node.stage_findings if finding not in self._replaced]
-            lone_findings.conclude(node, self.evidence, takes_part(node))
-            under_load.judge([node])
+            super().conclude(run)

@@ -1,4 +1,4 @@
-"""The calls of `rdma_bandwidth` that the rail steps make, and what their answers say."""
+"""The calls of `rdma_bandwidth` that the rail tests make, and what their answers say."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ from ....module_utils._vendors.rail_tool import longest_s
 from ..._base.deserialize import load
 from ..._model.calls import TRANSFER_S, Answered, Call, Declined, Failed
 from ..._model.fabric_settings import number, site_settings
+from ..._model.marks import Mark
 from ..._model.run import Node, Run
 from ..._vendors.registry import vendor_of
 from ..load_test import could_not_run, send_load, went_down
 from ..profiles import profile_of
 from .lanes import End
-from .rail_findings import BANDWIDTH
+from .rail_findings import BANDWIDTH, Reading
 
 START = Call("rdma_bandwidth", lambda _result: PairResult(), "rdma_start")
 COLLECT = Call("rdma_bandwidth", partial(load, PairResult), "rdma_collect")
@@ -38,7 +39,7 @@ _LOCAL_ERROR = re.compile(
 
 
 def in_turns(parts_of_each: Iterable[Set[Hashable]], first_turn: int) -> list[int]:
-    """As many transfers at once as can run without sharing a part, which would make healthy rails look slow."""
+    """A turn for each transfer, such that no two of a turn share a part, which would make healthy rails look slow."""
     taken: dict[int, set[Hashable]] = defaultdict(set)
     turns = []
     for parts in parts_of_each:
@@ -67,7 +68,7 @@ class _Jobs:
 
 
 def send(run: Run, node: Node, sides: dict[str, Any], group: Sequence[Node], wave: int, wave_size: int) -> None:
-    """`sides` says which rails face which peer. What both ends must agree on comes from the `group` of the test."""
+    """Send the calls for one node's side: `sides` has its rails and peer, and the `group` what both must agree on."""
     options = group[0].options
     transfer_s, peer_timeout_s = profile_of(options).transfer_s, options.peer_timeout_s
     wait_s = math.ceil(longest_s(len({rail["turn"] for rail in sides["rails"]}), transfer_s, peer_timeout_s))
@@ -87,7 +88,7 @@ def send(run: Run, node: Node, sides: dict[str, Any], group: Sequence[Node], wav
 
 
 def result(node: Node, wave: int, entries: tuple[int, int], round_number: int, helps: bool = False) -> PairResult | str:
-    """One node's part of a test with so many `rails` and `peer_rails`, or why there is none.
+    """One node's side of a test with so many `rails` and `peer_rails`, or why there is none.
 
     A node that only `helps` another pool has its own result already, which a test that cannot run leaves alone.
     """
@@ -114,16 +115,23 @@ def figures(here: RailTransfers, there: RailTransfers) -> list[float | None]:
     return [figure if isinstance(figure, float) and math.isfinite(figure) else None for figure in sent]
 
 
-def failed_locally(end: RailTransfers) -> bool:
-    return any(each and _LOCAL_ERROR.search(each.error or "") for each in (end.sent, end.received))
+def reading(
+    partner: str, here: RailTransfers, there: RailTransfers, mark: Mark | None, from_gpu: bool, is_judged: bool
+) -> Reading:
+    """What a transfer in both directions says of the end `here`."""
+    slower = min(figure or 0.0 for figure in figures(here, there))
+    failed_here = any(each and _LOCAL_ERROR.search(each.error or "") for each in (here.sent, here.received))
+    return Reading(partner, slower, mark, from_gpu, is_judged, _worst_transfer(here, there), failed_here)
 
 
-def worst_transfer(here: RailTransfers, there: RailTransfers) -> Transfer | None:
-    """A failure before a success, and a cause before its echo at the other end; among equals, the first."""
+def _worst_transfer(here: RailTransfers, there: RailTransfers) -> Transfer | None:
+    """The one to show: a failure before a success, and its cause before what the other end saw of it."""
 
     def rank(transfer: Transfer) -> tuple[bool, bool]:
-        is_echo = transfer.found_no_server or any(word in (transfer.error or "") for word in ("peer", "remote"))
-        return transfer.error is None, is_echo
+        blames_other_end = transfer.found_no_server or any(
+            word in (transfer.error or "") for word in ("peer", "remote")
+        )
+        return transfer.error is None, blames_other_end
 
     return min(filter(None, (here.sent, here.received, there.sent, there.received)), key=rank, default=None)
 
@@ -139,10 +147,10 @@ def _queue_pairs(node: Node) -> int:
 
 
 def _tool_options(node: Node) -> dict[str, Any]:
-    """The rails are measured as the site's collectives will use them."""
-    hooks, settings = vendor_of(node), site_settings(node)
-    tool = hooks.rail_tool(node)
-    traffic_class, service_level = (number(settings, variable) for variable in hooks.class_variables)
+    """The options that measure the rails as the site's collectives will use them."""
+    vendor, settings = vendor_of(node), site_settings(node)
+    tool = vendor.rail_tool(node)
+    traffic_class, service_level = (number(settings, variable) for variable in vendor.class_variables)
     options = {
         **({"tool": tool.name, "executable": tool.path, "gpu_memory": tool.gpu_memory} if tool else {}),
         "traffic_class": traffic_class,

@@ -1,4 +1,4 @@
-"""The step that measures every rail of a pool in pairs."""
+"""The test that measures every rail of a pool in pairs."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class RailPairs(PoolTest):
             batch = next_batch(run, self._evidence(), self._rounds, "RDMA pairs", 0)
         if batch:
             self._rounds += 1
-            self._entries = {pair: self._plan_pair(pair) for pair in itertools.chain(batch.quiet, *batch.loud)}
+            self._entries = {pair: self._plan_pair(pair) for pair in itertools.chain(batch.retests, *batch.at_once)}
             batch.wave_s = self._profile.rail_wave_s(max(map(_turns, self._entries.values()), default=0))
         return batch
 
@@ -101,15 +101,13 @@ class RailPairs(PoolTest):
         misses = {}
         for entry, here, there in zip(entries, one.rails, other.rails, strict=True):
             mark = self._mark(pair, entry.lane)
-            figures = rail_calls.figures(here, there)
-            record.figures[entry.lane if entry.is_judged else f"{entry.lane} from host memory"] = figures
-            slower = min(figure or 0.0 for figure in figures)
+            label = entry.lane if entry.is_judged else f"{entry.lane} from host memory"
+            record.figures[label] = rail_calls.figures(here, there)
             for name, partner, own, far in ((pair[0], pair[1], here, there), (pair[1], pair[0], there, here)):
-                shown, failed_here = rail_calls.worst_transfer(own, far), rail_calls.failed_locally(own)
-                reading = Reading(partner, slower, mark, entry.from_gpu, entry.is_judged, shown, failed_here)
+                reading = rail_calls.reading(partner, own, far, mark, entry.from_gpu, entry.is_judged)
                 self._readings[name, entry.lane].append(reading)
             if entry.is_judged and not reading.passes:
-                misses[entry.lane] = slower / mark.minimum if mark else 0.0
+                misses[entry.lane] = reading.gbits_s / mark.minimum if mark else 0.0
                 self._missed.update((name, entry.lane) for name in pair)
         record.problem = f"under the mark: {', '.join(misses)}" if misses else None
         self._attempts.append(Attempt((pair[0], pair[1]), is_quiet, misses))

@@ -10,7 +10,7 @@ from ..launch.choice import other_family
 from ..load_test import could_not_run
 from ..schedule import Schedule
 from ..tools import rail_obstacle
-from .lone_rails import LoneRails, OtherPools, OwnRails
+from .lone_rails import LoneRails, OtherPools
 from .rail_findings import BANDWIDTH
 from .rail_pairs import RailPairs
 
@@ -18,19 +18,19 @@ from .rail_pairs import RailPairs
 @dataclass
 class _RailRounds:
     schedule: Schedule[RailPairs | LoneRails] = field(default_factory=Schedule)
-    lone: list[OwnRails] = field(default_factory=list)  # those that have not yet had their turn with the other pools
+    lone: list[LoneRails] = field(default_factory=list)  # those that have not yet had their turn with the other pools
 
 
 def begin(run: Run) -> Decision:
-    steps: dict[str, list[RailPairs | LoneRails]] = {}
+    tests: dict[str, list[RailPairs | LoneRails]] = {}
     for pool, nodes in load_test.begin(run, "rdma", "RDMA bandwidth").items():
         testable = _testable(nodes, has_partners=len(run.pools[pool]) > 1)
         if len(testable) > 1:
-            steps[pool] = [RailPairs(pool, testable)]
+            tests[pool] = [RailPairs(pool, testable)]
         elif testable and testable[0].name not in run.borrowed:
-            steps[pool] = [OwnRails(testable[0])]
-    lone = [step for (step,) in steps.values() if isinstance(step, OwnRails)]
-    run.start(_RailRounds(Schedule(steps), lone))
+            tests[pool] = [LoneRails(testable[0])]
+    lone = [test for (test,) in tests.values() if isinstance(test, LoneRails)]
+    run.start(_RailRounds(Schedule(tests), lone))
     return next_round(run)
 
 
@@ -38,16 +38,16 @@ def next_round(run: Run) -> Decision:
     progress = run.state(_RailRounds)
     for number, wave in enumerate(progress.schedule.waves):
         for assignment in wave:
-            assignment.step.take(run, assignment.nodes, number, assignment.is_quiet)
+            assignment.pool_test.take(run, assignment.nodes, number, assignment.is_quiet)
     decision = progress.schedule.next_round(run)
     # Only once every pool is done is it known who is healthy. One lone node at a time, so that no helper has two tasks.
     while not progress.schedule.waves and progress.lone:
-        step = OtherPools(run, progress.lone.pop(0))
-        progress.schedule = Schedule({run.nodes[step.name].pool or "": [step]})
+        test = OtherPools(run, progress.lone.pop(0))
+        progress.schedule = Schedule({run.nodes[test.name].pool or "": [test]})
         decision = progress.schedule.next_round(run)
     for number, wave in enumerate(progress.schedule.waves):
         for assignment in wave:
-            assignment.step.send(run, assignment.nodes, number, 2 * len(wave))
+            assignment.pool_test.send(run, assignment.nodes, number, 2 * len(wave))
     return decision
 
 

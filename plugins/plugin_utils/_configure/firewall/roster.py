@@ -41,8 +41,8 @@ def pack(roster: Roster) -> str:
     name_before, since_before, latest = "", 0, dict[str, int]()
     for name, peer in sorted(roster.items()):
         shared = next((at for at, pair in enumerate(zip(name, name_before, strict=False)) if pair[0] != pair[1]), 0)
-        steps = {port: number - latest.get(port, 0) for port, number in sorted(peer.addresses.items())}
-        rows.append([shared, name[shared:], steps, peer.since - since_before, peer.machine])
+        distances = {port: number - latest.get(port, 0) for port, number in sorted(peer.addresses.items())}
+        rows.append([shared, name[shared:], distances, peer.since - since_before, peer.machine])
         name_before, since_before = name, peer.since
         latest.update(peer.addresses)
     columns = json.dumps([_VERSION, *zip(*rows, strict=True)], separators=(",", ":"))
@@ -55,9 +55,9 @@ def unpack(text: str) -> Roster:
         version, *columns = json.loads(zlib.decompressobj().decompress(base64.b64decode(text), _MOST_BYTES))
         roster: Roster = {}
         name, since, latest = "", 0, dict[str, int]()
-        for shared, rest, steps, later, machine in zip(*columns, strict=True):
+        for shared, rest, distances, later, machine in zip(*columns, strict=True):
             name, since = name[:shared] + rest, since + later
-            addresses = {port: latest.get(port, 0) + step for port, step in steps.items()}
+            addresses = {port: latest.get(port, 0) + distance for port, distance in distances.items()}
             for number in addresses.values():
                 to_text(number)
             latest.update(addresses)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from ....module_utils._settings.firewall import roster_file
@@ -18,8 +17,8 @@ from ..._model.finding import Check, Finding, Remedy
 from ..._model.rules import Rule
 from ..._model.run import Change, Node, Run
 from ..declaration import send_change, unmet
-from .peers import addresses_of, difference, gap_in, parsed, turned_away
-from .succession import Sightings, Succession, owners
+from .peers import addresses_of, difference, parsed, turned_away
+from .trust import KnownPeers, Trust, owners
 
 _READS = "iptables-save; nft --json list table; firewall-cmd --list-all-zones"
 PEERS = Check(
@@ -58,39 +57,27 @@ FORMER = Check(
 _ALL = " ".join(EVERYBODY.networks())
 
 
-@dataclass(frozen=True)
-class Peers:
-    """What is known of all nodes' addresses. It is worked out once for all, since every node's rules need it."""
-
-    sightings: Sightings
-    gap: str | None
-
-    @classmethod
-    def of(cls, run: Run) -> Peers:
-        return cls(Sightings.of(run), gap_in(run))
-
-
 @functools.lru_cache(maxsize=64)
 def _joined(networks: str, *extra: str) -> str:
     return " ".join((parsed(networks) | Addresses.of(extra)).networks()) if extra else networks
 
 
-def _succession(cluster: Peers, node: Node) -> Succession:
-    return cluster.sightings.succession(node.facts.firewall.roster, _prunes(cluster, node))
+def _trust(cluster: KnownPeers, node: Node) -> Trust:
+    return cluster.trust_for(node.facts.firewall.roster, _prunes(cluster, node))
 
 
-def _peers(cluster: Peers, node: Node) -> str:
-    return _joined(_succession(cluster, node).peers, *node.options.firewall_extra_peers)
+def _peers(cluster: KnownPeers, node: Node) -> str:
+    return _joined(_trust(cluster, node).peers, *node.options.firewall_extra_peers)
 
 
-def _prunes(cluster: Peers, node: Node) -> bool:
+def _prunes(cluster: KnownPeers, node: Node) -> bool:
     return bool(node.options.firewall_prune) and cluster.gap is None
 
 
 _summary = functools.lru_cache(maxsize=64)(summary)
 
 
-def _blocking(cluster: Peers, node: Node) -> Iterator[Change]:
+def _blocking(cluster: KnownPeers, node: Node) -> Iterator[Change]:
     own = Addresses.of(addresses_of(node))
     for layer in node.facts.firewall.filters:
         missing = turned_away(layer, _peers(cluster, node))
@@ -98,18 +85,18 @@ def _blocking(cluster: Peers, node: Node) -> Iterator[Change]:
             yield Change(SETTING, layer.name, f"turns away {_summary(missing)}", "admits the peers")
 
 
-def _former_peers(cluster: Peers, node: Node) -> Iterator[Change]:
+def _former_peers(cluster: KnownPeers, node: Node) -> Iterator[Change]:
     for layer in node.facts.firewall.filters:
         former = difference(layer.peers, _peers(cluster, node))
         if former:
             yield Change(SETTING, layer.name, f"also trusts {_summary(former)}", "trusts only the peers")
 
 
-def _replaced(cluster: Peers, node: Node) -> Addresses:
-    return difference(_succession(cluster, node).replaced, _peers(cluster, node))
+def _replaced(cluster: KnownPeers, node: Node) -> Addresses:
+    return difference(_trust(cluster, node).replaced, _peers(cluster, node))
 
 
-def _moved_peers(cluster: Peers, node: Node) -> Iterator[Change]:
+def _moved_peers(cluster: KnownPeers, node: Node) -> Iterator[Change]:
     replaced = _replaced(cluster, node)
     for layer in node.facts.firewall.filters if replaced else ():
         trusted = parsed(layer.peers) & replaced
@@ -126,7 +113,7 @@ def _still_on(node: Node) -> Iterator[Change]:
             yield Change(SETTING, layer.name, "filters", "admits everybody")
 
 
-def _changes_in(cluster: Peers, node: Node) -> list[Change]:
+def _changes_in(cluster: KnownPeers, node: Node) -> list[Change]:
     mode, facts = node.options.firewall, node.facts.firewall
     if mode == "leave" or facts.problems:
         return []
@@ -138,11 +125,11 @@ def _changes_in(cluster: Peers, node: Node) -> list[Change]:
     return changes or [Change(SETTING, subject, "may be lost at boot", "kept after boot") for subject in facts.unsaved]
 
 
-def _pending(cluster: Peers, node: Node) -> list[Change]:
-    """An outdated roster is brought up to date, but is no fault of the node."""
+def _pending(cluster: KnownPeers, node: Node) -> list[Change]:
+    """The changes, or else the update of an outdated roster, which is no fault of the node."""
     facts = node.facts.firewall
     changes = _changes_in(cluster, node)
-    if changes or not _keeps_peers(node) or _succession(cluster, node).roster == facts.roster:
+    if changes or not _keeps_peers(node) or _trust(cluster, node).roster == facts.roster:
         return changes
     return [Change(SETTING, "list of peers", "out of date" if facts.roster else "absent", "up to date")]
 
@@ -152,16 +139,16 @@ def _keeps_peers(node: Node) -> bool:
     return has_rules and node.options.firewall == "trust_peers" and not node.facts.firewall.problems
 
 
-def _args(cluster: Peers, node: Node) -> dict[str, Any]:
+def _args(cluster: KnownPeers, node: Node) -> dict[str, Any]:
     mode = node.options.firewall
     if mode == "disable":
         return {"mode": mode}
     return {
         "mode": mode,
         "peers": _as_option(_peers(cluster, node)),
-        "former_peers": _as_option(_succession(cluster, node).replaced),
+        "former_peers": _as_option(_trust(cluster, node).replaced),
         "prune": _prunes(cluster, node),
-        "roster": _succession(cluster, node).roster,
+        "roster": _trust(cluster, node).roster,
     }
 
 
@@ -173,11 +160,11 @@ def _as_option(networks: str) -> str | list[str]:
 
 class _FirewallSetting(DeclaredSetting):
     def changes(self, run: Run) -> Iterator[tuple[Node, Change]]:
-        cluster = Peers.of(run)
+        cluster = KnownPeers.of(run)
         return ((node, change) for node in run.accelerator_nodes for change in _pending(cluster, node))
 
     def apply(self, run: Run, nodes: Sequence[Node]) -> None:
-        cluster = Peers.of(run.with_earlier_nodes())
+        cluster = KnownPeers.of(run.with_earlier_nodes())
         for node in nodes:
             self._send(run, node, _args(cluster, node))
 
@@ -193,7 +180,7 @@ class _FirewallSetting(DeclaredSetting):
 
 
 def _findings(run: Run) -> Iterable[tuple[Node, Finding]]:
-    cluster = Peers.of(run)
+    cluster = KnownPeers.of(run)
     for node in run.accelerator_nodes:
         facts = node.facts.firewall
         if facts.problems:
@@ -204,7 +191,7 @@ def _findings(run: Run) -> Iterable[tuple[Node, Finding]]:
             yield node, finding
 
 
-def _peer_findings(cluster: Peers, node: Node) -> list[Finding]:
+def _peer_findings(cluster: KnownPeers, node: Node) -> list[Finding]:
     findings = [unmet(PEERS, node, change) for change in _changes_in(cluster, node)]
     if node.options.firewall == "leave":
         remedy = Remedy("configure", "admit the peers on every port, or set readiness_firewall to trust_peers.")
@@ -214,11 +201,11 @@ def _peer_findings(cluster: Peers, node: Node) -> list[Finding]:
     return findings or [PEERS.passed(f"no peer is turned away by {names}" if names else "nothing filters")]
 
 
-def _leftovers(cluster: Peers, node: Node) -> Iterator[Finding]:
-    """What only pruning removes."""
+def _leftovers(cluster: KnownPeers, node: Node) -> Iterator[Finding]:
+    """The findings about former peers, which only pruning removes."""
     if not _keeps_peers(node) or _prunes(cluster, node):
         return
-    known = _succession(cluster, node)
+    known = _trust(cluster, node)
     remedy = Remedy(
         "configure",
         "run on the whole inventory with readiness_firewall_prune, or list them in readiness_firewall_extra_peers.",
@@ -258,12 +245,11 @@ def _outgoing(node: Node) -> list[Finding]:
     facts = node.facts.firewall
     is_ipv6 = {":" in address for address in addresses_of(node)} or {False}
     names = sorted({name for it in is_ipv6 for name in (facts.outgoing_ipv6_filters if it else facts.outgoing_filters)})
-    return [OUTGOING.warned("drops outgoing TCP", "allows it", remedy, component=name) for name in names] or [
-        OUTGOING.passed()
-    ]
+    findings = [OUTGOING.warned("drops outgoing TCP", "allows it", remedy, component=name) for name in names]
+    return findings or [OUTGOING.passed()]
 
 
-def _refusal(cluster: Peers, node: Node) -> Iterator[Finding]:
+def _refusal(cluster: KnownPeers, node: Node) -> Iterator[Finding]:
     if node.options.firewall_prune and node.options.firewall == "trust_peers":
         remedy = Remedy("rerun", "prune in a run that reaches the whole inventory.")
         observed = f"pruning was refused: {cluster.gap}" if cluster.gap else "a complete run"

@@ -64,7 +64,7 @@ def _have(count: int) -> str:
 
 
 def _whole(nodes: list[Node]) -> list[Node]:
-    """A node that lost a part has failed for that already, and would differ in every list."""
+    """The nodes that have lost no part. One that has, has failed for that already, and would differ in every list."""
     rails, devices = usual_rail_count(nodes), usual_or_greatest(len(node.facts.gpu.devices) for node in nodes)
     return [node for node in nodes if len(node.networks.rails) >= rails and len(node.facts.gpu.devices) == devices]
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ....module_utils._parsers import aer
 from ....module_utils._parsers import kernel_errors as logged
 from ....module_utils._parsers.kernel_errors import ErrorCount
+from ....module_utils._probes.pci import card_of
 from ..._model.error_counts import (
     CORRECTED,
     CORRECTED_RULE,
@@ -67,11 +68,6 @@ def _tally(count: ErrorCount, component: str | None, what: str, gravity: Gravity
     return Tally((count.kind, count.part), component, what, count.count, gravity, remedy, count.last_s, source)
 
 
-def _card(address: str | None) -> str:
-    """The same for all functions of one device."""
-    return (address or "").partition(".")[0]
-
-
 def _served_by(node: Node, address: str | None) -> list[str]:
     """The accelerators and rails that are at this address, or below it."""
     gpu, tree = node.facts.gpu, node.facts.pci.by_address()
@@ -82,7 +78,7 @@ def _served_by(node: Node, address: str | None) -> list[str]:
     return at_it or [
         name
         for place, name in parts
-        if place in tree and (_card(place) == _card(address) or address in tree[place].bridges)
+        if place in tree and (card_of(place) == card_of(address) or address in tree[place].bridges)
     ]
 
 

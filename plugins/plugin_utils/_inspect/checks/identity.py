@@ -54,7 +54,7 @@ def _marks(node: Node) -> Iterator[Hashable]:
 
 
 def _is_twin(node: Node, other: Node) -> bool:
-    """Two kernels that both answer now are two machines, however alike."""
+    """Whether a node with a mark in common is the same machine. Two kernels that both answer now are not."""
     are_both_up = node.contact and other.contact and node.facts.host.boot_id != other.facts.host.boot_id
     return other is not node and not are_both_up
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ....module_utils._probes.pci import NEAR, PciDevice, distance
+from ....module_utils._probes.pci import NEAR, PciDevice, card_of, distance
 from ..._model.finding import Check, Finding, Remedy, Status
 from ..._model.rules import node_check
 from ..._model.run import Node
@@ -45,7 +45,7 @@ class _Link:
 
 
 def _links(device: PciDevice, tree: dict[str, PciDevice]) -> list[_Link]:
-    """From the root port down. A switch's two ports are joined inside it, so every second step is a link."""
+    """From the root port down. A switch's two ports are joined inside it, so every second hop is a link."""
     path = [tree.get(address, PciDevice(address)) for address in device.bridges] + [device]
     pairs = list(zip(path[1::2], path[::2], strict=False)) if len(path) % 2 == 0 else [(device, device)]
     return [_Link(lower, upper) for lower, upper in pairs if lower.link_width]
@@ -97,7 +97,8 @@ def rail_link(check: Check, node: Node) -> Iterator[Finding]:
         if node.facts.host.is_virtual_machine or not links:
             yield check.not_applicable("the real links are not visible", component=name)
         else:
-            of_card = sum(rates[rail] for rail, other in adapters.items() if other.address[:-2] == device.address[:-2])
+            card = card_of(device.address)
+            of_card = sum(rates[rail] for rail, other in adapters.items() if card_of(other.address) == card)
             yield _judge_rail_links(check, name, links, rates[name], of_card)
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from ....module_utils._facts import NodeFacts
 from ....module_utils._probes.network import Interface
-from ....module_utils._probes.pci import NEAR, PciDevice, distance
+from ....module_utils._probes.pci import NEAR, PciDevice, card_of, distance
 from ..._model.networks import Networks, is_within
 from .rails import stacked_on
 
@@ -40,7 +40,7 @@ def idle_roce_adapters(facts: NodeFacts, networks: Networks, storage_subnets: li
     accelerators = [tree[address] for address in facts.gpu.pci_addresses]
 
     def looks_like_a_rail(card: PciDevice) -> bool:
-        own = [it for it in facts.network.interfaces if _slot(it.pci_address) == _slot(card.address)]
+        own = [it for it in facts.network.interfaces if card_of(it.pci_address) == card_of(card.address)]
         names = stacked_on([interface.name for interface in own], facts.network)
         addresses = [address for it in facts.network.interfaces if it.name in names for address in it.addresses]
         if management in names or any(is_within(address, storage_subnets) for address in addresses) or _is_slow(own):
@@ -50,16 +50,12 @@ def idle_roce_adapters(facts: NodeFacts, networks: Networks, storage_subnets: li
             return is_near and card.device_id in rail_models
         return is_near or card.driver is None or (bool(addresses) and any(it.mbits_s for it in own))
 
-    driven = {_slot(port.pci_address) for port in facts.rdma.ports}
+    driven = {card_of(port.pci_address) for port in facts.rdma.ports}
     cards: dict[str, PciDevice] = {}
     for device in facts.pci.devices:
         if device.class_id.startswith(_ETHERNET_CLASS) and rdma_module(device) and not device.physical_function:
-            cards.setdefault(_slot(device.address), device)
+            cards.setdefault(card_of(device.address), device)
     return [card for slot, card in cards.items() if slot not in driven and looks_like_a_rail(card)]
-
-
-def _slot(address: str | None) -> str:
-    return (address or "")[:-2]
 
 
 def _is_slow(interfaces: list[Interface]) -> bool:

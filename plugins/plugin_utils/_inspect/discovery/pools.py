@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from typing import NamedTuple
 
 from ..._model.networks import PortRole
 from ..._model.run import Node
-from .rails import VARIABLE, assemble_rails
+from .rails import STORAGE_OR_RAILS, assemble_rails
 
 
 class _Layout(NamedTuple):
@@ -28,9 +29,8 @@ def assign_pools(nodes: list[Node]) -> None:
     for family_nodes in families.values():
         for members in _by_layout(family_nodes):
             base = _name(members)
-            name = next(
-                name for name in (base, *(f"{base}-{n}" for n in range(2, len(taken) + 3))) if name not in taken
-            )
+            numbered = (f"{base}-{number}" for number in itertools.count(2))
+            name = next(name for name in itertools.chain([base], numbered) if name not in taken)
             taken.add(name)
             for node in members:
                 node.pool = name
@@ -76,7 +76,7 @@ def _name(nodes: list[Node]) -> str:
 
 
 def usual_rail_count(nodes: list[Node]) -> int:
-    """In a tie, the count that fits the accelerators wins, since an adapter can be lost as well as added."""
+    """What most nodes have. In a tie the count that fits the accelerators wins, since an adapter can also be added."""
     counts = Counter(len(node.networks.rails) for node in nodes)
     accelerators = max(len(node.facts.gpu.pci_addresses) for node in nodes) or 1
 
@@ -114,4 +114,4 @@ def align_rails(nodes: list[Node]) -> None:
         for position in own - usual.keys():
             roles[ports[position]] = PortRole("other", "the pool's other nodes have no rail at this PCI address")
         assemble_rails(node, node.networks)
-        node.networks.doubts = [doubt for doubt in node.networks.doubts if VARIABLE not in doubt.variable]
+        node.networks.doubts = [doubt for doubt in node.networks.doubts if doubt.variable != STORAGE_OR_RAILS]

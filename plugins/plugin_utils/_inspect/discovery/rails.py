@@ -14,14 +14,14 @@ from netaddr import IPNetwork
 
 from ....module_utils._facts import NodeFacts
 from ....module_utils._probes.network import NetworkFacts
-from ....module_utils._probes.pci import NEAR, distance
+from ....module_utils._probes.pci import NEAR, card_of, distance
 from ....module_utils._probes.rdma import RdmaPort, RoceGid
 from ..._model.fabric_settings import site_settings, wanted_gids
 from ..._model.networks import Doubt, Management, Networks, PortRole, Rail, Role, is_within
 from ..._model.run import Node
 
-VARIABLE = "readiness_rails"
-_STORAGE_OR_RAILS = f"readiness_storage_subnets or {VARIABLE}"
+_VARIABLE = "readiness_rails"
+STORAGE_OR_RAILS = f"readiness_storage_subnets or {_VARIABLE}"
 # By PCI device id: no ConnectX-6, -7 or -8 is sold for slower InfiniBand. Their Ethernet variants go down to 25 Gb/s.
 _LEAST_INFINIBAND_GBITS_S: dict[str | None, int] = {"101b": 100, "1021": 200, "1023": 400}
 
@@ -42,7 +42,7 @@ class _Port:
 
     @property
     def slot(self) -> str:
-        return (self.facts.pci_address or f"{self.facts.device}..")[:-2]
+        return card_of(self.facts.pci_address) or self.facts.device
 
     @property
     def socket(self) -> tuple[str, int]:
@@ -61,7 +61,7 @@ def discover_rails(node: Node, management: Management | None) -> Networks:
     declared = [name.removesuffix(":1").lower() for name in options.rails]
     if declared:
         sorting.set_aside_storage(storage, spared=declared)
-        sorting.set_aside(lambda port: not is_declared(port.facts, declared), "other", f"not in {VARIABLE}")
+        sorting.set_aside(lambda port: not _is_declared(port.facts, declared), "other", f"not in {_VARIABLE}")
     else:
         sorting.set_aside(lambda port: port.facts.manages_nvswitch, "other", "it manages the NVSwitches")
         sorting.set_aside_unless_all(lambda port: port.facts.is_virtual_function, "other", "a virtual function")
@@ -72,14 +72,14 @@ def discover_rails(node: Node, management: Management | None) -> Networks:
         sorting.by_position()
     for port in sorting.ports:
         near = "near an accelerator and " if port.switch else ""
-        reason = f"named in {VARIABLE}" if declared else f"{near}on the node's main {port.facts.link_layer} fabric"
+        reason = f"named in {_VARIABLE}" if declared else f"{near}on the node's main {port.facts.link_layer} fabric"
         sorting.networks.roles[port.facts.name] = PortRole("rail", reason)
     assemble_rails(node, sorting.networks)
     return sorting.networks
 
 
-def is_declared(port: RdmaPort, names: list[str]) -> bool:
-    """`names` are in lower case. An adapter's name stands for its first port, or else for all its planes."""
+def _is_declared(port: RdmaPort, names: list[str]) -> bool:
+    """Whether it is among the lower-case `names`. An adapter's name stands for its first port, or all its planes."""
     if port.is_switch_port and port.device.lower() in names:
         return port.is_plane
     return port.name.lower() in names
@@ -88,9 +88,10 @@ def is_declared(port: RdmaPort, names: list[str]) -> bool:
 def assemble_rails(node: Node, networks: Networks) -> None:
     """Make `networks.rails` from the ports' roles."""
     every_port = _evidence(node.facts)
-    ports = [port for port in every_port if networks.roles[port.facts.name].role == "rail"]
+    names = {name for name, it in networks.roles.items() if it.role == "rail"}
+    ports = [port for port in every_port if port.facts.name in names]
     wanted = wanted_gids([port.facts for port in ports], site_settings(node))
-    on_card = Counter(port.slot for port in every_port if port.facts.is_plane or port in ports)
+    on_card = Counter(port.slot for port in every_port if port.facts.is_plane or port.facts.name in names)
     rails = [_rail(port, wanted.get(port.facts.name), on_card[port.slot], node.facts.network) for port in ports]
     networks.rails = sorted(rails, key=lambda rail: (rail.pci_address or "", rail.port))
 
@@ -174,7 +175,7 @@ class _Sorting:
             self.set_aside(test, role, reason)
 
     def set_aside_inner_ports(self) -> None:
-        """A plane that has lost its interface is still known by its like on the other cards."""
+        """A plane that has lost its interface is still known by the same port on the other cards."""
         planes = {port.facts.port for port in self.ports if port.facts.is_plane}
         self.set_aside(
             lambda port: port.facts.is_switch_port and bool(planes) and port.facts.port not in planes,
@@ -184,7 +185,7 @@ class _Sorting:
 
     def set_aside_storage(self, subnets: list[str], spared: list[str]) -> None:
         def serves_storage(port: _Port) -> bool:
-            return not is_declared(port.facts, spared) and any(is_within(at, subnets) for _name, at in port.addresses)
+            return not _is_declared(port.facts, spared) and any(is_within(at, subnets) for _name, at in port.addresses)
 
         self.set_aside(serves_storage, "storage", "its address is in readiness_storage_subnets")
 
@@ -203,7 +204,7 @@ class _Sorting:
         self.set_aside(lambda port: (port.facts.link_layer or "") != fabric, "other", f"not on the {fabric} fabric")
 
     def _weight(self, link_layer: str) -> tuple[int, float, bool]:
-        """A fabric that is down altogether still counts, by the accelerators' switches that it reaches."""
+        """How likely this is the fabric. One that is all down still counts, by the GPUs' switches that it reaches."""
         ports = [port for port in self.ports if port.facts.link_layer == link_layer]
         switches = {port.switch for port in ports if port.switch}
         return len(switches), sum(port.rate for port in ports), link_layer == "InfiniBand"
@@ -260,9 +261,9 @@ class _Sorting:
         names = ", ".join(port.facts.name for port in crowd)
         if len(crowd) - len(surplus) > room:
             question = f"{names} share a PCIe switch, where the others have {room}; took them all for rails"
-            self.networks.doubts.append(Doubt(question, _STORAGE_OR_RAILS))
+            self.networks.doubts.append(Doubt(question, STORAGE_OR_RAILS))
         for port in surplus:
             if port.rate and likeness(port)[0] == least[0]:
                 question = f"{port.facts.name} is one adapter too many on its PCIe switch; took it for no rail"
-                self.networks.doubts.append(Doubt(question, _STORAGE_OR_RAILS))
+                self.networks.doubts.append(Doubt(question, STORAGE_OR_RAILS))
         self.set_aside(lambda port: port in surplus, "other", "a surplus port on its PCIe switch, unlike the rails")

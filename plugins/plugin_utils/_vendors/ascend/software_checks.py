@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from ....module_utils._base.text import to_int
+from ....module_utils._facts import NodeFacts
 from ....module_utils._vendors.ascend.probe import AscendFacts
 from ..._model.finding import Check, Finding, Remedy
 from ..._model.rules import pool_check, usual_value, vendor_check
@@ -24,8 +25,9 @@ PAIRING = Check(
 )
 
 
-def judge_packages(gpu: AscendFacts, packages: Mapping[str, str]) -> Iterator[Finding]:
-    cann = gpu.cann and gpu.cann.version
+def judge_packages(facts: NodeFacts, packages: Mapping[str, str]) -> Iterator[Finding]:
+    installed = facts.gpu_as(AscendFacts).cann
+    cann = installed and installed.version
     for package, version in packages.items():
         verdict = pairing.judge(package, version, cann) if cann else pairing.Pairing.UNLISTED
         observed = f"{package} {version} with CANN {cann or 'of no known version'}"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any, cast
+from typing import Any
 
 from ....module_utils._base.process import MISSING
 from ....module_utils._facts import NodeFacts
@@ -16,8 +16,7 @@ from ..._model.networks import Rail
 from ..._model.run import Node
 from .. import pcie
 from ..interface import MarkConditions, MemoryCounters, Peak, RailTool, Vendor
-from . import device_checks, hccs_check, port_checks, software_checks
-from .software_checks import judge_packages
+from . import device_checks, port_checks, software_checks
 
 # FP16, for one chip. A generation has the figure of its slowest variant, for chips whose name says no more.
 _PEAKS = {"910A": Peak(220, 0.55), "910B": Peak(280, 0.75), "A3": Peak(280, 0.75)}
@@ -26,13 +25,13 @@ _PORT_GBITS_S = {"910A": 100, "910B": 200}
 
 
 def _compared_values(facts: NodeFacts) -> dict[str, Any]:
-    topology = cast(AscendFacts, facts.gpu).topology
+    topology = facts.gpu_as(AscendFacts).topology
     links = Counter(link for row in (topology.links.values() if topology else ()) for link in row.values())
     return {"kinds of link between NPUs": ", ".join(sorted(set(links) - {"X"})) or None}
 
 
 def _own_rails(facts: NodeFacts) -> list[Rail]:
-    gpu = cast(AscendFacts, facts.gpu)
+    gpu = facts.gpu_as(AscendFacts)
     addresses = {chip.index: chip.pci_address for chip in gpu.devices}
     return [
         Rail(
@@ -51,12 +50,12 @@ def _own_rails(facts: NodeFacts) -> list[Rail]:
 
 
 def _setup_script(facts: NodeFacts) -> str | None:
-    cann = cast(AscendFacts, facts.gpu).cann
+    cann = facts.gpu_as(AscendFacts).cann
     return cann.setup_script if cann else None
 
 
 def _matmul_peak(facts: NodeFacts) -> Peak | None:
-    gpu = cast(AscendFacts, facts.gpu)
+    gpu = facts.gpu_as(AscendFacts)
     model = next((chip.model for chip in gpu.devices), None) or ""
     variants = (peak for variant, peak in _PEAKS_OF_VARIANTS.items() if variant in model)
     return next(variants, _PEAKS.get(gpu.generation or ""))
@@ -80,14 +79,14 @@ _DEVICE_SHARES = 5
 
 
 def _rail_tool(node: Node) -> RailTool | None:
-    ports = cast(AscendFacts, node.facts.gpu).ports
+    ports = node.facts.gpu_as(AscendFacts).ports
     is_missing = any(problem.kind == MISSING for port in ports for problem in port.problems)
     return None if is_missing else RailTool("hccn_tool")
 
 
-def _node_mark(node: Node, _workload: MarkConditions) -> Mark | None:
+def _node_mark(node: Node, _conditions: MarkConditions) -> Mark | None:
     """What a collective makes of the HCCS links' rate is not published, so only cards on PCIe have a mark."""
-    return None if cast(AscendFacts, node.facts.gpu).is_for_training else pcie.ring_mark(node)
+    return None if node.facts.gpu_as(AscendFacts).is_for_training else pcie.ring_mark(node)
 
 
 def _largest_message(node: Node, wanted_bytes: int) -> int:
@@ -109,13 +108,13 @@ VENDOR = Vendor(
     "npu-smi info",
     _compared_values,
     _describe,
-    checks=(device_checks, hccs_check, port_checks, software_checks),
+    checks=(device_checks, port_checks, software_checks),
     memory_counters=_memory_counters,
     own_rails=_own_rails,
-    peers_use_pcie=lambda facts, _one, _other: not cast(AscendFacts, facts.gpu).is_for_training,
+    peers_use_pcie=lambda facts, _one, _other: not facts.gpu_as(AscendFacts).is_for_training,
     framework_build="npu",
     setup_script=_setup_script,
-    judge_packages=lambda facts, packages: judge_packages(cast(AscendFacts, facts.gpu), packages),
+    judge_packages=software_checks.judge_packages,
     matmul_peak=_matmul_peak,
     rail_tool=_rail_tool,
     how_to_get_rail_tool="it is part of the driver's hccn_tool; name that tool's folder in readiness_tool_paths.",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
 from ....module_utils._facts import NodeFacts
 from ....module_utils._vendors.base import Accelerator
@@ -16,14 +16,17 @@ from ..interface import MarkConditions, MemoryCounters, RailTool, Vendor, perfte
 from . import checks
 
 
+def _kinds_of_link(gpu: DcuFacts) -> list[str]:
+    return sorted({link for row in gpu.topology.links.values() for link in row.values()}) if gpu.topology else []
+
+
 def _compared_values(facts: NodeFacts) -> dict[str, Any]:
-    gpu = cast(DcuFacts, facts.gpu)
-    links = {link for row in (gpu.topology.links.values() if gpu.topology else ()) for link in row.values()}
-    return {"DTK": gpu.dtk_version, "kinds of link between DCUs": ", ".join(sorted(links)) or None}
+    gpu = facts.gpu_as(DcuFacts)
+    return {"DTK": gpu.dtk_version, "kinds of link between DCUs": ", ".join(_kinds_of_link(gpu)) or None}
 
 
 def _peers_use_pcie(facts: NodeFacts, one: str, other: str) -> bool:
-    topology = cast(DcuFacts, facts.gpu).topology
+    topology = facts.gpu_as(DcuFacts).topology
     return topology is not None and topology.links.get(one, {}).get(other) == "PCIE"
 
 
@@ -41,11 +44,9 @@ def _rail_tool(node: Node) -> RailTool | None:
     return perftest(node, "rocm" if found and "use_rocm" in found.options else None)
 
 
-def _node_mark(node: Node, _workload: MarkConditions) -> Mark | None:
+def _node_mark(node: Node, _conditions: MarkConditions) -> Mark | None:
     """hy-smi does not give the rate of direct links, so only cards on PCIe have a mark."""
-    topology = cast(DcuFacts, node.facts.gpu).topology
-    links = {link for row in topology.links.values() for link in row.values()} if topology else set()
-    return pcie.ring_mark(node) if links == {"PCIE"} else None
+    return pcie.ring_mark(node) if _kinds_of_link(node.facts.gpu_as(DcuFacts)) == ["PCIE"] else None
 
 
 def _memory_counters(card: Dcu) -> MemoryCounters:
@@ -60,7 +61,7 @@ VENDOR = Vendor(
     memory_counters=_memory_counters,
     peers_use_pcie=_peers_use_pcie,
     framework_build="rocm",
-    setup_script=lambda facts: cast(DcuFacts, facts.gpu).setup_script,
+    setup_script=lambda facts: facts.gpu_as(DcuFacts).setup_script,
     rail_tool=_rail_tool,
     memory_name=lambda device: str(device.index),
     node_mark=_node_mark,

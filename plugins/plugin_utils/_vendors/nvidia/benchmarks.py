@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from ....module_utils._parsers.nccl_log import NVLS_WARNING
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
@@ -35,12 +35,8 @@ _PUBLISHED = (
 )
 
 
-def _gpu(node: Node) -> NvidiaFacts:
-    return cast(NvidiaFacts, node.facts.gpu)
-
-
 def rail_tool(node: Node) -> RailTool | None:
-    found, routes = node.facts.tools.ib_write_bw, _gpu(node).gpudirect
+    found, routes = node.facts.tools.ib_write_bw, node.facts.gpu_as(NvidiaFacts).gpudirect
     options = found.options if found else []
     if "use_cuda_bus_id" in options and routes.peer_memory_module:
         return perftest(node, "cuda")
@@ -59,7 +55,7 @@ def _nvlink_rates(gpu: NvidiaFacts) -> list[float]:
 
 
 def _ring_mark(node: Node) -> Mark | None:
-    gpu = _gpu(node)
+    gpu = node.facts.gpu_as(NvidiaFacts)
     if len(gpu.devices) < 2 or gpu.topology is None:
         return None
     rates = _nvlink_rates(gpu)
@@ -74,13 +70,13 @@ def ring_gbytes_s(node: Node) -> float | None:
     return mark.expected if mark else None
 
 
-def node_mark(node: Node, workload: MarkConditions) -> Mark | None:
-    gpu = _gpu(node)
-    for figure in _PUBLISHED if len(gpu.devices) == 8 and workload.max_bytes >= _PUBLISHED_FROM_BYTES else ():
+def node_mark(node: Node, conditions: MarkConditions) -> Mark | None:
+    gpu = node.facts.gpu_as(NvidiaFacts)
+    for figure in _PUBLISHED if len(gpu.devices) == 8 and conditions.max_bytes >= _PUBLISHED_FROM_BYTES else ():
         is_same_hardware = (
             gpu.devices[0].pci_device_id in figure.device_ids and len(_nvlink_rates(gpu)) == figure.nvlinks
         )
-        if is_same_hardware and (not figure.needs_nvls or workload.reduces_in_switch):
+        if is_same_hardware and (not figure.needs_nvls or conditions.reduces_in_switch):
             return Mark(figure.expected, figure.gate, "GB/s", "published", figure.origin)
     return _ring_mark(node)
 

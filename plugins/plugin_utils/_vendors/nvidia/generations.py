@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from ....module_utils._base.text import version_key
 from ....module_utils._probes.collective_software import CUDA_RUNTIME, NCCL, NCCL_CUDA
@@ -48,7 +48,7 @@ LOADED = Check(
 
 def generation_of(node: Node) -> Generation | None:
     """By PCI id, since a driver that is too old cannot name the GPU. The bus may also hold a display card."""
-    gpu = cast(NvidiaFacts, node.facts.gpu)
+    gpu = node.facts.gpu_as(NvidiaFacts)
     on_bus = [device.device_id for device in node.facts.pci.devices if device.address in gpu.pci_addresses]
     ids = [int(it, 16) for it in [device.pci_device_id for device in gpu.devices] or on_bus if it]
     return next((each for each in reversed(_GENERATIONS) if any(it in each.device_ids for it in ids)), None)

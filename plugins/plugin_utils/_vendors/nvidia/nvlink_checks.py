@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from ....module_utils._base.problem import problem_with
 from ....module_utils._base.text import version_key
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
-from ....module_utils._vendors.nvidia.smi_nvlink import GpuNvlinks
+from ....module_utils._vendors.nvidia.smi_nvlink import CORRECTED_COUNTERS, FAILED_RECOVERIES, GpuNvlinks
 from ....module_utils._vendors.nvidia.smi_xml import NvidiaGpu
+from ..._model.error_counts import CORRECTED, CORRECTED_RULE, FATAL, SERIOUS, Tally, count_check
 from ..._model.finding import Check, Finding, Remedy
 from ..._model.rules import pool_check, usual_or_greatest, usual_value, vendor_check
 from ..._model.run import Node
-from .memory_checks import SMI_XML
 
 _NVLINK_STATUS = "nvidia-smi nvlink -s"
 # By PCI device id, for GPUs on a switch: A100, A800, H100, H800, H200, H20, B200, GB200, B300, GB300.
@@ -23,6 +23,11 @@ _LINKS_TO_SWITCHES = {
 }
 # From here on Fabric Manager has versions of its own. It ends at once on a driver that it does not fit.
 _FIRST_DRIVER_WITH_FREE_MANAGER = (620,)
+_COUNTER_CEILING = 65535
+_RESEAT = Remedy(
+    "reseat", "power-cycle the node; if the errors return, have the GPU, its bridge or its board reseated or replaced."
+)
+_GRAVITIES = {FAILED_RECOVERIES: FATAL, **dict.fromkeys(CORRECTED_COUNTERS, CORRECTED)}
 _RETRAIN = Remedy("reset", "drain and power-cycle the node; if it stays so, have the GPU or its board replaced.")
 
 
@@ -31,7 +36,7 @@ def _nvidia(nodes: list[Node]) -> list[tuple[Node, NvidiaFacts]]:
 
 
 def _has_local_switches(node: Node, gpu: NvidiaFacts) -> bool:
-    """A B200 board's switches are not on PCI, but the adapter that manages them is."""
+    """Whether it has NVSwitches. Those of a B200 board are not on PCI, but the adapter that manages them is."""
     return gpu.nvswitch_count > 0 or any(port.manages_nvswitch for port in node.facts.rdma.ports)
 
 
@@ -64,7 +69,7 @@ def nvlink_count(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Findin
 
 def _declared_links(node: Node, gpu: NvidiaFacts, device: NvidiaGpu) -> int | None:
     is_switched = len(gpu.devices) > 1 and (_has_local_switches(node, gpu) or device.is_switch_connected)
-    declared: int | None = node.options.expect.nvlink_count
+    declared = node.options.expect.nvlink_count
     return declared or (_LINKS_TO_SWITCHES.get(device.pci_device_id or "") if is_switched else None)
 
 
@@ -133,29 +138,6 @@ def fabric_manager(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Findi
 
 @vendor_check(
     NvidiaFacts,
-    "gpu.fabric_state",
-    title="Each GPU has joined the NVLink fabric",
-    reads=SMI_XML,
-    rule="Fails unless the state is Completed with Success, and if the fabric's health is Unhealthy. Warns on any "
-    "other health but Healthy, such as degraded bandwidth. GPUs before Hopper and PCIe cards report none.",
-)
-def fabric_state(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
-    remedy = Remedy("reset", "read Fabric Manager's log, then drain and reboot the node.")
-    for device in gpu.devices:
-        state = ", ".join(filter(None, (device.fabric_state, device.fabric_status)))
-        if device.fabric_state is None:
-            yield check.not_applicable("the GPU reports no fabric", component=device.name)
-        elif state == "Completed, Success" and device.fabric_health not in (None, "Healthy"):
-            judge = check.failed if device.fabric_health == "Unhealthy" else check.warned
-            yield judge(device.fabric_health, "Healthy", remedy, component=device.name)
-        else:
-            yield check.required(
-                state == "Completed, Success", state, "Completed, Success", remedy, component=device.name
-            )
-
-
-@vendor_check(
-    NvidiaFacts,
     "gpu.peer_access",
     title="GPUs can read each other's memory",
     reads="nvidia-smi topo -m and topo -p2p r",
@@ -166,8 +148,9 @@ def peer_access(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]
     problem = problem_with("peer_access", gpu.problems) or problem_with("topology", gpu.problems)
     if len(gpu.devices) < 2 or any(device.mig_enabled for device in gpu.devices):
         return
+    if problem:
+        yield check.unreadable(problem)
     if problem or gpu.peer_access is None or gpu.topology is None:
-        yield from [check.unreadable(problem)] if problem else []
         return
     refused = {
         (name, peer): status
@@ -191,3 +174,30 @@ def _refusal(check: Check, refused: dict[tuple[str, str], str], over_nvlink: boo
     observed = f"{', '.join(sorted(set(refused.values())))} for {len({frozenset(pair) for pair in refused})} pairs"
     culprit = usual_value(name for pair in refused for name in pair)
     return check.finding("fail" if over_nvlink else "warn", observed, "OK", remedy, culprit)
+
+
+@count_check(
+    "gpu.nvlink_errors",
+    title="No NVLink has counted errors",
+    reads="nvidia-smi nvlink -e",
+    rule="Fails on a link that could not recover. A recovery, or a packet that was lost or damaged, warns, and fails "
+    f"under load. {CORRECTED_RULE} Raw errors, which every healthy link has before its error correction, do not count. "
+    f"Unknown while a counter is stuck at {_COUNTER_CEILING:,}, where it can show no growth.",
+)
+def nvlink_errors(check: Check, node: Node) -> Iterator[Tally | Finding]:
+    gpu = node.facts.gpu
+    if not isinstance(gpu, NvidiaFacts):
+        yield check.not_applicable("the accelerators have no NVLink")
+    elif problem := problem_with("nvlink_errors", gpu.problems):
+        yield check.unreadable(problem)
+    elif gpu.nvlink_errors is None:
+        yield check.not_applicable("no NVLink is up, or the driver counts no errors")
+    else:
+        identities = {device.name: device.pci_address for device in gpu.devices}
+        for error in gpu.nvlink_errors:
+            what, gravity = f"{error.counter} on link {error.link}", _GRAVITIES.get(error.counter, SERIOUS)
+            if error.count == _COUNTER_CEILING:
+                yield check.unknown(f"{what} are stuck at {_COUNTER_CEILING}", _RESEAT, component=error.gpu)
+            else:
+                key = (identities.get(error.gpu), error.link, error.counter)
+                yield Tally(key, error.gpu, what, error.count, gravity, _RESEAT)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from ....module_utils._base.text import version_key
 from ....module_utils._parsers import nccl_log
@@ -60,20 +60,20 @@ def judge(run: Run, pool: str, logs: Mapping[Node, HostLog | None]) -> dict[Node
     for node, lack in lacks.items():
         if lack:
             expected = "on, as this pool has shown it can be" if is_usual else "on"
-            findings[node] = NVLINK_SHARP.finding(
-                "fail" if is_usual else lack.status, lack.observed, expected, lack.remedy
-            )
+            status = "fail" if is_usual else lack.status
+            findings[node] = NVLINK_SHARP.finding(status, lack.observed, expected, lack.remedy)
     return findings
 
 
 def _has_switches(node: Node) -> bool:
     """A guest or a Blackwell board shows no switch on PCI, but only a switch gives each peer all of a GPU's links."""
-    gpu, generation = cast(NvidiaFacts, node.facts.gpu), generation_of(node)
-    if not (generation and generation.reduces_in_switch and gpu.topology and gpu.nvlinks and len(gpu.devices) > 2):
+    gpu = node.facts.gpu
+    if not (isinstance(gpu, NvidiaFacts) and gpu.topology and gpu.nvlinks and len(gpu.devices) > 2):
         return False
-    links = max(len(each.rates_gbytes_s) for each in gpu.nvlinks)
+    generation, links = generation_of(node), max(len(each.rates_gbytes_s) for each in gpu.nvlinks)
     first, *others = gpu.topology.gpus
-    return all(gpu.topology.links[first][other] == f"NV{links}" for other in others)
+    is_switched = all(gpu.topology.links[first][other] == f"NV{links}" for other in others)
+    return is_switched and generation is not None and generation.reduces_in_switch
 
 
 def _hidden(run: Run, node: Node) -> _Lack | None:
@@ -114,7 +114,7 @@ def _lack(node: Node, log: HostLog) -> _Lack | None:
         return _Lack(
             "off: it is offered, but NCCL made no channel for it", Remedy("configure", advice), is_explained=False
         )
-    driver_cuda = cast(NvidiaFacts, node.facts.gpu).cuda_version
+    driver_cuda = node.facts.gpu_as(NvidiaFacts).cuda_version
     if driver_cuda and version_key(driver_cuda) < _FIRST_CUDA:
         remedy = Remedy("configure", "install driver 530 or later, and an NCCL that was built for CUDA 12.1 or later.")
         return _Lack(f"off: the driver supports only CUDA {driver_cuda}", remedy)

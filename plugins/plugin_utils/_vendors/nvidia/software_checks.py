@@ -1,10 +1,11 @@
-"""Whether the host's CUDA software fits its driver. What a framework brings along is tried by the role `framework`."""
+"""Whether the host's CUDA software and container toolkit fit its driver. The role `framework` tries the rest."""
 
 from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
 
+from ....module_utils._base.problem import problem_with
 from ....module_utils._base.text import version_key
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
 from ....module_utils._vendors.nvidia.software import Library
@@ -22,8 +23,8 @@ def _supported(gpu: NvidiaFacts) -> str:
     return f"CUDA {gpu.cuda_version} or older, for driver {gpu.driver_version}"
 
 
-def _is_newer(version: str, gpu: NvidiaFacts, parts: int) -> bool:
-    return version_key(version)[:parts] > version_key(gpu.cuda_version or "")[:parts]
+def _is_newer(version: str, gpu: NvidiaFacts, digits: int) -> bool:
+    return version_key(version)[:digits] > version_key(gpu.cuda_version or "")[:digits]
 
 
 @vendor_check(
@@ -116,3 +117,38 @@ def nccl_plugin(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]
 
 def _interfaces(library: Library) -> str:
     return ", ".join(f"v{version}" for version in library.plugin_interfaces)
+
+
+@vendor_check(
+    NvidiaFacts,
+    "software.container_toolkit",
+    title="Containers can use the GPUs",
+    reads="nvidia-ctk --version",
+    rule="Reported always. Fails where `readiness_expect.containers` is true and the toolkit is missing. "
+    "Unknown if it is installed and gives no version.",
+)
+def container_toolkit(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+    version, problem = gpu.container_toolkit_version, problem_with("container_toolkit_version", gpu.problems)
+    if problem:
+        yield check.unreadable(problem)
+    elif version or node.options.expect.containers:
+        remedy = Remedy("configure", "install the NVIDIA Container Toolkit.")
+        yield check.required(bool(version), version or "not installed", "installed", remedy)
+    else:
+        yield check.not_applicable("not installed")
+
+
+@vendor_check(
+    NvidiaFacts,
+    "software.container_devices",
+    title="Containers keep their GPUs when systemd reloads",
+    reads="docker info and /dev/char",
+    rule="Warns if containers run under Docker's systemd cgroup driver and /dev/char has no links to the GPUs. "
+    "This collection never reloads systemd, but installing a package does.",
+)
+def container_devices(check: Check, node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+    docker = node.facts.software.docker
+    if docker and docker.cgroup_driver == "systemd" and docker.running_containers and gpu.container_toolkit_version:
+        remedy = Remedy("configure", "run `nvidia-ctk system create-dev-char-symlinks --create-all` at each boot.")
+        observed = "links in /dev/char" if gpu.has_device_links else "no links in /dev/char"
+        yield check.advised(gpu.has_device_links, observed, "links in /dev/char", remedy)

@@ -2,26 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
 from ....module_utils._facts import NodeFacts
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
 from ....module_utils._vendors.nvidia.smi_xml import NvidiaGpu
 from ..._model.finding import Remedy
 from ..interface import MemoryCounters, Vendor
-from . import (
-    benchmarks,
-    driver_checks,
-    generations,
-    memory_checks,
-    nvlink_checks,
-    nvlink_errors,
-    nvlink_sharp,
-    software_checks,
-    state_checks,
-)
-from .models import describe
-from .peaks import matmul_peak
+from . import benchmarks, device_checks, generations, models, nvlink_checks, nvlink_sharp, software_checks, xids
 
 # From the nvidia-smi manual.
 _EXIT_REMEDIES = {
@@ -32,7 +20,7 @@ _EXIT_REMEDIES = {
 
 
 def _compared_values(facts: NodeFacts) -> dict[str, Any]:
-    gpu = cast(NvidiaFacts, facts.gpu)
+    gpu = facts.gpu_as(NvidiaFacts)
     software, routes = gpu.software, gpu.gpudirect
     module = " ".join(filter(None, (routes.peer_memory_module, routes.nv_peer_mem_version)))
     return {
@@ -46,7 +34,7 @@ def _compared_values(facts: NodeFacts) -> dict[str, Any]:
 
 
 def _peers_use_pcie(facts: NodeFacts, one: str, other: str) -> bool:
-    gpu = cast(NvidiaFacts, facts.gpu)
+    gpu = facts.gpu_as(NvidiaFacts)
     path = gpu.topology.links.get(one, {}).get(other, "") if gpu.topology else ""
     return not path.startswith("NV") and (gpu.peer_access or {}).get(one, {}).get(other) == "OK"
 
@@ -59,21 +47,12 @@ def _memory_counters(gpu: NvidiaGpu) -> MemoryCounters:
 VENDOR = Vendor(
     "nvidia-smi",
     _compared_values,
-    describe,
-    checks=(
-        driver_checks,
-        generations,
-        memory_checks,
-        nvlink_checks,
-        nvlink_errors,
-        nvlink_sharp,
-        software_checks,
-        state_checks,
-    ),
+    models.describe,
+    checks=(device_checks, generations, nvlink_checks, nvlink_sharp, software_checks, xids),
     memory_counters=_memory_counters,
     peers_use_pcie=_peers_use_pcie,
     exit_remedies=_EXIT_REMEDIES,
-    matmul_peak=matmul_peak,
+    matmul_peak=models.matmul_peak,
     host_libraries=("CUDA toolkit", "cuDNN", "NCCL"),
     rail_tool=benchmarks.rail_tool,
     node_mark=benchmarks.node_mark,

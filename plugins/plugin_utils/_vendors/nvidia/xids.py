@@ -1,14 +1,20 @@
-"""What an Xid or SXid means, and what to do first. From NVIDIA's Xid catalogue and Fabric Manager guide.
+"""Xids and SXids: what each means, and their checks. From NVIDIA's Xid catalogue and Fabric Manager guide.
 
 The catalogue gives no action from 162 on. Those codes are judged by their names in the driver's nverror.h.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ....module_utils._base.problem import problem_with
 from ....module_utils._vendors.nvidia.kernel_log import DriverError
-from ..._model.finding import Remedy, Status
+from ....module_utils._vendors.nvidia.probe import NvidiaFacts
+from ..._model.error_counts import KERNEL_LOG, unread_log
+from ..._model.finding import Check, Finding, Remedy, Status
+from ..._model.rules import vendor_check
+from ..._model.run import Node
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,7 @@ _POWER_CYCLE = Remedy("reseat", "power-cycle the node, and check the GPU's seat 
 _SWITCH = Remedy("reset", "drain and reboot the node; if the error returns, have the GPU board replaced.")
 _WATCH_LINKS = Remedy("reset", "reboot when the node is free, and see whether it returns under load.")
 
+_NVLINK_ERROR = Meaning("NVLink error", "fail", _RESET)
 _COPY_ENGINES = (39, 40, 41, 70, 71, 72, 75, 76, 77, 85, *range(126, 136))
 _MEDIA_ENGINES = (60, 68, 82, 83, 84, 86, 88, 89, *range(96, 106), 139)
 _XIDS = {
@@ -44,7 +51,7 @@ _XIDS = {
     63: Meaning("a memory row was marked for remapping", "warn", _WATCH),
     64: Meaning("remapping a memory row failed", "fail", _RESET),
     69: Meaning("graphics engine class error", "warn", _RESTART),
-    74: Meaning("NVLink error", "fail", _RESET),
+    74: _NVLINK_ERROR,
     78: Meaning("a virtual GPU could not start", "warn", _UPDATE),
     79: Meaning("the GPU fell off the bus", "fail", _POWER_CYCLE),
     80: Meaning("corrupt data was sent to the GPU", "warn", _RESTART),
@@ -86,7 +93,7 @@ _XIDS = {
     **dict.fromkeys((106, 107), Meaning("test message", "pass", _APPLICATION)),
     **dict.fromkeys(_COPY_ENGINES, Meaning("copy engine error", "warn", _RESTART)),
     **dict.fromkeys(_MEDIA_ENGINES, Meaning("video or image engine error", "warn", _RESTART)),
-    **dict.fromkeys(range(144, 151), Meaning("NVLink error", "fail", _RESET)),
+    **dict.fromkeys(range(144, 151), _NVLINK_ERROR),
 }
 _UNLISTED = Meaning("see NVIDIA's Xid catalogue", "warn", Remedy("reset", "do what the catalogue says for this code."))
 _NON_FATAL_SWITCH = Meaning("non-fatal NVSwitch error", "warn", _WATCH_LINKS)
@@ -94,7 +101,7 @@ _ALWAYS_FATAL_SXIDS = {12020, 22003, 22011, *range(23001, 23018)}
 _RECOVERY_ACTION = 154
 
 
-def codes_that(status: Status) -> str:
+def _codes_that(status: Status) -> str:
     return ", ".join(str(code) for code in sorted(_XIDS) if _XIDS[code].status == status)
 
 
@@ -105,6 +112,45 @@ def meaning_of(error: DriverError) -> Meaning:
     meaning = _XIDS.get(error.code, _UNLISTED)
     if error.code == _RECOVERY_ACTION and error.message.rstrip().endswith("(None)"):
         return Meaning("the recovery action was withdrawn", "pass", meaning.remedy)
-    if meaning.text == "NVLink error" and error.non_fatal_events == error.lines and not error.fatal_events:
+    if meaning is _NVLINK_ERROR and error.non_fatal_events == error.lines and not error.fatal_events:
         return Meaning("non-fatal NVLink error", "warn", _WATCH_LINKS)
     return meaning
+
+
+@vendor_check(
+    NvidiaFacts,
+    "gpu.xid",
+    title="No GPU has logged an error since boot",
+    reads=KERNEL_LOG,
+    rule=f"By NVIDIA's Xid catalogue. Fails on {_codes_that('fail')}; an NVLink error marked non-fatal only warns. An "
+    f"application's own faults and mere notices ({_codes_that('pass')}) pass. Other codes warn.",
+)
+def xid(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+    problem = problem_with("driver_errors", gpu.problems)
+    if problem:
+        yield unread_log(check, problem)
+    yield from _logged(check, gpu, "Xid")
+
+
+@vendor_check(
+    NvidiaFacts,
+    "gpu.sxid",
+    title="No NVSwitch has logged an error since boot",
+    reads=KERNEL_LOG,
+    rule="Fails on a fatal SXid and warns on a non-fatal one (Fabric Manager guide).",
+)
+def sxid(check: Check, _node: Node, gpu: NvidiaFacts) -> Iterator[Finding]:
+    if gpu.nvswitch_count or any(error.kind == "SXid" for error in gpu.driver_errors or ()):
+        yield from _logged(check, gpu, "SXid")
+
+
+def _logged(check: Check, gpu: NvidiaFacts, kind: str) -> Iterator[Finding]:
+    names = {device.pci_address: device.name for device in gpu.devices}
+    errors = [error for error in gpu.driver_errors or () if error.kind == kind]
+    for error in errors:
+        meaning = meaning_of(error)
+        component = names.get(error.pci_address, error.pci_address)
+        observed = f"{kind} {error.code}: {meaning.text}"
+        yield check.finding(meaning.status, observed, "none", meaning.remedy, component, f"kernel log: {error.message}")
+    if not errors and gpu.driver_errors is not None and not problem_with("driver_errors", gpu.problems):
+        yield check.passed("none", "none")

@@ -11,15 +11,15 @@ from ....module_utils._settings.firewall.addresses import Addresses
 from ..._model.cluster_size import unlisted_nodes
 from ..._model.history import history_of
 from ..._model.run import Node, Run
-from .peers import addresses_by_port, networks_of
+from .peers import addresses_by_port, gap_in, networks_of
 from .roster import Peer, Roster, pack, to_number, to_text, unpack
 
 _ADDRESS_AS_NAME = re.compile(r"[\d.]+|[\da-fA-F]*:[\da-fA-F:.]*")
 
 
 @dataclass(frozen=True)
-class Succession:
-    """Addresses are given as networks, separated by spaces."""
+class Trust:
+    """Whom one node should trust, and whom no longer. Addresses are given as networks, separated by spaces."""
 
     peers: str  # to admit
     replaced: str  # the earlier addresses of peers that have others now
@@ -30,8 +30,8 @@ class Succession:
 
 
 @dataclass
-class Sightings:
-    """What a run knows of the cluster's nodes."""
+class KnownPeers:
+    """What a run knows of all nodes' addresses. It is worked out once, since every node's rules need it."""
 
     now: Roster
     earlier: Roster  # from reports
@@ -39,10 +39,11 @@ class Sightings:
     inventory: set[str]
     no_peers: set[str]  # seen without an accelerator
     is_slice: bool
-    _known: dict[tuple[str, bool], Succession] = field(default_factory=dict)
+    gap: str | None  # why the addresses seen in this run may not be all
+    _known: dict[tuple[str, bool], Trust] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, run: Run) -> Sightings:
+    def of(cls, run: Run) -> KnownPeers:
         nodes = [node for node in run.accelerator_nodes if run.is_seen_now(node)]
         inventory, is_slice = {*run.nodes, *run.not_selected}, unlisted_nodes(run) > 0
         stored = {**{name: past.node for name, past in history_of(run).past.items()}, **run.earlier_nodes}
@@ -55,15 +56,16 @@ class Sightings:
             inventory=inventory,
             no_peers={node.name for node in inspected if not node.has_accelerator},
             is_slice=is_slice,
+            gap=gap_in(run),
         )
 
-    def succession(self, roster: str, prunes: bool) -> Succession:
-        """Worked out once for all the nodes that remember the same."""
+    def trust_for(self, roster: str, prunes: bool) -> Trust:
+        """Whom a node with this roster should trust. Worked out once for all that remember the same."""
         if (roster, prunes) not in self._known:
             self._known[roster, prunes] = self._follow(roster, prunes)
         return self._known[roster, prunes]
 
-    def _follow(self, packed: str, prunes: bool) -> Succession:
+    def _follow(self, packed: str, prunes: bool) -> Trust:
         remembered = unpack(packed)
         roster = self._renamed(remembered)
         left_behind: set[int] = set()
@@ -77,7 +79,7 @@ class Sightings:
             roster = {name: _followed(roster[name], seen, keeps_lost=False) for name, seen in self.now.items()}
         listed = {name: peer for name, peer in roster.items() if self.is_slice or name in self.inventory}
         admitted = _numbers({**dict(news), **self.now}.values())
-        return Succession(
+        return Trust(
             peers=_networks(admitted),
             replaced=_networks(left_behind - _numbers(roster.values())),
             accounted_for=_networks(_numbers(listed.values())),
@@ -100,7 +102,7 @@ def owners(roster: str, addresses: Addresses) -> list[str]:
 
 
 def _followed(before: Peer, seen: Peer, keeps_lost: bool = True) -> Peer:
-    """A port that is down or could not be read has not changed its address."""
+    """A peer's entry after it was seen again. A port that is down or unread keeps its address."""
     has_lost_some = keeps_lost and len(seen.addresses) < len(before.addresses)
     addresses = {**before.addresses, **seen.addresses} if has_lost_some else seen.addresses
     return before if addresses == before.addresses else replace(seen, addresses=addresses)
