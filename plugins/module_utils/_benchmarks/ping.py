@@ -8,7 +8,7 @@ from typing import Sequence
 
 from .._base.host import Host
 from .._base.process import TIMED_OUT, CommandResult
-from .._base.text import ParseError, clean
+from .._base.text import ParseError, clean, excerpt
 from .._vendors.interface import OwnPorts
 
 ANSWERED = "answered"
@@ -41,12 +41,12 @@ class PingOutcome:
 def parse_received(text: str) -> int:
     summary = _SUMMARY.search(clean(text))
     if summary is None or not int(summary.group(1)):
-        raise ParseError(f"no ping was sent: {' '.join(text[:200].split())[:80]!r}")
+        raise ParseError(f"no ping was sent: {excerpt(text)!r}")
     return int(summary.group(2))
 
 
 def _outcome(result: CommandResult) -> PingOutcome:
-    """By the summary, since a lost packet changes the exit code. One answer is enough: the first may wait for ARP."""
+    """Read the summary, not the exit code, which one lost packet changes. The first packet may wait for ARP."""
     try:
         return PingOutcome(ANSWERED if parse_received(result.stdout) else SILENT, result.command)
     except ParseError as error:
@@ -71,7 +71,7 @@ def from_interfaces(host: Host, pings: Sequence[Ping]) -> list[PingOutcome]:
 
 
 def from_own_ports(host: Host, ports: OwnPorts, pings: Sequence[Ping]) -> list[PingOutcome]:
-    """One at a time, since a second caller makes the tool fail, and none after one that could not be killed."""
+    """Ping one at a time, since a second caller makes the tool fail, and stop after one that cannot be killed."""
     outcomes: list[PingOutcome] = []
     for ping in pings:
         result = host.run(ports.ping_command(host, ping.device, ping.peer), TIMEOUT_S)

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from .._base import paths
 from .._base.host import Host
-from .units import is_enabled
+from .._base.text import find
+from .processes import is_enabled
 
 ONDEMAND = "ondemand.service"
 # These start after the boot is complete, or keep on adjusting, so our unit cannot have the last word.
@@ -35,7 +36,7 @@ def probe(host: Host) -> list[Rival]:
 
 
 def _tuned_governor(host: Host, profiles: str, includes_left: int) -> str | None:
-    """A later profile overrides an earlier one, and a profile those that it includes."""
+    """The governor that the profiles set. A later one overrides an earlier one, and each those that it includes."""
     for profile in reversed(re.findall(r"[\w.-]+", profiles)) if includes_left else ():
         texts = (host.read(f"{folder}/{profile}/tuned.conf") for folder in _TUNED_PROFILES)
         text = next(filter(None, texts), "")
@@ -46,5 +47,4 @@ def _tuned_governor(host: Host, profiles: str, includes_left: int) -> str | None
 
 
 def _option(text: str, name: str) -> str:
-    match = re.search(rf"^[ \t]*{name}[ \t]*=[ \t]*(.*)$", text, re.MULTILINE)
-    return match.group(1).strip() if match else ""
+    return (find(rf"^[ \t]*{name}[ \t]*=[ \t]*(.*)$", text, re.MULTILINE) or "").strip()
