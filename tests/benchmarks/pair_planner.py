@@ -78,10 +78,10 @@ def ladder(cluster):
     rails_of, attempts, rounds = dict.fromkeys(cluster.nodes, frozenset(RAILS)), [], 0
     while planned := next_round(evidence := PairEvidence(rails_of, attempts), cluster.nodes, rounds):
         rounds += 1
-        busy = [node for pair in (*planned.loud, *planned.quiet) for node in pair]
+        busy = [node for pair in (*planned.at_once, *planned.retests) for node in pair]
         assert len(busy) == len(set(busy)), "a node is in two pairs of one round"
-        attempts += [Attempt(pair, False, cluster.misses(pair)) for pair in planned.loud]
-        attempts += [Attempt(pair, True, cluster.misses(pair)) for pair in planned.quiet]
+        attempts += [Attempt(pair, False, cluster.misses(pair)) for pair in planned.at_once]
+        attempts += [Attempt(pair, True, cluster.misses(pair)) for pair in planned.retests]
     named = (Cause.NODE, Cause.RAIL, Cause.PATH, Cause.FABRIC)
     blames = evidence.blames()
     left_open = {blame.nodes[0] for blame in blames if blame.cause in (Cause.UNDETERMINED, Cause.UNTESTED)}

@@ -48,7 +48,7 @@ def start_wave(run: Run, wave: int) -> Decision:
     _take_results(run)
     progress = run.state(_CollectiveRounds)
     assignments = progress.running = progress.schedule.waves[wave]
-    rounds.request(run, [assignment.step.request(assignment.nodes) for assignment in assignments])
+    rounds.request(run, [assignment.pool_test.request(assignment.nodes) for assignment in assignments])
     return Decision()
 
 
@@ -60,7 +60,7 @@ def next_round(run: Run) -> Decision:
 def _take_results(run: Run) -> None:
     assignments, run.state(_CollectiveRounds).running = run.state(_CollectiveRounds).running, []
     for assignment, result in zip(assignments, rounds.take_results(run), strict=True):
-        assignment.step.take(run, result, assignment.is_quiet)
+        assignment.pool_test.take(run, result, assignment.is_quiet)
 
 
 def _begin(
