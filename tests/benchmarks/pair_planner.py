@@ -17,7 +17,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.
     Attempt,
     Cause,
     PairEvidence,
-    ordered,
+    pair_of,
 )
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.pairing import next_round
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.marks import rail_mark
@@ -53,14 +53,14 @@ class Cluster:
             is_one_rail = kind == "rail" or (kind != "node" and self.random.random() < 0.5)
             rails = [self.random.choice(RAILS)] if is_one_rail else RAILS
             if kind == "path":
-                self.slow_paths[ordered(*where)] = dict.fromkeys(rails, self.random.uniform(0.5, 0.8))
+                self.slow_paths[pair_of(*where)] = dict.fromkeys(rails, self.random.uniform(0.5, 0.8))
             else:
                 self.slow_nodes.update({node: dict.fromkeys(rails, self.random.uniform(0.5, 0.8)) for node in where})
 
     def misses(self, ring):
         """The rails under the mark when `ring`, which is most often a pair, runs."""
         slow = [self.slow_nodes[node] for node in ring if node in self.slow_nodes]
-        for hop in map(ordered, ring, (*ring[1:], ring[0])):
+        for hop in map(pair_of, ring, (*ring[1:], ring[0])):
             if hop in self.slow_paths:
                 self.crossed.add(hop)
                 slow.append(self.slow_paths[hop])

@@ -75,7 +75,7 @@ class PairEvidence:
         self.history: dict[Pair, list[Attempt]] = defaultdict(list)
         for attempt in attempts:
             one, other = attempt.pair
-            self.history[ordered(one, other)].append(attempt)
+            self.history[pair_of(one, other)].append(attempt)
             passed = (rails_of[one] & rails_of[other]).difference(attempt.misses)
             self.unproven[one] -= passed
             self.unproven[other] -= passed
@@ -108,7 +108,7 @@ class PairEvidence:
         return rail in self.rails_of[node] and rail not in self.unproven[node]
 
     def have_met(self, one: str, other: str) -> bool:
-        return ordered(one, other) in self.history
+        return pair_of(one, other) in self.history
 
     def is_at_fault(self, node: str, rail: str) -> bool:
         """Whether the rail never passed, and missed with two proven partners. With one, the path could be the cause."""
@@ -161,5 +161,5 @@ def _cause_on_link(link: Link) -> Cause | None:
     return Cause.CONGESTION if link.passed and not link.missed_in_retest and all(link.misses) else Cause.UNSTEADY
 
 
-def ordered(one: str, other: str) -> Pair:
+def pair_of(one: str, other: str) -> Pair:
     return (one, other) if one < other else (other, one)

@@ -11,7 +11,7 @@ from .._model.finding import Check, Finding, LoadTest, Remedy
 from .._model.history import standing_failures
 from .._model.run import Run
 from . import pairing
-from .blame import Blame, Cause, Pair, PairEvidence, ordered
+from .blame import Blame, Cause, Pair, PairEvidence, pair_of
 from .load_test import taking_part
 from .schedule import Batch
 
@@ -71,7 +71,7 @@ def next_batch(run: Run, evidence: PairEvidence, rounds_done: int, test: str, wa
 def _paths_among(names: Sequence[str], findings_of: Callable[[str], Iterable[Finding]]) -> list[Pair]:
     members = set(names)
     ends = ((name, it.component) for name in names for it in findings_of(name) if it.check == PATH.id)
-    return sorted({ordered(name, other) for name, other in ends if other in members})
+    return sorted({pair_of(name, other) for name, other in ends if other in members})
 
 
 def _failed_paths(run: Run, names: list[str]) -> list[Pair]:

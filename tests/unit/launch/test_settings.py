@@ -151,6 +151,12 @@ def test_infiniband_has_no_gid_finding(node_of):
         ({"missing_ssh_tools": ["sshd"]}, {}, "mpirun", "sshd not found"),
         ({"mpirun": {"path": "/opt/intel/mpirun"}}, {}, "mpirun", "not a working Open MPI"),
         ({"collectives": {}}, {"readiness_framework_python": "/opt/train/python"}, "torch", None),
+        (
+            {"collectives": {}},
+            {"readiness_framework_python": "py", "readiness_torch_device_type": "cpu"},
+            "mpirun",
+            "MPI=1",
+        ),
         ({"collectives": {}}, {"readiness_container_image": "nccl:1"}, "container", None),
         ({}, {"readiness_launcher": "container"}, "container", "set readiness_container_image"),
         ({}, {"readiness_container_archive": "/a.tar"}, "container", "set readiness_container_image"),

@@ -10,7 +10,7 @@ from ..._model.run import Node, Run
 from ..._vendors.interface import MarkConditions
 from ..._vendors.registry import vendor_of
 from .. import loaded, pair_rounds
-from ..blame import Attempt, Blame, Cause, PairEvidence, ordered
+from ..blame import Attempt, Blame, Cause, PairEvidence, pair_of
 from ..load_test import taking_part
 from ..rdma.lanes import most_gbits_s
 from ..related_warnings import related
@@ -108,7 +108,7 @@ class InPairs(CollectiveTest):
         standard, by_node = self._standard(run), self._by_node()
         evidence = self._evidence(standard)
         blames = evidence.blames()
-        in_doubt = {ordered(*each.nodes) for each in self._outcomes if standard.status(each.figure) == "unknown"}
+        in_doubt = {pair_of(*each.nodes) for each in self._outcomes if standard.status(each.figure) == "unknown"}
         pair_rounds.confirm_paths(run, evidence, self.test, in_doubt)
         at_ends = {blame.nodes[0]: blame for blame in blames if blame.cause not in pair_rounds.LINK_CAUSES}
         for name in taking_part(run, self._names):
