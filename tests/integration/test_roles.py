@@ -204,6 +204,19 @@ def test_the_shipped_playbook_can_be_imported_before_a_play_that_reads_its_verdi
     assert read(tmp_path, "it") == ["audited", "audited"]
 
 
+def test_a_recheck_in_a_users_play_keeps_its_partner_from_role_to_role(tmp_path):
+    cluster, quick = build(tmp_path / "cluster", 2, tuned=True), {"readiness_benchmark_profile": "quick"}
+    assert play(cluster.inventory, cwd=tmp_path, **quick).returncode == 0
+    recheck = example_of("recheck")
+    recheck[0]["tasks"][1]["vars"] = quick
+
+    played = run(tmp_path, cluster, recheck, "--limit", "node002")
+
+    assert played.returncode == 0, played.output
+    assert {it["partner"] for it in played.report["nodes"]["node002"]["measurements"]["rails"].values()} == {"node001"}
+    assert not is_locked(cluster, "node001")
+
+
 def test_a_report_on_some_hosts_only_cannot_pass_for_the_whole(tmp_path):
     cluster = build(tmp_path / "cluster", 2, tuned=True)
     tasks = [imported("report", "include_role", when="inventory_hostname == 'node002'")]

@@ -74,6 +74,7 @@ def enter_role(action: PlayAction) -> dict[str, bool]:
         workspace.clear()
         run = _new_run(action, task, role, needs_history, is_alone)
     if not (is_new and role in ("prepare", "merge")):
+        plans_before = [run.will_run(test) for test in _TESTS.values()]
         run.check_mode, run.diff_mode = action.check_mode, task.diff_mode
         _note_what_the_play_does(action, run, task, [role, *(it.name for it in later)])
         try:
@@ -81,6 +82,9 @@ def enter_role(action: PlayAction) -> dict[str, bool]:
         except UserError as error:
             lines = str(error).replace("No node was touched", f"The role {role} did not start").splitlines()
             raise UserError(*lines) from None
+        has_other_plans = plans_before != [run.will_run(test) for test in _TESTS.values()]
+        if (changed or has_other_plans) and any(node.contact for node in run.nodes.values()):
+            _judge_again(run, "waivers" in changed)
     workspace.save(run)
 
     present = [node for node in run.nodes.values() if not node.is_absent]
@@ -153,9 +157,10 @@ def _note_what_the_play_does(action: PlayAction, run: Run, task: TaskInfo, roles
 
 
 def _take_variables(action: PlayAction, run: Run, task: TaskInfo, role: str) -> set[str]:
-    """Judges the nodes again under them. Returns the options that have changed on any node."""
+    """Returns the options that have changed on any node."""
     given, in_play = {}, set(action.task_vars["ansible_play_hosts"])
-    for name, node in run.nodes.items():
+    nodes = {name: node for name, node in run.nodes.items() if name not in run.borrowed}
+    for name, node in nodes.items():
         seen = action.variables_of(name, _MARK)
         has_entered = seen.pop(_MARK, None) == _ENTERED or role == "prepare"
         node.is_absent = not has_entered or name not in in_play
@@ -164,11 +169,11 @@ def _take_variables(action: PlayAction, run: Run, task: TaskInfo, role: str) -> 
     if skipped and task.has_condition:
         raise UserError(f"`when` skips the role on {compress(skipped)} only. For that, use include_role.")
     options = validate_all(given, CATALOGUE.waivable)
-    changed = {it for name, node in run.nodes.items() for it in _differences(node.options, options[name])}
+    changed = {it for name, node in nodes.items() for it in _differences(node.options, options[name])}
     is_touched = any(node.changes or any(it.test for it in node.stage_findings) for node in run.nodes.values())
     for name in sorted(changed & _DEFINE_WHAT_WAS_TESTED) if is_touched else ():
         raise UserError(f"{PREFIX}{name} cannot change once nodes were changed or tested. Give it to the whole play.")
-    for name, node in run.nodes.items():
+    for name, node in nodes.items():
         differences, node.options = _differences(node.options, options[name]), options[name]
         node.busy = None if differences & _PERMISSIONS else node.busy
         if "waivers" in differences:
@@ -178,8 +183,6 @@ def _take_variables(action: PlayAction, run: Run, task: TaskInfo, role: str) -> 
         require_writable(run.options.report_dir)
         open_baseline(run, lambda names: _nodes(action, names))
         run.state(History).folders = None
-    if any(node.contact for node in run.nodes.values()):
-        _judge_again(run, "waivers" in changed)
     return changed
 
 

@@ -1,11 +1,14 @@
-import pickle
+import tempfile
 
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.workspace import Workspace
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding
 from support.fleets import facts, fleet
 
 
 def stored(run):
-    return pickle.loads(pickle.dumps(run))
+    with tempfile.TemporaryDirectory() as folder:
+        Workspace(folder).save(run)
+        return Workspace(folder).load(run.catalogue)
 
 
 def test_what_was_never_read_survives_being_stored_again():
