@@ -1,6 +1,7 @@
 """The roles in plays of a user's own. Plays that can share a playbook do, each on nodes of its own."""
 
 import json
+import os
 import re
 import shutil
 
@@ -8,6 +9,8 @@ import pytest
 import yaml
 from lab.simulator import build
 from support.runs import PROJECT, facts_of, play
+
+slow = pytest.mark.skipif("SLOW_TESTS" not in os.environ, reason="`make test-cores` runs it")
 
 ROLE = "gpu_cluster.readiness."
 LEAVE, LOCK = ({"readiness_gpu_clocks": mode} for mode in ("leave", "lock"))
@@ -154,6 +157,7 @@ def test_a_benchmark_role_fails_its_nodes_unless_a_report_is_sure_to_follow(tmp_
     assert not any(is_locked(cluster, name) for name in cluster.roots)
 
 
+@slow
 def test_each_half_of_the_collectives_works_by_itself(tmp_path):
     cluster = build(tmp_path / "cluster", 4, tuned=True)
     halves = {"node001,node002": "within_nodes", "node003,node004": "across_nodes"}
@@ -204,6 +208,7 @@ def test_the_shipped_playbook_can_be_imported_before_a_play_that_reads_its_verdi
     assert read(tmp_path, "it") == ["audited", "audited"]
 
 
+@slow
 def test_a_recheck_in_a_users_play_keeps_its_partner_from_role_to_role(tmp_path):
     cluster, quick = build(tmp_path / "cluster", 2, tuned=True), {"readiness_benchmark_profile": "quick"}
     assert play(cluster.inventory, cwd=tmp_path, **quick).returncode == 0
@@ -245,6 +250,7 @@ def test_every_role_has_an_example():
     )
 
 
+@slow
 @pytest.mark.parametrize(("names", "printed"), EXAMPLES.items(), ids=lambda it: it[0])
 def test_the_examples_in_the_readmes_run(tmp_path, names, printed):
     cluster = build(tmp_path / "cluster", 1, tuned="configure" not in names)
