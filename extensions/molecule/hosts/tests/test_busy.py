@@ -8,8 +8,8 @@ from support.runs import PROJECT
 ASK = f"""
 import sys
 sys.path.insert(0, {str(PROJECT)!r})
-from plugins.module_utils._guard import Guard
-from plugins.module_utils._host import Host
+from plugins.module_utils._guard.guard import Guard
+from plugins.module_utils._base.host import Host
 print(getattr(Guard(Host(), slurm_job_id=sys.argv[2]), sys.argv[1])())
 """
 

@@ -11,7 +11,7 @@ from support.runs import PROJECT
 READ = f"""
 import dataclasses, json, sys
 sys.path.insert(0, {str(PROJECT)!r})
-from plugins.module_utils._host import Host
+from plugins.module_utils._base.host import Host
 from plugins.module_utils._probes import memlock
 print(json.dumps(dataclasses.asdict(memlock.probe(Host()))))
 """
