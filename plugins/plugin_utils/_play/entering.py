@@ -132,7 +132,8 @@ def _new_run(action: PlayAction, task: TaskInfo, role: str, needs_history: bool,
             skip_tags=plain(list(variables["ansible_skip_tags"])),
             forks=int(variables["ansible_forks"]),
         )
-        for node in nodes.values() if not is_alone else ():
+        # Every other role goes on to `_take_variables`, which notes what it was given.
+        for node in nodes.values() if role == "prepare" and not is_alone else ():
             _variables_for(action, task, node, role, action.variables_of(node.name))
         require_known_size(run, variables)
         if needs_history:
@@ -171,7 +172,7 @@ def _take_variables(action: PlayAction, run: Run, task: TaskInfo, role: str) -> 
     options = validate_all(given, CATALOGUE.waivable)
     changed = {it for name, node in nodes.items() for it in _differences(node.options, options[name])}
     is_touched = any(node.changes or any(it.test for it in node.stage_findings) for node in run.nodes.values())
-    for name in sorted(changed & _DEFINE_WHAT_WAS_TESTED) if is_touched else ():
+    if is_touched and (name := min(changed & _DEFINE_WHAT_WAS_TESTED, default="")):
         raise UserError(f"{PREFIX}{name} cannot change once nodes were changed or tested. Give it to the whole play.")
     for name, node in nodes.items():
         differences, node.options = _differences(node.options, options[name]), options[name]
