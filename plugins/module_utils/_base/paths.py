@@ -5,6 +5,10 @@ from __future__ import annotations
 STATE_DIR = "/var/lib/gpu_cluster_readiness"
 RECORD = f"{STATE_DIR}/record.json"
 BOOT_DIR = f"{STATE_DIR}/boot"
+PACKAGES_RECORD = f"{STATE_DIR}/packages.json"
+
+TOOLS_DIR = "/opt/gpu_cluster_readiness/tools"
+TOOLS_DIRS = f"{STATE_DIR}/toolkits"  # a line for each folder, the newest last, once one other than the default is used
 
 RUN_DIR = "/run/gpu_cluster_readiness"
 LOCK = f"{RUN_DIR}/lock.json"
