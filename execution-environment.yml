@@ -18,6 +18,8 @@ dependencies:
     - fastjsonschema>=2.19
     - jmespath>=1.0
     - netaddr>=0.8
+    - pip>=22
+    - py-rattler>=0.30,<0.31
     - python-dateutil>=2.8.2
   system:
     - openssh-clients [platform:rpm]

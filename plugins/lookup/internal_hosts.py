@@ -22,6 +22,10 @@ options:
     description: The play touches no node, and needs only some host to run on.
     type: bool
     default: false
+  or_controller:
+    description: The same, but only if the inventory has no host at all.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -58,12 +62,14 @@ class LookupModule(LookupBase):
         )
         limit = options.get("subset")
         hosts = nodes
-        if self.get_option("on_controller"):
+        is_empty = self.get_option("or_controller") and nodes == ["all"] and not variables["groups"]["all"]
+        on_controller = self.get_option("on_controller") or is_empty
+        if on_controller:
             hosts = ["localhost", "all"] if limit else ["localhost"]
         if any(options.get(listing) for listing in _LISTINGS):
             return hosts
         inventory = inventory_of(self, variables["groups"])
-        is_inventory_optional = self.get_option("on_controller") and nodes == ["all"]
+        is_inventory_optional = on_controller and nodes == ["all"]
         has_nodes = is_inventory_optional or bool(inventory.get_hosts(nodes))
         inventory.subset(limit)
         command = CommandLine(

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Callable, Sequence, TypeVar
 
 from ._base.host import Host
+from ._base.paths import TOOLS_DIR
 from ._base.problem import UNREADABLE, Problem
 from ._base.process import TIMED_OUT
 from ._benchmarks import benchmark_tools
@@ -108,7 +109,7 @@ def _share_kernel_log(host: Host, gathering: _Gathering, wanted: set[str]) -> No
         gathering.run({"errors": lambda: errors.probe(host, sections["pci"], log)})
 
 
-def gather(host: Host, subsets: Sequence[str] = tuple(SUBSETS)) -> dict[str, Any]:
+def gather(host: Host, subsets: Sequence[str] = tuple(SUBSETS), tools_dir: str = TOOLS_DIR) -> dict[str, Any]:
     """`NodeFacts` as plain data, with only the sections of `subsets`."""
     started_at = time.time()
     wanted = {section for subset in subsets for section in SUBSETS[subset]}
@@ -120,7 +121,7 @@ def gather(host: Host, subsets: Sequence[str] = tuple(SUBSETS)) -> dict[str, Any
         "network": lambda: network.probe(host),
         "host": lambda: machine.probe(host),
         "software": lambda: software.probe(host),
-        "tools": lambda: benchmark_tools.probe(host),
+        "tools": lambda: benchmark_tools.probe(host, tools_dir),
         "activity": lambda: activity.probe(host),
         "firewall": lambda: firewall.probe(host),
         "settings": lambda: settings.probe(host),

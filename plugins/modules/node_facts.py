@@ -27,6 +27,10 @@ attributes:
     description: Returns an C(ansible_facts) dictionary.
     support: full
 options:
+  tools_dir:
+    description: Where to look first for the toolkit that C(cluster_tools.yml) places.
+    type: path
+    default: /opt/gpu_cluster_readiness/tools
   gather_subset:
     description: What to gather. V(gpu) and V(errors) include V(pci).
     type: list
@@ -105,7 +109,7 @@ ansible_facts:
           description: The RDMA stack, and Docker or Podman. Part of the V(software) subset.
           type: dict
         tools:
-          description: The benchmarks and launchers found. Part of the V(software) subset.
+          description: The benchmarks, launchers and toolkit found. Part of the V(software) subset.
           type: dict
         host:
           description: Identity, kernel, memory, disks, mounts and locked-memory limits. Part of the V(host) subset.
@@ -121,14 +125,16 @@ ansible_facts:
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils._base.module import host_of, node_argument_spec
+from ..module_utils._base.paths import TOOLS_DIR
 from ..module_utils._facts import SUBSETS, gather
 
 
 def main() -> None:
     subset_option = {"type": "list", "elements": "str", "choices": ["all", *SUBSETS], "default": ["all"]}
-    module = AnsibleModule(node_argument_spec(gather_subset=subset_option), supports_check_mode=True)
+    spec = node_argument_spec(gather_subset=subset_option, tools_dir={"type": "path", "default": TOOLS_DIR})
+    module = AnsibleModule(spec, supports_check_mode=True)
     subsets = module.params["gather_subset"]
-    facts = gather(host_of(module), list(SUBSETS) if "all" in subsets else subsets)
+    facts = gather(host_of(module), list(SUBSETS) if "all" in subsets else subsets, module.params["tools_dir"])
     module.exit_json(changed=False, ansible_facts={"node_facts": facts})
 
 

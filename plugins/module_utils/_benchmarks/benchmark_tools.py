@@ -8,11 +8,13 @@ import re
 from dataclasses import dataclass, field
 
 from .._base.host import Host
+from .._base.paths import TOOLS_DIR, TOOLS_DIRS
 from .._base.process import FAILED, CommandResult
-from .._probes import collective_software
+from .._probes import collective_software, toolkit
 from .._probes.activity import SLURM_FOLDERS
 from .._probes.collective_software import CollectiveSoftware
 from .._probes.loader import Loader
+from .._probes.toolkit import Toolkit
 from .._vendors.registry import VENDORS
 
 OPEN_MPI = "open_mpi"
@@ -81,9 +83,11 @@ class BenchmarkTools:
     nccl_version: str | None = None  # of the host's library; an image or a framework may bring its own
     nccl_conf: dict[str, str] = field(default_factory=dict)
     collective_software: CollectiveSoftware | None = None
+    toolkit: Toolkit | None = None
+    has_toolkit_files: bool = False  # also those of one that was never finished
 
 
-def probe(host: Host) -> BenchmarkTools:
+def probe(host: Host, tools_dir: str = TOOLS_DIR) -> BenchmarkTools:
     found = _collective_binaries(host)
     binary = next(iter(found.values()), None)
     mpirun = find_mpirun(host, binary)
@@ -100,6 +104,8 @@ def probe(host: Host) -> BenchmarkTools:
         or collective_software.nccl_on_the_path(host, loader),
         nccl_conf=_nccl_conf(host),
         collective_software=software,
+        toolkit=toolkit.find(host, tools_dir),
+        has_toolkit_files=bool(toolkit.folders(host, tools_dir)) or host.exists(TOOLS_DIRS),
     )
 
 

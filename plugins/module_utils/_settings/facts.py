@@ -10,6 +10,7 @@ from .._base.host import Host
 from .._probes import governor_rivals as rivals
 from . import boot, clock_lock, record
 from .firewall.facts import unrecorded_files
+from .packages import record as packages_record
 
 
 @dataclass
@@ -22,6 +23,8 @@ class SettingsFacts:
     clock_locks: dict[str, str] = field(default_factory=dict)
     governor_rivals: list[rivals.Rival] = field(default_factory=list)
     has_slurmd_drop_in: bool = False
+    added_packages: list[str] = field(default_factory=list)
+    has_unfinished_packages: bool = False  # their installation was interrupted, or their record cannot be read
 
 
 def probe(host: Host) -> SettingsFacts:
@@ -36,6 +39,12 @@ def probe(host: Host) -> SettingsFacts:
         facts.stale_files = {name: _stale_files(host, entry) for name, entry in record.load(host).settings.items()}
     except SettingError as error:
         facts.record_problem = str(error)
+    try:
+        added = packages_record.load(host)
+        facts.added_packages = sorted({package.name for package in added.packages})
+        facts.has_unfinished_packages = bool(added.unfinished_parts)
+    except SettingError:
+        facts.has_unfinished_packages = True  # The module says what is wrong with it.
     return facts
 
 

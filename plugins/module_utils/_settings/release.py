@@ -7,7 +7,7 @@ import shutil
 
 from .._base import jobs
 from .._base.host import Host
-from .._base.paths import BOOT_DIR, RUN_DIR, STATE_DIR
+from .._base.paths import BOOT_DIR, PACKAGES_RECORD, RUN_DIR, STATE_DIR, TOOLS_DIRS
 from .._guard import lock
 from .._guard.guard import Guard
 from . import record
@@ -39,7 +39,15 @@ def sweep(guard: Guard, check_mode: bool) -> list[str]:
 
 def removable_folders(host: Host) -> list[str]:
     """Our folders, unless a setting is still recorded: its originals and its boot script are in them."""
-    return [] if record.load(host).settings else [folder for folder in (STATE_DIR, RUN_DIR) if host.exists(folder)]
+    if record.load(host).settings:
+        return []
+    return [it for it in (STATE_DIR, RUN_DIR) if host.exists(it) and (_removable_in(host, it) or not host.list_dir(it))]
+
+
+def _removable_in(host: Host, folder: str) -> list[str]:
+    """What `cluster_tools.yml` has recorded goes only with the toolkit and the packages themselves."""
+    paths = (f"{folder}/{name}" for name in host.list_dir(folder))
+    return [path for path in paths if path not in (PACKAGES_RECORD, TOOLS_DIRS)]
 
 
 def remove_folders(guard: Guard) -> None:
@@ -49,6 +57,10 @@ def remove_folders(guard: Guard) -> None:
         lock.require_free(host, guard.lease, guard.replaces)
         for job in host.glob(f"{jobs.JOBS_FOLDER}/*"):
             jobs.stop(host, posixpath.basename(job))
-        for folder in removable_folders(host):
-            if host.read_link(folder) is None:
-                shutil.rmtree(host.path(folder))
+        for folder in (it for it in removable_folders(host) if host.read_link(it) is None):
+            for path in _removable_in(host, folder):
+                if host.is_dir(path) and host.read_link(path) is None:
+                    shutil.rmtree(host.path(path))
+                else:
+                    host.remove(path)
+            host.remove_empty_dir(folder)

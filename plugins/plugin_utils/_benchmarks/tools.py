@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from .._model import software as _software
 from .._model.finding import Check, Finding, Remedy
-from .._model.launchers import Obstacle
+from .._model.launchers import Obstacle, only_tries_the_toolkit
 from .._model.rules import rule_for
 from .._model.run import Node, Run
 from .._vendors.registry import vendor_of
@@ -16,9 +16,14 @@ from .launch.environment import address_of
 TOOLS = Check(
     "benchmark.tools",
     title="The benchmarks can run",
-    reads="PATH, readiness_tool_paths and the usual prefixes",
+    reads="PATH, readiness_tool_paths, the usual prefixes and the toolkit",
     rule="Unknown if a benchmark that the run asks for, or its launcher, is missing. In a run without that benchmark, "
     "as under `--check`, it warns. It also warns of an nccl-tests before 2.13.7, which validates each size only once.",
+)
+
+_FOR_CPUS = Obstacle(
+    "the toolkit is the one for CPUs, which measures no accelerator",
+    "run cluster_tools.yml without readiness_tools_variant",
 )
 
 
@@ -50,6 +55,8 @@ def _tools(run: Run) -> Iterator[tuple[Node, Finding]]:
                 obstacles["rdma"] = rail_obstacle(node, has_partners)
             for test, obstacle in obstacles.items():
                 yield node, _finding(run, test, obstacle)
+            if only_tries_the_toolkit(node):
+                yield node, _finding(run, "collective", _FOR_CPUS, "accelerators")
             software = node.facts.tools.collective_software
             if software and software.validates_once and _software.uses_host_benchmark(node):
                 remedy = Remedy("configure", "build release 2.13.7 or later; a rare wrong value can escape one pass.")
@@ -57,8 +64,10 @@ def _tools(run: Run) -> Iterator[tuple[Node, Finding]]:
                 yield node, TOOLS.warned(seen, "several passes", remedy, component="validation")
 
 
-def _finding(run: Run, test: str, obstacle: Obstacle | None) -> Finding:
+def _finding(run: Run, test: str, obstacle: Obstacle | None, component: str | None = None) -> Finding:
     if obstacle is None:
         return TOOLS.passed("found", "found", component=test)
     remedy = Remedy("configure", f"{obstacle.advice}.")
-    return TOOLS.finding("unknown" if run.will_run(test) else "warn", obstacle.reason, "found", remedy, test)
+    return TOOLS.finding(
+        "unknown" if run.will_run(test) else "warn", obstacle.reason, "found", remedy, component or test
+    )

@@ -13,6 +13,7 @@ from .._model.calls import Answer, Answered, Call, Declined
 from .._model.run import Decision, Node, Run
 from . import record
 from .declaration import send_change
+from .tools import packages, removal
 
 SWEEP = Call("internal_sweep", dict)
 
@@ -24,6 +25,8 @@ class _Restoring:
     problems: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)  # recorded settings that the tags leave out
     has_lost_record: bool = False
+    done: list[str] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
 
 
 def plan(run: Run) -> Decision:
@@ -36,22 +39,36 @@ def plan(run: Run) -> Decision:
 
 def _calls(run: Run) -> list[Call[dict[str, Any]]]:
     """The sweep is first: while boot scripts have no record, no other module changes anything."""
-    return [SWEEP, *(setting.call for setting in reversed(run.catalogue.settings)), RELEASE]
+    return [SWEEP, *(setting.call for setting in reversed(run.catalogue.settings)), packages.PACKAGES, RELEASE]
+
+
+def remove_toolkit(run: Run) -> Decision:
+    """A node on which anything has failed keeps it, so that it can be restored again."""
+    for node in run.nodes.values():
+        progress, removed = node.state(_Restoring), packages.receive(run, node)
+        replies: _Answers = {call.module: answer for call in _calls(run) if (answer := node.receive(call))}
+        progress.problems += [*_problems(replies), *([removed.problem] if removed and removed.problem else [])]
+        progress.losses = _losses(run, node, replies) if progress.has_lost_record else []
+        if not progress.problems:
+            progress.done = [*_done(run, node, replies), *([removed.done] if removed and removed.done else [])]
+            if run.chooses(removal.TAG, "restore"):
+                removal.send_removal(run, node)
+    return Decision()
 
 
 def judge(run: Run) -> Decision:
     outcomes: dict[str, list[str]] = {}
     failed, partly = [], []
+    removals = removal.receive_removals(run)
     for node in run.nodes.values():
-        progress = node.state(_Restoring)
-        replies: _Answers = {call.module: answer for call in _calls(run) if (answer := node.receive(call))}
-        problems = list(dict.fromkeys([*progress.problems, *_problems(replies)]))
-        losses = _losses(run, node, replies) if progress.has_lost_record else []
-        for outcome in [*(problems or [_success(run, node, replies)]), *losses]:
+        progress, toolkit = node.state(_Restoring), removals.get(node.name, removal.Removal())
+        problems = list(dict.fromkeys(filter(None, [*progress.problems, toolkit.problem])))
+        success = "; ".join([*progress.done, *toolkit.done]) or "nothing to restore"
+        for outcome in [*(problems or [success]), *progress.losses]:
             outcomes.setdefault(outcome, []).append(node.name)
         if problems:
             failed.append(node.name)
-        elif losses:
+        elif progress.losses:
             partly.append(node.name)
     verdict, headline = _verdict(run, len(failed), len(partly))
     lines = [headline, *(f"  {compress(names)}: {text}" for text, names in outcomes.items())]
@@ -60,12 +77,14 @@ def judge(run: Run) -> Decision:
 
 
 def _obstacle(run: Run, node: Node) -> str | None:
+    if removal.has_no_python(node) and run.chooses(removal.TAG, "restore"):
+        return None
     if node.inspected is None:
         return f"could not be inspected: {node.contact.reason if node.contact else 'no answer'}"
     if not node.facts.is_privileged:  # Without it, not even the absence of our firewall rules is known.
         return "restoring needs root"
     facts, has_traces = node.facts.settings, record.has_traces(node.facts)
-    if not (facts.has_own_folders or has_traces):
+    if not (facts.has_own_folders or has_traces or node.facts.tools.has_toolkit_files):
         return None
     unknown = sorted(facts.stale_files.keys() - {setting.name for setting in run.catalogue.settings})
     if unknown:
@@ -78,6 +97,8 @@ def _obstacle(run: Run, node: Node) -> str | None:
 
 
 def _send_calls(run: Run, node: Node) -> _Restoring:
+    if node.inspected is None:
+        return _Restoring()
     facts = node.facts.settings
     progress = _Restoring(has_lost_record=record.has_traces(node.facts))
     if progress.has_lost_record:
@@ -88,6 +109,10 @@ def _send_calls(run: Run, node: Node) -> _Restoring:
                 setting.restore(run, node)
             else:
                 progress.kept.append(setting.name)
+    if run.chooses(removal.TAG, "restore"):
+        packages.send_removal(run, node)
+    elif facts.added_packages or node.facts.tools.has_toolkit_files:
+        progress.kept.append(removal.TAG)
     # In a preview, scripts without a record are still there when the folders' turn comes.
     if (facts.has_own_folders or progress.has_lost_record) and not (run.check_mode and facts.record_problem):
         send_release(run, node, remove_files=True)
@@ -105,16 +130,16 @@ def _losses(run: Run, node: Node, replies: _Answers) -> list[str]:
     return [*record.losses(run, node.facts), *unknown]
 
 
-def _success(run: Run, node: Node, replies: _Answers) -> str:
+def _done(run: Run, node: Node, replies: _Answers) -> list[str]:
     progress = node.state(_Restoring)
     restore, remove = ("would restore", "would remove") if run.check_mode else ("restored", "removed")
-    settings = sorted(replies.keys() & node.facts.settings.stale_files.keys())
+    settings = sorted(replies.keys() & node.facts.settings.stale_files.keys()) if replies else []
     parts = [f"kept {', '.join(progress.kept)}, which the tags leave out"] if progress.kept else []
     if progress.has_lost_record:
         parts.append(f"had lost its record; {remove} what carries our mark")
     if settings:
         parts.append(f"{restore} {', '.join(settings)}")
-    return "; ".join(parts) or "nothing to restore"
+    return parts
 
 
 def _verdict(run: Run, failed: int, partly: int) -> tuple[str, str]:

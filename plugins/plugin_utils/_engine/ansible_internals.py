@@ -73,8 +73,10 @@ class NodeAction(ActionPlugin):
         result: dict[str, Any] = self._execute_module(COLLECTION + module, dict(args), task_vars=task_vars)
         return result
 
-    def run_shell(self, command: str) -> str:
-        return str(self._low_level_execute_command(command, sudoable=False)["stdout"])
+    def run_shell(self, command: str, as_root: bool, stdin: bytes | None) -> tuple[str, str]:
+        """Returns its standard output and standard error."""
+        done = self._low_level_execute_command(command, sudoable=as_root, in_data=stdin)
+        return str(done["stdout"]), str(done["stderr"])
 
     def give_up_root(self) -> None:
         self._connection.set_become_plugin(None)

@@ -110,6 +110,8 @@ def _tags(playbook: str) -> set[str]:
     tags = {tag for _role, some in tasks for tag in some}
     if any(role in _SETTING_ROLES for role, _some in tasks):
         tags.update(tag for task in _read(_COLLECTION / _SETTINGS) for tag in task["tags"])
+    if any(role == f"{_PREFIX}restore" for role, _some in tasks):
+        tags.add("tools")
     return tags
 
 

@@ -8,6 +8,7 @@ import re
 import signal
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ...module_utils._base.text import version_key
 from .._model.calls import Failure, Reply, SentCall
 from .ansible_internals import NodeAction
 from .confirmation import change_firewall
+from .shell import SHELL, Said, run_script, run_steps, script
 
 _ROOT_REFUSED = re.compile(
     r"(sudo|su|doas|become) password|privilege escalation|\bsudo: |sudoers|not allowed to (execute|run sudo)"
@@ -29,7 +31,6 @@ _NO_PYTHON = re.compile(
     r"|set the correct interpreter|python\S*: No such file|future feature annotations",
     re.IGNORECASE,
 )
-_DESCRIBE_PYTHON = 'import sys; print("Python %d.%d %s" % (sys.version_info[0], sys.version_info[1], sys.executable))'
 _DISCOVERY_MODES = ("auto", "auto_silent", "auto_legacy", "auto_legacy_silent")
 _OLDEST_PYTHON = (3, 7)
 # RHEL's newer Pythons have only a name with their version.
@@ -39,7 +40,7 @@ _PYTHONS = " ".join(
         *("python3", "/usr/bin/python3", "/usr/libexec/platform-python", "python"),
     ]
 )
-_LIST_PYTHONS = f"for p in {_PYTHONS}; do $p -c '{_DESCRIBE_PYTHON}' 2>/dev/null; done; true"
+_LIST_PYTHONS = Path(__file__).with_name("list_pythons.sh")
 
 
 class _DeadlinePassed(BaseException):
@@ -51,23 +52,31 @@ def call_module(action: NodeAction, call: SentCall, task_vars: dict[str, Any]) -
     if discovers:
         # Ansible warns once a host about the Python it discovers; a thousand of those would bury the result.
         task_vars = {**task_vars, "ansible_python_interpreter": "auto_silent"}
+    if call["python"]:
+        task_vars = {**task_vars, "ansible_python_interpreter": call["python"]}
     reply = _attempt(action, call, task_vars)
     if reply.failure == "no_root" and call["root_optional"]:
         refusal = reply.reason
         action.give_up_root()
         reply = _attempt(action, call, task_vars)
         reply.root_refusal = refusal
-    if reply.failure == "no_python" and discovers:
-        return _with_working_python(action, call, task_vars, reply)
+    reply.python = call["python"]
+    if reply.failure == "no_python":
+        # Only the toolkit's may replace a Python that the user has named.
+        pythons = [*(reply.result["usable"] if discovers else ()), *reply.result["toolkits"]]
+        return _with_working_python(action, call, task_vars, reply, pythons)
     return reply
 
 
-def _with_working_python(action: NodeAction, call: SentCall, task_vars: dict[str, Any], first: Reply) -> Reply:
+def _with_working_python(
+    action: NodeAction, call: SentCall, task_vars: dict[str, Any], first: Reply, pythons: list[str]
+) -> Reply:
     """Discovery may take a version manager's shim that starts nothing, and in 2.16 it takes RHEL 8's Python 3.6."""
-    for python in first.result["usable"]:
+    for python in pythons:
         reply = _attempt(action, call, {**task_vars, "ansible_python_interpreter": python})
         reply.root_refusal = first.root_refusal
         if not reply.failure:
+            reply.python = python
             reply.result.setdefault("ansible_facts", {})["discovered_interpreter_python"] = python
         if reply.failure != "no_python":
             return reply
@@ -78,18 +87,14 @@ def _attempt(action: NodeAction, call: SentCall, task_vars: dict[str, Any]) -> R
     reply = Reply(sent_at=time.time())
     try:
         with _deadline(call["timeout_s"]):
-            needs_confirming = "confirm_within_s" in call["args"]
-            reply.result = (
-                change_firewall(action, call["args"], task_vars)
-                if needs_confirming
-                else action.run_module(call["module"], call["args"], task_vars)
-            )
-            reply.failure, reply.reason = _diagnose(reply.result)
+            reply.result = _result(action, call, task_vars)
+            reply.failure, reply.reason = _diagnose(reply.result, needs_python=call["module"] != SHELL)
             if reply.failure == "no_python":
-                reply.result = _pythons(action)
+                reply.result = _pythons(action, call)
     except _DeadlinePassed:
         _end_children()
-        reply.failure, reply.reason = "timed_out", f"no answer within {call['timeout_s']:g} s"
+        waited_s = round(time.time() - reply.sent_at) if call["module"] == SHELL else call["timeout_s"]
+        reply.failure, reply.reason = "timed_out", f"no answer within {waited_s:g} s"
     except AnsibleError as error:
         reply.reason = _one_line(str(error))
         is_connection = isinstance(error, AnsibleConnectionFailure)
@@ -103,24 +108,35 @@ def _attempt(action: NodeAction, call: SentCall, task_vars: dict[str, Any]) -> R
     return reply
 
 
-def _pythons(action: NodeAction) -> dict[str, Any]:
-    """The newest, and the paths of all that can run our modules, the newest first."""
-    listing = action.run_shell(_LIST_PYTHONS)
-    found = re.findall(r"^Python (\d+\.\d+) (/[\w./+-]+)\s*$", listing, re.MULTILINE)
+def _result(action: NodeAction, call: SentCall, task_vars: dict[str, Any]) -> dict[str, Any]:
+    if call["module"] == SHELL:
+        return run_steps(action, call["args"], allow=partial(signal.setitimer, signal.ITIMER_REAL))
+    if "confirm_within_s" in call["args"]:
+        return change_firewall(action, call["args"], task_vars)
+    return action.run_module(call["module"], call["args"], task_vars)
+
+
+def _pythons(action: NodeAction, call: SentCall) -> dict[str, Any]:
+    """The newest of the system's, and the paths of all that can run our modules, the newest first."""
+    said: Said = {}
+    run_script(action, script(_LIST_PYTHONS, root=call["args"]["root"], dir=call["tools_dir"], pythons=_PYTHONS), said)
+    found = re.findall(r"^(\d+\.\d+) (/[\w./+-]+)$", "\n".join(said.get("python", ())), re.MULTILINE)
     found.sort(key=lambda entry: version_key(entry[0]), reverse=True)
     version, path = found[0] if found else (None, None)
     usable = dict.fromkeys(entry[1] for entry in found if version_key(entry[0]) >= _OLDEST_PYTHON)
-    return {"python_version": version, "python": path, "usable": list(usable)}
+    toolkits = [it for it in said.get("toolkit", ()) if re.fullmatch(r"/[\w./+-]+", it)]
+    return {"python_version": version, "python": path, "usable": list(usable), "toolkits": toolkits}
 
 
-def _diagnose(result: dict[str, Any]) -> tuple[Failure | None, str]:
+def _diagnose(result: dict[str, Any], needs_python: bool) -> tuple[Failure | None, str]:
     if not result.get("failed"):
         return None, ""
     message = str(result.get("msg", ""))
     printed = f"{result.get('module_stderr', '')}\n{result.get('module_stdout', '')}".strip()
     if "module_stderr" in result and _ROOT_REFUSED.search(printed):
         return "no_root", _one_line(printed)
-    if _NO_PYTHON.search(f"{message}\n{printed}") and ("module_stderr" in result or "requires" in message):
+    may_lack_python = needs_python and ("module_stderr" in result or "requires" in message)
+    if may_lack_python and _NO_PYTHON.search(f"{message}\n{printed}"):
         lines = [line for line in (*printed.splitlines(), message) if _NO_PYTHON.search(line)]
         return "no_python", _one_line(lines[0])
     return "failed", _one_line(printed.splitlines()[-1] if printed else message, limit=1000)

@@ -24,7 +24,7 @@ FACTS = Call("node_facts", lambda result: _read_facts(result["ansible_facts"]["n
 
 def ask_for_facts(nodes: Iterable[Node]) -> None:
     for node in (node for node in nodes if not node.is_absent):
-        node.send(FACTS, {}, deadline_s(node.options.probe_timeout))
+        node.send(FACTS, {"tools_dir": node.options.tools_dir}, deadline_s(node.options.probe_timeout))
 
 
 def absorb_facts(run: Run) -> None:

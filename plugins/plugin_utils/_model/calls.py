@@ -36,6 +36,8 @@ class SentCall(TypedDict):
     timeout_s: float
     root_optional: bool
     check_mode: bool | None  # what the stage took it to be, for a call that changes or loads the node
+    python: str | None  # the one that worked for the inspection, where Ansible's choice did not
+    tools_dir: str  # where to look for one, if Ansible's choice does not work
 
 
 @dataclass
@@ -46,6 +48,7 @@ class Reply:
     failure: Failure | None = None
     reason: str = ""
     root_refusal: str | None = None  # set when the call was repeated without root
+    python: str | None = None  # set when Ansible's choice did not work
     sent_at: float = 0.0
     received_at: float = 0.0
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from ...module_utils._benchmarks.collective import launchers as on_node
 from ...module_utils._probes.activity import Slurm
+from ...module_utils._probes.toolkit import Toolkit
 from ...module_utils._vendors.suite import Suite
+from .pythons import OwnPython, names_python, setup_script_for, toolkit_of
 from .run import Node
 
 
@@ -47,8 +49,10 @@ class Launcher:
         if suite.binaries["all_reduce"] not in node.facts.tools.collectives:
             return Obstacle(
                 f"{suite.binaries['all_reduce']} was not found",
-                f"{suite.how_to_get} and name its folder in readiness_tool_paths, or set readiness_container_image, "
-                "or set readiness_launcher to torch",
+                _or_toolkit(
+                    node,
+                    f"{suite.how_to_get} and name its folder in readiness_tool_paths, or set readiness_container_image",
+                ),
             )
         if group:
             return self.group_obstacle(node)
@@ -64,6 +68,15 @@ class Launcher:
 
     def is_on_cpu(self, node: Node) -> bool:
         return False
+
+    def toolkit(self, node: Node, nodes: Sequence[Node]) -> Toolkit | None:
+        """The toolkit that the ranks of one of `nodes` run in."""
+        return None
+
+    def program(self, nodes: Sequence[Node], suite: Suite, collective: str) -> str:
+        """What measures, for the report."""
+        image = self.image(nodes[0])
+        return suite.binaries[collective] + (f" in {image}" if image else "")
 
     def node_arguments(self, node: Node, nodes: Sequence[Node], setup_script: str | None) -> dict[str, object]:
         """The launcher's own options of the module, for one of `nodes`. The script is that of the team's Python."""
@@ -86,7 +99,11 @@ class MpirunLauncher(Launcher):
 
     def group_obstacle(self, node: Node) -> Obstacle | None:
         missing = " and ".join(node.facts.tools.missing_ssh_tools)
-        no_ssh = Obstacle(f"{missing} not found", "install OpenSSH's server and client") if missing else None
+        no_ssh = (
+            Obstacle(f"{missing} not found", _or_toolkit(node, "install OpenSSH's server and client"))
+            if missing
+            else None
+        )
         return _mpirun_obstacle(node) or no_ssh
 
 
@@ -132,7 +149,7 @@ class SrunLauncher(Launcher):
 
     def group_obstacle(self, node: Node) -> Obstacle | None:
         if not node.facts.tools.srun:
-            return Obstacle("srun was not found", "name its folder in readiness_tool_paths")
+            return Obstacle("srun was not found", _or_toolkit(node, "name its folder in readiness_tool_paths"))
         return (
             None
             if _slurm(node).node_name
@@ -162,23 +179,42 @@ class TorchLauncher(Launcher):
     runs_team_python = True
 
     def is_candidate(self, node: Node) -> bool:
-        return names_python(node) and not self.is_on_cpu(node)  # A run between CPUs has to be asked for by name.
+        """A run between CPUs has to be asked for, by naming this launcher or by placing the toolkit for CPUs."""
+        toolkit = toolkit_of(node)
+        if toolkit and toolkit.is_for_cpu:
+            return not node.facts.tools.collectives
+        return (names_python(node) or toolkit is not None) and not self.is_on_cpu(node)
 
     def obstacle(self, node: Node, suite: Suite, group: bool) -> Obstacle | None:
+        if node.options.launcher == "auto" and not (names_python(node) or self.is_candidate(node)):
+            return Obstacle("it has no toolkit like its partners'", "run cluster_tools.yml on the whole pool")
         return _engine_obstacle(node) if self.image(node) else None
 
     def image(self, node: Node) -> str | None:
         return node.options.framework_image
 
     def is_on_cpu(self, node: Node) -> bool:
-        return node.options.torch_device_type == "cpu"
+        toolkit = toolkit_of(node)
+        return node.options.torch_device_type == "cpu" or (toolkit is not None and toolkit.is_for_cpu)
+
+    def toolkit(self, node: Node, nodes: Sequence[Node]) -> Toolkit | None:
+        """A user who names this launcher and no Python means the nodes' own, if that has proved to work."""
+        means_own = named_launcher(node) is self and not self.is_on_cpu(node)
+        return None if means_own and all(it.state(OwnPython).has_torch for it in nodes) else toolkit_of(node)
+
+    def program(self, nodes: Sequence[Node], suite: Suite, collective: str) -> str:
+        head = nodes[0]
+        toolkit = self.toolkit(head, nodes)
+        where = f"the toolkit {toolkit.label}" if toolkit else self.image(head) or head.options.framework_python
+        return f"torch.distributed{' between CPUs' * self.is_on_cpu(head)} in {where}"
 
     def node_arguments(self, node: Node, nodes: Sequence[Node], setup_script: str | None) -> dict[str, object]:
+        toolkit = self.toolkit(node, nodes)
         torch = {
-            "python": node.options.framework_python,
-            "setup_script": setup_script,
+            "python": toolkit.python if toolkit else node.options.framework_python,
+            "setup_script": setup_script_for(toolkit, setup_script),
             "user": node.options.job_user,
-            "device_type": node.options.torch_device_type,
+            "device_type": "cpu" if self.is_on_cpu(node) else "accelerator",
             "node_rank": nodes.index(node),
             "node_count": len(nodes),
         }
@@ -194,16 +230,35 @@ def named_launcher(node: Node) -> Launcher | None:
     return LAUNCHERS.get(node.options.launcher)
 
 
-def names_python(node: Node) -> bool:
-    """Whether a variable says where the team's Python is."""
-    return node.options.framework_python != "python3" or bool(node.options.framework_image)
+def launchers_for(node: Node) -> list[Launcher]:
+    """Those that the node may use, the preferred one first."""
+    only = named_launcher(node) or next((it for it in LAUNCHERS.values() if it.is_implied(node)), None)
+    return [only] if only else [it for it in LAUNCHERS.values() if it.is_candidate(node)]
+
+
+def runs_on_cpu(node: Node) -> bool:
+    """Whether its collectives run between CPUs over TCP, for which the hardware gives no mark."""
+    return any(launcher.is_on_cpu(node) for launcher in launchers_for(node))
+
+
+def only_tries_the_toolkit(node: Node) -> bool:
+    """Whether it is the toolkit for CPUs, and no variable, that keeps its collectives off the accelerators."""
+    return runs_on_cpu(node) and node.options.torch_device_type != "cpu"
+
+
+def _or_toolkit(node: Node, advice: str) -> str:
+    is_bound = len(launchers_for(node)) == 1
+    return f"run cluster_tools.yml{' and set readiness_launcher to torch' * is_bound}, or {advice}"
 
 
 def _mpirun_obstacle(node: Node) -> Obstacle | None:
     mpirun = node.facts.tools.mpirun
     if mpirun is None:
-        return Obstacle("mpirun was not found", "install Open MPI 4 or 5, or name its folder in readiness_tool_paths")
-    advice = "name one's folder in readiness_tool_paths"
+        return Obstacle(
+            "mpirun was not found",
+            _or_toolkit(node, "install Open MPI 4 or 5 and name its folder in readiness_tool_paths"),
+        )
+    advice = _or_toolkit(node, "name one's folder in readiness_tool_paths")
     return None if mpirun.flavour else Obstacle(f"{mpirun.path} is not a working Open MPI or MPICH", advice)
 
 

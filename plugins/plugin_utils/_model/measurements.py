@@ -24,6 +24,7 @@ class CollectiveResult:
     pass_mark_gbytes_s: float | None
     curve: list[tuple[int, float]] = field(default_factory=list)  # message bytes, and bus bandwidth in GB/s
     command: str | None = None
+    program: str | None = None  # what measured, in words
 
 
 @dataclass

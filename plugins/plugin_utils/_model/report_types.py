@@ -99,7 +99,11 @@ class RailResultRecord(TypedDict):
     command: str | None
 
 
-class CollectiveRecord(TypedDict):
+class _Measured(TypedDict, total=False):
+    program: str | None  # Older reports lack it.
+
+
+class CollectiveRecord(_Measured):
     operation: str
     nodes: int
     ranks: int | None

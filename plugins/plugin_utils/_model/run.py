@@ -161,6 +161,8 @@ class Node(_HasState):
             timeout_s=takes_s + TRANSFER_S,
             root_optional=call.root_optional,
             check_mode=check_mode,
+            python=self.contact.python if self.contact else None,
+            tools_dir=self.options.tools_dir,
         )
 
     def receive(self, call: Call[Value], wave: int | None = None) -> Answer[Value] | None:
@@ -185,6 +187,7 @@ class Run(_HasState):
     catalogue: Catalogue
     nodes: dict[str, Node]  # the selected ones, in inventory order
     not_selected: list[str] = field(default_factory=list)
+    has_inventory: bool = True  # False where the play runs on Ansible's implicit localhost for want of one
     check_mode: bool = False
     diff_mode: bool = False
     tags: list[str] = field(default_factory=lambda: ["all"])

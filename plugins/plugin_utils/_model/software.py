@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 from ...module_utils._benchmarks.framework.runner import FRAMEWORKS
 from ...module_utils._probes.collective_software import NCCL, PLUGIN
-from .launchers import named_launcher, names_python
+from .launchers import named_launcher
+from .pythons import names_python, toolkit_of
 from .run import Node
 
 TORCH_NCCL = "NCCL under PyTorch"  # as it ran, which a library path can make another than the wheel's
@@ -37,7 +38,8 @@ def benchmarks_in_image(node: Node) -> bool:
 
 def uses_host_benchmark(node: Node) -> bool:
     named = named_launcher(node)
-    in_python = named.runs_team_python if named else names_python(node) and not node.facts.tools.collectives
+    has_python = names_python(node) or toolkit_of(node) is not None
+    in_python = named.runs_team_python if named else has_python and not node.facts.tools.collectives
     return not (in_python or benchmarks_in_image(node))
 
 
@@ -56,7 +58,8 @@ def plugin_files(settings: Mapping[str, str]) -> list[str]:
 
 def on_the_host(node: Node, settings: Mapping[str, str]) -> dict[str, str | None]:
     """What a collective would load from the host, under the site's `settings`."""
-    tools, versions = node.facts.tools, dict[str, str | None]()
+    tools, toolkit = node.facts.tools, toolkit_of(node)
+    versions: dict[str, str | None] = {"toolkit": toolkit.label} if toolkit else {}
     software = tools.collective_software
     if software and node.networks.rails and uses_host_libraries(node):
         plugin = next((software.plugins[file] for file in plugin_files(settings) if file in software.plugins), None)
@@ -80,4 +83,6 @@ def nccl_releases(node: Node) -> list[str | None]:
         releases.append(seen.get(NCCL))
     if names_python(node):
         releases += [seen.get(of_framework(NCCL, name)) for name in FRAMEWORKS if name in seen] or [None]
+    if (toolkit := toolkit_of(node)) and not toolkit.is_for_cpu:
+        releases.append(toolkit.nccl or seen.get(TORCH_NCCL))
     return releases

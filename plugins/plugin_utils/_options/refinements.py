@@ -117,6 +117,28 @@ def _checksum(checksum: str, name: str) -> str:
     return checksum
 
 
+def _sha256(checksum: str, name: str) -> str:
+    """Also takes a whole line of `sha256sum`."""
+    found = re.fullmatch(r"(?:sha-?256\s*[:= ]\s*)?([0-9a-f]{64})(?:\s+\S.*)?", checksum.lower())
+    if found is None:
+        raise UserError(f"{name} must be a SHA-256 checksum, which has 64 hexadecimal digits.")
+    return found[1]
+
+
+def _url(url: str, name: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/][^\x00-\x1f]*", url, re.IGNORECASE):
+        raise UserError(f"{name} must start with http:// or https://. For a file, set readiness_tools_archive.")
+    return url
+
+
+def _tools_dir(folder: str, name: str) -> str:
+    """It becomes part of `ansible_python_interpreter`, which a shell reads."""
+    parts = [part for part in folder.split("/") if part not in ("", ".")]
+    if not re.fullmatch(r"/[\w./+-]+", folder, re.ASCII) or ".." in parts or not parts:
+        raise UserError(f"{name} is {folder!r}; write a whole path of letters, digits, '.', '_', '+' and '-'.")
+    return "/" + "/".join(parts)
+
+
 def _above_zero(marks: dict[str, float | None], name: str) -> dict[str, float | None]:
     for key, value in marks.items():
         if value is not None and not 0 < value < float("inf"):
@@ -195,5 +217,8 @@ REFINEMENTS: dict[str, Callable[[Any, str], Any]] = {
     "launcher_user": _user,
     "container_image": _image,
     "container_checksum": _checksum,
+    "tools_checksum": _sha256,
+    "tools_url": _url,
+    "tools_dir": _tools_dir,
     **log_rules.REFINEMENTS,
 }

@@ -152,3 +152,11 @@ class Options:
     report_copy_host: str | None
     report_copy_dir: str
     node_count: int | None
+    tools_variant: Literal["auto", "cuda12", "cuda12.8", "cuda13", "cpu"]
+    tools_dir: str
+    tools_archive: str | None
+    tools_url: str | None
+    tools_checksum: str | None
+    tools_cache_dir: str | None
+    tools_build_only: bool
+    tools_architecture: Literal["x86_64", "aarch64"] | None

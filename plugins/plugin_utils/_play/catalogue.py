@@ -18,6 +18,7 @@ from .._configure import stages as configure
 from .._configure.firewall import setting as firewall
 from .._configure.settings import dcu, nvidia, pci_acs
 from .._configure.settings import host as host_settings
+from .._configure.tools import stages as toolkit
 from .._diagnosis import stages as diagnose
 from .._inspect import stages as inspect
 from .._inspect.checks import (
@@ -58,6 +59,7 @@ STAGE_FILES = {
     "inspect": inspect,
     "configure": configure,
     "restore": restore,
+    "tools": toolkit,
     "dcgm": dcgm,
     "framework": framework,
     "ping": ping,

@@ -9,6 +9,7 @@ from ansible import context
 
 from .._base.errors import UserError
 from .._base.node_ranges import compress
+from .._configure.tools import removal
 from .._engine.ansible_internals import COLLECTION, PlayAction, TaskInfo, plain, private_folder
 from .._engine.command_line import is_only_ours
 from .._engine.workspace import Workspace
@@ -27,10 +28,11 @@ from .catalogue import CATALOGUE
 _ADDRESS = "ansible_host"
 _MARK, _ENTERED = "_readiness_role", "entered"  # as roles/prepare/tasks/catch_up.yml sets it on each host
 _TESTS = {"benchmark_rdma": "rdma", "benchmark_collective": "collective"}
-_LAST_ROLES = ("report", "restore", "merge")
+_LAST_ROLES = ("report", "restore", "merge", "tools")
+_UNJUDGED = ("restore", "tools")  # They serve a node whatever inspection has found.
 # What one role was allowed is not allowed to the next.
 _PERMISSIONS = {"ignore_busy", "resident_processes", "slurm_job_id", "take_over"}
-_READ_ON_THE_NODE = {"root", "tool_paths", "library_paths"}
+_READ_ON_THE_NODE = {"root", "tool_paths", "library_paths", "tools_dir"}
 _DEFINE_WHAT_WAS_TESTED = {"root", "pool", "rails", "storage_subnets", "management_subnet"}
 
 
@@ -57,7 +59,7 @@ def enter_role(action: PlayAction) -> dict[str, bool]:
     later = [] if is_alone else action.later_roles()
     last = next((it for it in later if it.name in _LAST_ROLES), None)
     follows = last.name if last and last.is_certain else None
-    only_reads = role in ("restore", "diagnose", "merge") or (role, follows) == ("inspect", "restore")
+    only_reads = role in (*_UNJUDGED, "diagnose", "merge") or (role == "inspect" and follows in _UNJUDGED)
     needs_history = _judges_readiness(action) if role == "prepare" else not only_reads
     if role == "recheck" and follows != "report":
         raise UserError("The role recheck is a step of a whole run: the role report must follow it in the play.")
@@ -88,12 +90,12 @@ def enter_role(action: PlayAction) -> dict[str, bool]:
     workspace.save(run)
 
     present = [node for node in run.nodes.values() if not node.is_absent]
-    is_idle = role in ("diagnose", "prepare", "merge") or (role == "configure" and not run.chosen_settings)
+    is_idle = role in ("diagnose", "prepare", "merge", "tools") or (role == "configure" and not run.chosen_settings)
     inspects = not is_idle and (bool(changed & _READ_ON_THE_NODE) or any(node.contact is None for node in present))
     is_held = any(node.under_test or node.has_lease for node in present)
     return {
         "is_alone": is_alone,
-        "releases": is_held and (inspects or role in ("inspect", "report")),
+        "releases": is_held and (inspects or role in ("inspect", "report", "tools")),
         "inspects": inspects and role != "inspect",
         "publishes": not is_idle,
         "gives_verdict": not (is_idle or only_reads or "report" in (role, follows)),
@@ -113,7 +115,7 @@ def _require_one_linear_play(task: TaskInfo) -> None:
 def _judges_readiness(action: PlayAction) -> bool:
     """A damaged report must not stand in the way of a restore or a diagnosis."""
     roles = {name.removeprefix(COLLECTION) for name in action.task_vars.get("ansible_role_names", ())}
-    return "configure" in roles or roles.isdisjoint({"restore", "diagnose"})
+    return "configure" in roles or roles.isdisjoint({*_UNJUDGED, "diagnose"})
 
 
 def _new_run(action: PlayAction, task: TaskInfo, role: str, needs_history: bool, is_alone: bool) -> Run:
@@ -126,6 +128,7 @@ def _new_run(action: PlayAction, task: TaskInfo, role: str, needs_history: bool,
             CATALOGUE,
             nodes,
             not_selected=[name for name in inventory if name not in nodes],
+            has_inventory=bool(variables["groups"]["all"]),
             check_mode=action.check_mode,
             diff_mode=task.diff_mode,
             tags=plain(list(variables["ansible_run_tags"])),
@@ -153,7 +156,8 @@ def _nodes(action: PlayAction, names: list[str]) -> dict[str, Node]:
 def _note_what_the_play_does(action: PlayAction, run: Run, task: TaskInfo, roles: list[str]) -> None:
     run.planned_tests = {*(run.planned_tests or ()), *(_TESTS[role] for role in roles if role in _TESTS)}
     inherited, only = [tag for tag in task.tags if tag != "always"], action.args.get("only")
-    names = (setting.name for setting in CATALOGUE.settings if not only or setting.name == only)
+    names = [setting.name for setting in CATALOGUE.settings if not only or setting.name == only]
+    names += [removal.TAG] if roles[0] == "restore" else []
     run.chosen_settings = {name for name in names if run.is_tag_selected(*inherited, name)}
 
 

@@ -40,14 +40,23 @@ def charts(document: Report) -> Iterator[Chart]:
             across.setdefault(key, []).append(result)
         for (operation, nodes, ranks, _position), results in across.items():
             spread = f": median and range of {len(results)} runs" if len(results) > 1 else ""
-            yield _chart(f"{operation} across {counted(nodes, 'node')}", f"Pool {pool}, {ranks} ranks{spread}", results)
+            yield _chart(
+                f"{operation} across {counted(nodes, 'node')}",
+                f"Pool {pool}, {ranks} ranks{spread}{_by(results)}",
+                results,
+            )
         within: dict[str, list[CollectiveRecord]] = {}
         for name in content["nodes"]:
             for own in filter(_has_curve, document["nodes"][name]["measurements"]["collectives"]):
                 within.setdefault(own["operation"], []).append(own)
         for operation, results in within.items():
             spread = f": median and range of {len(results)} nodes" if len(results) > 1 else ""
-            yield _chart(f"{operation} within a node", f"Pool {pool}{spread}", results)
+            yield _chart(f"{operation} within a node", f"Pool {pool}{spread}{_by(results)}", results)
+
+
+def _by(results: list[CollectiveRecord]) -> str:
+    programs = sorted({program for result in results if (program := result.get("program"))})
+    return f"; measured by {' and '.join(programs)}" if programs else ""
 
 
 def _has_curve(result: CollectiveRecord) -> bool:

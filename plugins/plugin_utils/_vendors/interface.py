@@ -15,6 +15,7 @@ from .._model.finding import Finding, Remedy
 from .._model.marks import Mark
 from .._model.networks import Rail
 from .._model.run import Node, Run
+from .._model.toolkit_builds import Build
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ class Vendor:
     matmul_peak: Callable[[NodeFacts], Peak | None] = lambda _facts: None
     rail_tool: Callable[[Node], RailTool | None] = perftest  # None if it is not installed
     how_to_get_rail_tool: str = (
-        "install the package perftest, or name the folder of ib_write_bw in readiness_tool_paths."
+        "run cluster_tools.yml, which installs perftest, or name the folder of ib_write_bw in readiness_tool_paths."
     )
     memory_name: Callable[[Accelerator], str | None] = lambda device: device.pci_address  # the option `rails[].gpu`
     class_variables: tuple[str, str] = ("NCCL_IB_TC", "NCCL_IB_SL")  # the site's traffic class and service level
@@ -98,3 +99,10 @@ class Vendor:
     judge_reduction: Callable[[Run, str, Mapping[Node, HostLog | None]], Mapping[Node, Finding]] = lambda *_: {}
     # Whether loaded software, by name and version, is too old for the hardware; given whether the user chose it.
     judge_age: Callable[[Node, Mapping[str, str], bool], Iterable[Finding]] = lambda *_: ()
+    # The toolkits that can be built for its devices, the preferred one first.
+    toolkits: Sequence[Build] = ()
+    # Given a PCI device id: the name of that kind of chip, if the toolkit cannot run on it.
+    lacks_code_for: Callable[[Build, str], str | None] = lambda _build, _device_id: None
+    # For a node without Python: the kernel module that has the driver's version, and a file that only work holds open.
+    driver_module: str | None = None
+    compute_device: str | None = None

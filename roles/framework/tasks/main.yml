@@ -15,6 +15,21 @@
   throttle: "{{ _readiness_framework.at_once | default(0) }}"
   run_once: "{{ not _readiness_framework.goes_on | default(true) }}"
 
+- name: Find the nodes that need the toolkit
+  gpu_cluster.readiness.internal_decide:
+    stage: framework.try_toolkit
+  run_once: true
+  when: _readiness_framework.goes_on
+  register: _readiness_fallback
+
+- name: Compute on every device with the toolkit's PyTorch (framework_probe)
+  gpu_cluster.readiness.internal_dispatch:
+    module: framework_probe
+    step: toolkit
+  ignore_errors: true
+  throttle: "{{ _readiness_fallback.at_once | default(0) }}"
+  run_once: "{{ not _readiness_fallback.goes_on | default(false) }}"
+
 - name: Judge each device's results and speed
   gpu_cluster.readiness.internal_decide:
     stage: framework.judge

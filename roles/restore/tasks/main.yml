@@ -8,11 +8,24 @@
   run_once: true
   register: _readiness_restore
 
-- name: Restore the settings, last first, then remove the collection's folders
+- name: Restore the settings, last first, then remove the added packages and the collection's folders
   gpu_cluster.readiness.internal_dispatch:
     module: "{{ item }}"
   ignore_errors: true
   loop: "{{ _readiness_restore.modules }}"
+
+- name: Find the nodes whose toolkit can go
+  gpu_cluster.readiness.internal_decide:
+    stage: restore.remove_toolkit
+  run_once: true
+  register: _readiness_restore
+
+- name: Remove the toolkit (internal_shell)
+  gpu_cluster.readiness.internal_dispatch:
+    module: internal_shell
+    step: remove
+  ignore_errors: true
+  run_once: "{{ not _readiness_restore.goes_on | default(true) }}"
 
 - name: See whether that worked
   gpu_cluster.readiness.internal_decide:

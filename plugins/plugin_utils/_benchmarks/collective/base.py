@@ -7,6 +7,7 @@ from dataclasses import replace
 from ..._model import software
 from ..._model.evidence import proofs
 from ..._model.finding import Check, Finding, LoadTest
+from ..._model.launchers import only_tries_the_toolkit, runs_on_cpu
 from ..._model.marks import Standard
 from ..._model.measurements import AttemptResult, kind
 from ..._model.run import Node, Run
@@ -20,7 +21,6 @@ from ..profiles import profile_of
 from ..schedule import PoolTest
 from . import findings
 from .bisection import Nodes
-from .collective_marks import uses_accelerators
 from .findings import CollectiveOutcome
 from .validity import Flaw, examine
 
@@ -28,6 +28,7 @@ _HALVINGS = 7  # from the largest message to the smallest
 # On a slower bus 1 GiB reaches the peak as well, and 8 GiB would take minutes.
 _FAST_GBYTES_S = 50
 _BYTES_WHEN_SLOW = 1 << 30
+_BYTES_ON_CPU = 16 << 20
 
 
 class CollectiveTest(PoolTest):
@@ -43,12 +44,14 @@ class CollectiveTest(PoolTest):
         profile, ring = profile_of(nodes[0].options), vendor_of(nodes[0]).ring_gbytes_s(nodes[0])
         max_bytes = min(profile.max_bytes, _BYTES_WHEN_SLOW) if ring and ring < _FAST_GBYTES_S else profile.max_bytes
         max_bytes = min(vendor_of(node).largest_message(node, max_bytes) for node in nodes)
+        if runs_on_cpu(nodes[0]) and nodes[0].options.collective_max_bytes is None:
+            max_bytes = _BYTES_ON_CPU
         min_bytes = max_bytes >> _HALVINGS if max_bytes % (1 << _HALVINGS) == 0 and max_bytes >= 1 << 20 else max_bytes
         # A wrong value that took many passes to show is looked for as hard again.
         passes = max(profile.check_iterations, 0 if test == proofs.SOAK else effort_to_repeat(run, nodes, test))
         self._template = LaunchRequest([], "all_reduce", min_bytes, max_bytes, profile.iterations, passes)
         # A collective between CPUs clears nothing that the accelerators have failed.
-        self.test = LoadTest(test, passes if uses_accelerators(nodes[0]) else 0)
+        self.test = LoadTest(test, 0 if runs_on_cpu(nodes[0]) else passes)
 
     def request(self, nodes: Nodes) -> LaunchRequest:
         return replace(self._template, nodes=list(nodes))
@@ -56,7 +59,7 @@ class CollectiveTest(PoolTest):
     def take(self, run: Run, result: LaunchResult, is_quiet: bool) -> None:
         names, collective = result.request.nodes, result.request.collective
         nodes = [run.nodes[name] for name in names]
-        has_rails = all(node.networks.rails and uses_accelerators(node) for node in nodes)
+        has_rails = all(node.networks.rails and not runs_on_cpu(node) for node in nodes)
         logs_rails = has_rails and suite_of(nodes[0]).log_file_variable is not None
         validity = examine(result, logs_rails, self._wire_gbytes_s(nodes))
         outcome = CollectiveOutcome(result, validity, self.test, is_quiet)
@@ -95,8 +98,10 @@ class CollectiveTest(PoolTest):
         self._outcomes.append(outcome)
 
     def _peer_figures(self, run: Run, measured: dict[str, float]) -> list[float]:
+        if only_tries_the_toolkit(run.nodes[self._names[0]]):
+            return []  # Nobody has asked for the management network to be judged.
         figures = {run.nodes[name]: [figure] for name, figure in measured.items() if figure}
-        if not uses_accelerators(run.nodes[self._names[0]]):
+        if runs_on_cpu(run.nodes[self._names[0]]):
             return [figure for (figure,) in figures.values()]
         return run.peer_figures(self._pool, kind(self.test.name, self._template.max_bytes), figures)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Sequence
 
-from ..._model.launchers import named_launcher
+from ..._model.launchers import only_tries_the_toolkit, runs_on_cpu
 from ..._model.marks import RING_SHARE_OF_RAILS, Mark, derived_mark, user_mark
 from ..._model.run import Node
 from ..._vendors.interface import MarkConditions
@@ -16,22 +16,20 @@ from ..rdma.lanes import usable_gbits_s
 _ALL_TO_ALL_SHARE = 0.75
 
 
-def uses_accelerators(node: Node) -> bool:
-    """False where collectives were asked to run between CPUs over TCP, for which the hardware gives no mark."""
-    named = named_launcher(node)
-    return not (named and named.is_on_cpu(node))
-
-
 def node_mark(node: Node, workload: MarkConditions) -> Mark | None:
+    if only_tries_the_toolkit(node):
+        return None
     chosen = user_mark(node.options.pass_marks, "node_gbytes_s")
-    return chosen or (vendor_of(node).node_mark(node, workload) if uses_accelerators(node) else None)
+    return chosen or (None if runs_on_cpu(node) else vendor_of(node).node_mark(node, workload))
 
 
 def group_mark(nodes: Sequence[Node], collective: str, key: str) -> Mark | None:
     """`key` names the user's mark for an all-reduce of this kind of group."""
+    if only_tries_the_toolkit(nodes[0]):
+        return None
     key = key if collective == "all_reduce" else f"{collective}_gbytes_s"
     chosen = user_mark(nodes[0].options.pass_marks, key)
-    if chosen or not uses_accelerators(nodes[0]):
+    if chosen or runs_on_cpu(nodes[0]):
         return chosen
     inner = _inner_limit(nodes)
     if len(nodes) == 1:

@@ -81,8 +81,8 @@ _FOR_FLAW = {
         "RDMA",
         Remedy(
             "configure",
-            "install libibverbs and the adapter's provider where the job runs, on the host or in its image, and "
-            "check NCCL_IB_DISABLE, NCCL_NET and NCCL_IB_HCA.",
+            "install libibverbs and the adapter's provider where the job runs: in its image, or on the host, as "
+            "cluster_tools.yml does. Check NCCL_IB_DISABLE, NCCL_NET and NCCL_IB_HCA.",
         ),
     ),
     Flaw.COMMUNICATOR: (
@@ -129,9 +129,9 @@ class CollectiveOutcome:
 
     def as_measurement(self, standard: Standard, operation: str) -> CollectiveResult:
         minimum = standard.mark.minimum if standard.mark else None
-        ranks, command = self.result.expected_ranks, self.result.command
+        ranks, command, program = self.result.expected_ranks, self.result.command, self.result.program
         return CollectiveResult(
-            operation, len(self.nodes), ranks, self.figure or None, minimum, self.validity.curve, command
+            operation, len(self.nodes), ranks, self.figure or None, minimum, self.validity.curve, command, program
         )
 
     def finding(

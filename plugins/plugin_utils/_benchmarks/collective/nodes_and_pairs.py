@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..._base.node_ranges import compress
 from ..._model.evidence import proofs
 from ..._model.finding import Finding, Remedy
+from ..._model.launchers import runs_on_cpu
 from ..._model.marks import Standard, far_below
 from ..._model.run import Node, Run
 from ..._vendors.interface import MarkConditions
@@ -17,7 +18,7 @@ from ..related_warnings import related
 from ..schedule import Batch
 from . import findings
 from .base import CollectiveTest, add_verdict
-from .collective_marks import group_mark, node_mark, uses_accelerators
+from .collective_marks import group_mark, node_mark
 from .findings import CollectiveOutcome
 from .validity import Flaw
 
@@ -71,7 +72,7 @@ class InPairs(CollectiveTest):
         self._rounds = 0
 
     def _wire_gbytes_s(self, nodes: list[Node]) -> float | None:
-        is_flat = vendor_of(nodes[0]).ring_is_flat and uses_accelerators(nodes[0])
+        is_flat = vendor_of(nodes[0]).ring_is_flat and not runs_on_cpu(nodes[0])
         return min(map(most_gbits_s, nodes)) / 8 if is_flat else None
 
     def _by_node(self) -> dict[str, list[CollectiveOutcome]]:

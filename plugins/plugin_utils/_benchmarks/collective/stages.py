@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ..._model.evidence import proofs
+from ..._model.finding import Remedy
 from ..._model.run import Decision, Node, Run
 from ..._model.standing import effort_to_repeat, tests_to_repeat
 from .. import load_test
@@ -89,6 +90,9 @@ def _tests_across_nodes(run: Run, pool: str, members: list[Node]) -> list[Collec
     nodes = _able(members, group=len(run.pools[pool]) > 1)
     if not nodes:
         return []
+    for node, reason in choice.other_toolkit(nodes, run.with_earlier_nodes().pools[pool]).items():
+        node.add(IN_POOL.unknown(reason, Remedy("configure", "run cluster_tools.yml on the whole pool.")))
+        nodes.remove(node)
     # Whatever one of the nodes has failed before is run again, or its failure could never be cleared.
     profile, failed = profile_of(nodes[0].options), {test.name for test in tests_to_repeat(run, nodes)}
     collectives = [*profile.collectives, *(it for it in PROFILES["burn_in"].collectives if it in failed)]

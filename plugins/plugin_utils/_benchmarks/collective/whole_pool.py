@@ -9,7 +9,7 @@ from dataclasses import replace
 from ..._base.node_ranges import compress
 from ..._model.evidence import proofs
 from ..._model.finding import LoadTest, Remedy
-from ..._model.launchers import TorchLauncher
+from ..._model.launchers import TorchLauncher, runs_on_cpu
 from ..._model.marks import Standard
 from ..._model.run import Node, Run
 from .. import pair_rounds
@@ -21,7 +21,7 @@ from ..schedule import Batch
 from . import findings
 from .base import CollectiveTest, add_verdict
 from .bisection import Narrowing, Nodes, Trial, narrow
-from .collective_marks import group_mark, uses_accelerators
+from .collective_marks import group_mark
 from .findings import CollectiveOutcome
 from .validity import Flaw
 
@@ -74,7 +74,7 @@ class WholePool(CollectiveTest):
         pairs = run.measurements[self._pool].pair_gbytes_s
         is_like_pairs = pairs and collective == "all_reduce" and outcome.result.expected_ranks <= _RANKS_LIKE_A_PAIR
         # Between CPUs the figure depends on the hosts' load and on a network that all share, not on a node's own rails.
-        floor = _SHARE_OF_PAIRS * statistics.median(pairs) if is_like_pairs and uses_accelerators(nodes[0]) else 0.0
+        floor = _SHARE_OF_PAIRS * statistics.median(pairs) if is_like_pairs and not runs_on_cpu(nodes[0]) else 0.0
         return Standard(group_mark(nodes, collective, "pool_gbytes_s"), floor)
 
     def _passes(self, run: Run, outcome: CollectiveOutcome) -> bool:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from ....module_utils._base.process import MISSING
+from ....module_utils._probes.toolkit import Toolkit
 from ..._base.node_ranges import compress
 from ..._model.finding import Check, Finding, Remedy, Status
-from ..._model.launchers import names_python
+from ..._model.pythons import names_python
 from ..._model.run import Node
 from ..._vendors.registry import vendor_of
 from .result import Device, Framework, Operation, ProbeResult
@@ -54,11 +55,19 @@ VERIFIED = _check(
     rule="Unknown unless some framework has multiplied matrices correctly on each accelerator.",
 )
 
+ON_CPU = _check(
+    "framework.on_cpu",
+    title="The toolkit for CPUs computes",
+    rule="Only with `readiness_tools_variant: cpu`. Fails on a wrong value, and warns if it cannot run. "
+    "It proves nothing about the accelerators.",
+)
+
 _HOW_TO_VERIFY = Remedy(
     "configure",
-    "install PyTorch for these accelerators (`pip install torch` in a virtual environment), and name its Python in "
-    "readiness_framework_python, or name an image that has it in readiness_framework_image.",
+    "run cluster_tools.yml, which places a PyTorch for these accelerators, or name a Python that has one in "
+    "readiness_framework_python, or an image in readiness_framework_image.",
 )
+_OTHER_TOOLKIT = Remedy("configure", "run cluster_tools.yml again, which replaces a toolkit that is damaged or unfit.")
 
 
 def was_chosen(node: Node) -> bool:
@@ -75,7 +84,7 @@ def device_name(node: Node, device: Device) -> str:
 
 
 def judge(node: Node, result: ProbeResult) -> list[Framework]:
-    """Adds the node's findings, and returns the frameworks that reached its devices."""
+    """Adds the findings on the team's Python, and returns the frameworks that reached the devices."""
     severity: Status = "fail" if was_chosen(node) else "warn"
     if result.problem and (result.problem != MISSING or was_chosen(node)):
         remedy = Remedy("configure", "check readiness_framework_python, _image and _setup_script on this node.")
@@ -83,19 +92,51 @@ def judge(node: Node, result: ProbeResult) -> list[Framework]:
     wanted = _wanted(node, result.frameworks)
     for framework in wanted:
         node.add(*_judge_framework(node, framework, severity))
-    measured = [framework for framework in wanted if any(device.matmul for device in framework.devices)]
-    node.add(*_verification(node, measured, result))
-    return measured
+    return _measured(wanted)
 
 
-def _verification(node: Node, measured: list[Framework], result: ProbeResult) -> Iterator[Finding]:
+def judge_toolkit(node: Node, toolkit: Toolkit, result: ProbeResult) -> list[Framework]:
+    """The same for the toolkit. If that cannot run, the node is not to blame."""
+    if result.problem:
+        findings = [STARTS.warned(result.reason, "a Python that runs", _OTHER_TOOLKIT, component="toolkit")]
+    elif toolkit.is_for_cpu:
+        findings = [_judge_on_cpu(framework) for framework in result.frameworks]
+    else:
+        findings = [it for framework in result.frameworks for it in _judge_framework(node, framework, "warn")]
+    for finding in findings:
+        finding.source = f"framework_probe in the toolkit {toolkit.label}"
+        if finding.status == "warn" and finding.check in (STARTS.id, DEVICES.id, RUNS.id):
+            finding.remedy = _OTHER_TOOLKIT
+    node.add(*findings)
+    return [] if toolkit.is_for_cpu else _measured(result.frameworks)
+
+
+def _measured(frameworks: list[Framework]) -> list[Framework]:
+    return [framework for framework in frameworks if any(device.matmul for device in framework.devices)]
+
+
+def _judge_on_cpu(framework: Framework) -> Finding:
+    operations = [it for device in framework.devices for it in device.operations.values() if it.status != "not_offered"]
+    if any(operation.status != "ok" for operation in operations):
+        remedy = Remedy("return", "the CPU or its memory miscalculates; take the node out of service.")
+        return ON_CPU.failed(f"{framework.label}: a wrong value", "none", remedy)
+    broken = next((it for it in (framework, *framework.devices) if it.status != "ok"), None)
+    if broken or not operations:
+        return ON_CPU.warned((broken or framework).describe(), "every operation ends", _OTHER_TOOLKIT)
+    return ON_CPU.passed(f"{framework.label}: {len(operations)} results verified, {operations[0].tflops:.2g} TFLOPS")
+
+
+def unverified(node: Node, measured: list[Framework]) -> list[str]:
     devices = (device for framework in measured for device in framework.devices)
     verified = {device_name(node, device) for device in devices if device.matmul and device.matmul.status == "ok"}
-    left = [device.name for device in node.facts.gpu.devices if device.name not in verified]
+    return [device.name for device in node.facts.gpu.devices if device.name not in verified]
+
+
+def verification(node: Node, measured: list[Framework], result: ProbeResult, python: str) -> Iterator[Finding]:
+    left = unverified(node, measured)
     if not left:
-        yield VERIFIED.passed(f"{len(verified)} accelerators", "all")
+        yield VERIFIED.passed(f"{len(node.facts.gpu.devices)} accelerators", "all")
     elif not node.has_failed:
-        python = node.options.framework_python
         reason = result.reason or f"{python} has no working framework for these devices"
         observed = f"nothing was computed on {compress(left)}" if measured else reason
         yield VERIFIED.unknown(observed, _HOW_TO_VERIFY)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from ..._model.launchers import LAUNCHERS, Launcher, Obstacle, named_launcher
+from ..._model.launchers import LAUNCHERS, Launcher, Obstacle, launchers_for
+from ..._model.pythons import toolkit_of
 from ..._model.run import Node
 from .environment import address_of, suite_of
 
@@ -13,19 +14,19 @@ NO_ADDRESS = Obstacle("no management address was found", "set readiness_manageme
 
 
 def choose(nodes: Sequence[Node], wanted: str | None = None) -> tuple[Launcher, dict[str, str]]:
-    """The first launcher that suits every node. If none does, the preferred one and each node's obstacle to it."""
-    candidates = [LAUNCHERS[wanted]] if wanted else _candidates(nodes[0])
+    """The first launcher that suits the most nodes, and each other node's obstacle to it."""
+    candidates = [LAUNCHERS[wanted]] if wanted else launchers_for(nodes[0])
     obstacles = [
         {node.name: str(obstacle) for node in nodes if (obstacle := _obstacle(node, launcher, len(nodes) > 1))}
         for launcher in candidates
     ]
-    position = obstacles.index({}) if {} in obstacles else 0
+    position = obstacles.index(min(obstacles, key=len))
     return candidates[position], obstacles[position] or other_family(nodes)
 
 
 def collective_obstacle(node: Node, group: bool) -> Obstacle | None:
     """What keeps the node from a collective, alone or with others, with every launcher that it may use."""
-    obstacles = [_obstacle(node, launcher, group) for launcher in _candidates(node)]
+    obstacles = [_obstacle(node, launcher, group) for launcher in launchers_for(node)]
     return obstacles[0] if all(obstacles) else None
 
 
@@ -37,11 +38,17 @@ def other_family(nodes: Sequence[Node]) -> dict[str, str]:
     return {name: reason for name, family in families.items() if family != usual}
 
 
-def _candidates(node: Node) -> list[Launcher]:
-    only = named_launcher(node) or next((it for it in LAUNCHERS.values() if it.is_implied(node)), None)
-    return [only] if only else [it for it in LAUNCHERS.values() if it.is_candidate(node)]
-
-
 def _obstacle(node: Node, launcher: Launcher, group: bool) -> Obstacle | None:
     lacks_address = group and address_of(node) is None
     return launcher.obstacle(node, suite_of(node), group) or (NO_ADDRESS if lacks_address else None)
+
+
+def other_toolkit(nodes: Sequence[Node], pool: Sequence[Node]) -> dict[Node, str]:
+    """Those of `nodes` that would run in another toolkit than most of the pool. Ranks of two NCCLs cannot meet."""
+    if not choose(nodes)[0].toolkit(nodes[0], nodes):
+        return {}
+    labels = {node: toolkit.label for node in pool if (toolkit := toolkit_of(node))}
+    counts = Counter(labels.values())
+    usual = max((labels[node] for node in nodes if node in labels), key=counts.__getitem__)
+    odd = (node for node in nodes if labels.get(node, usual) != usual)
+    return {node: f"its toolkit is {labels[node]}, and its partners' is {usual}" for node in odd}

@@ -115,6 +115,7 @@ class Group:
             proves_ranks=self.launcher.runs_team_python or suite_of(self.head).prints_ranks,
             hostnames={node.name: (node.facts.host.hostname or node.name).partition(".")[0] for node in self.nodes},
             faults=dict(self.faults),
+            program=self.launcher.program(self.nodes, suite_of(self.head), self.request.collective),
             command=f"; each rank, as {led.user}: ".join(filter(None, (led.command, rank_command))),
             output=led.output or "",
             log=self._log(),

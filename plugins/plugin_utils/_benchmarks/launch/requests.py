@@ -79,6 +79,7 @@ class LaunchResult:
     problem: LaunchProblem | None = None
     reason: str = ""
     faults: dict[str, LaunchFault] = field(default_factory=dict)  # of the nodes that prevented the run or made it void
+    program: str | None = None  # what measured, in words
     command: str = ""
     output: str = ""
     attempts: list[CollectiveOutput] = field(default_factory=list)  # also after a problem: wrong values fail a run

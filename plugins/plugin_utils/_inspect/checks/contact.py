@@ -72,12 +72,12 @@ def _no_python(reply: Reply) -> Finding:
     found = reply.result.get("python_version")
     core = ".".join(ansible_version.split(".")[:2])
     advice = (
-        "install Python 3.9 or newer, or set ansible_python_interpreter to one. "
+        "run cluster_tools.yml, which brings one, or install Python 3.9 or newer, or set ansible_python_interpreter. "
         "Python 3.8 needs ansible-core 2.19 or older, and 3.7 needs 2.17 or older."
     )
     fitting = _LAST_CORE_FOR.get(version_key(found or "")[:2])
     if fitting and version_key(core) > version_key(fitting):
-        advice = f"use ansible-core {fitting} on the controller, which has {core}, or install Python 3.9 or newer."
+        advice = f"use ansible-core {fitting} on the controller, which has {core}, or run cluster_tools.yml."
     elif reply.result.get("usable"):
         advice = f"set ansible_python_interpreter to {reply.result['python']}, or to another Python that works."
     observed = f"{reply.reason} (the newest Python on its PATH is {found})" if found else f"no Python: {reply.reason}"

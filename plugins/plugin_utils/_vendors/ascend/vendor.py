@@ -108,6 +108,7 @@ VENDOR = Vendor(
     "npu-smi info",
     _compared_values,
     _describe,
+    compute_device="/dev/devmm_svm",
     checks=(device_checks, port_checks, software_checks),
     memory_counters=_memory_counters,
     own_rails=_own_rails,

@@ -57,6 +57,7 @@ VENDOR = Vendor(
     "hy-smi",
     _compared_values,
     _describe,
+    compute_device="/dev/kfd",
     checks=(checks,),
     memory_counters=_memory_counters,
     peers_use_pcie=_peers_use_pcie,

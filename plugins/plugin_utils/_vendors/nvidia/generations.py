@@ -17,6 +17,7 @@ from ..._model.run import Node
 class Generation(NamedTuple):
     name: str
     device_ids: range
+    capability: int  # CUDA's compute capability, times ten
     driver: str
     cuda: str  # the first whose machine code runs on it
     native_cuda: str  # the first that can compile for this very chip, as Triton and NVRTC must
@@ -25,15 +26,15 @@ class Generation(NamedTuple):
 
 
 _GENERATIONS = (
-    Generation("Volta", range(0x1D80, 0x1E00), "384", "9.0", "9.0", "2.0"),
-    Generation("Turing", range(0x1E00, 0x2000), "410", "10.0", "10.0", "2.0"),
-    Generation("Ampere", range(0x2080, 0x2100), "450", "11.0", "11.0", "2.7"),
-    Generation("Ampere", range(0x2200, 0x2280), "455", "11.0", "11.1", "2.7"),
-    Generation("Hopper", range(0x2300, 0x2380), "520", "11.8", "11.8", "2.15", True),
-    Generation("Ampere", range(0x2400, 0x2600), "455", "11.0", "11.1", "2.7"),
-    Generation("Ada", range(0x2680, 0x2900), "520", "11.0", "11.8", "2.7"),
-    Generation("Blackwell", range(0x2900, 0x3000), "570", "12.8", "12.8", "2.25", True),
-    Generation("Blackwell Ultra", range(0x3180, 0x3200), "580", "12.8", "12.9", "2.25", True),
+    Generation("Volta", range(0x1D80, 0x1E00), 70, "384", "9.0", "9.0", "2.0"),
+    Generation("Turing", range(0x1E00, 0x2000), 75, "410", "10.0", "10.0", "2.0"),
+    Generation("Ampere", range(0x2080, 0x2100), 80, "450", "11.0", "11.0", "2.7"),
+    Generation("Ampere", range(0x2200, 0x2280), 86, "455", "11.0", "11.1", "2.7"),
+    Generation("Hopper", range(0x2300, 0x2380), 90, "520", "11.8", "11.8", "2.15", True),
+    Generation("Ampere", range(0x2400, 0x2600), 86, "455", "11.0", "11.1", "2.7"),
+    Generation("Ada", range(0x2680, 0x2900), 89, "520", "11.0", "11.8", "2.7"),
+    Generation("Blackwell", range(0x2900, 0x3000), 100, "570", "12.8", "12.8", "2.25", True),
+    Generation("Blackwell Ultra", range(0x3180, 0x3200), 103, "580", "12.8", "12.9", "2.25", True),
 )
 
 LOADED = Check(
@@ -51,7 +52,11 @@ def generation_of(node: Node) -> Generation | None:
     gpu = node.facts.gpu_as(NvidiaFacts)
     on_bus = [device.device_id for device in node.facts.pci.devices if device.address in gpu.pci_addresses]
     ids = [int(it, 16) for it in [device.pci_device_id for device in gpu.devices] or on_bus if it]
-    return next((each for each in reversed(_GENERATIONS) if any(it in each.device_ids for it in ids)), None)
+    return generation_with(*ids)
+
+
+def generation_with(*device_ids: int) -> Generation | None:
+    return next((each for each in reversed(_GENERATIONS) if any(it in each.device_ids for it in device_ids)), None)
 
 
 @vendor_check(

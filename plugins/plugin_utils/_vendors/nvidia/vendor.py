@@ -9,7 +9,17 @@ from ....module_utils._vendors.nvidia.probe import NvidiaFacts
 from ....module_utils._vendors.nvidia.smi_xml import NvidiaGpu
 from ..._model.finding import Remedy
 from ..interface import MemoryCounters, Vendor
-from . import benchmarks, device_checks, generations, models, nvlink_checks, nvlink_sharp, software_checks, xids
+from . import (
+    benchmarks,
+    device_checks,
+    generations,
+    models,
+    nvlink_checks,
+    nvlink_sharp,
+    software_checks,
+    toolkits,
+    xids,
+)
 
 # From the nvidia-smi manual.
 _EXIT_REMEDIES = {
@@ -60,4 +70,8 @@ VENDOR = Vendor(
     explain_failure=benchmarks.explain_failure,
     judge_reduction=nvlink_sharp.judge,
     judge_age=generations.judge_age,
+    toolkits=toolkits.BUILDS,
+    lacks_code_for=toolkits.lacks_code_for,
+    driver_module="nvidia",
+    compute_device="/dev/nvidia-uvm",
 )

@@ -1,0 +1,3 @@
+---
+- name: Put the benchmarks on the nodes
+  ansible.builtin.import_playbook: playbooks/cluster_tools.yml

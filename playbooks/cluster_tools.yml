@@ -1,0 +1,16 @@
+---
+# Without an inventory the play runs on localhost, which it neither inspects nor changes, and only builds a toolkit.
+- name: Put the benchmarks on the nodes
+  hosts: >-
+    {{ query('gpu_cluster.readiness.internal_hosts', readiness_hosts | default('all', true),
+    playbook='cluster_tools', or_controller=true) }}
+  strategy: linear
+  gather_facts: false
+  become: true
+  tags: [always]
+  tasks:
+    - name: Prepare
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.prepare, rolespec_validate: false}
+
+    - name: Tools
+      ansible.builtin.import_role: {name: gpu_cluster.readiness.tools, rolespec_validate: false}

@@ -1,0 +1,14 @@
+# Makes sure that this node can use the toolkit that is there now, which another node may have placed.
+discard
+# NFS shows another node's changes only after its cache of the folder has run out.
+for _try in $(seq "$patience_s"); do
+  [ "$(cat "$tools/current/.identity" 2>/dev/null)" = "$identity" ] || sleep 1
+done
+[ "$(cat "$tools/current/.identity" 2>/dev/null)" = "$identity" ] || fail "$dir does not show the toolkit that was placed"
+must "$user cannot run its Python" as_user "$tools/bin/python" -B -I -c "$(start_check "$tools/current")"
+
+# Each node of a shared folder leaves its name, and the last one to be restored removes the toolkit.
+[ -z "$is_shared" ] || mkdir -p "$tools/nodes"
+if [ -d "$tools/nodes" ] && [ ! -e "$tools/nodes/$node" ]; then
+  must "$dir cannot be written" touch "$tools/nodes/$node"
+fi

@@ -1,0 +1,2 @@
+# For a node on which placing has failed, or was called off.
+discard

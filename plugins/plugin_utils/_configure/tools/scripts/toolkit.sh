@@ -1,0 +1,33 @@
+# What the scripts beside this one share. `token` is new for each run, and names all that the run makes in the folder.
+tools=$root$dir
+
+as_user() {
+  if [ -z "$root" ] && id -- "$user" >/dev/null 2>&1; then runuser -u "$user" -- "$@"; else "$@"; fi
+}
+
+# Whether the other playbooks will look in this folder first, without being told.
+is_noted() { [ "$({ echo "$default_dir"; cat "$root$dirs_file" 2>/dev/null; } | tail -n 1)" = "$dir" ]; }
+
+# Keeps two runs from switching and sweeping at once. Some shared file systems have no locks.
+lock() { exec 9>>"$tools/$mark" && flock -w 600 9 2>/dev/null; }
+
+# Removes all but the toolkit in use. A folder is renamed first, so that a run that still fills it cannot switch to it.
+sweep() {
+  lock
+  for entry in "$tools"/toolkit-* "$tools"/incoming-* "$tools"/claim-* "$tools"/next-*; do
+    [ "${entry##*/}" = "$(readlink "$tools/current")" ] || mv -T "$entry" "$tools/trash-$$-${entry##*/}" 2>/dev/null
+  done
+  exec 9>&-
+  rm -rf "$tools"/trash-*
+}
+
+# Removes what this run has made, unless it is in use by now.
+discard() {
+  rm -rf "$tools/incoming-$token" "$tools/claim-$token" "$tools/next-$token"
+  [ "$(readlink "$tools/current")" = "toolkit-$token" ] || rm -rf "$tools/toolkit-$token"
+}
+
+# A site's own PyTorch may need the vendor's set-up script, so only ours is imported.
+start_check() {
+  if [ -e "$1/$manifest" ]; then echo 'import torch.distributed'; else echo 'import sys; assert sys.version_info >= (3, 7)'; fi
+}
