@@ -1,4 +1,4 @@
-"""`python3 -`: the real interpreter, with as much of PyTorch as dense linear algebra needs."""
+"""`python3 -`: the real interpreter, with as much of PyTorch as dense linear algebra and collectives need."""
 
 import os
 import signal
@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 
 from .. import physics
 from ..standin import Refusal
-from . import SITE_PACKAGES
+from . import SITE_PACKAGES, distributed, vectors
 from .tensor import Clock, Tensor
 
 _DOUBLE_PRECISION_SHARE = 0.07
@@ -23,7 +23,7 @@ def main(node, name, args):
     time.perf_counter = clock.read
     build = node.machine.quirks.get("torch")
     if build:
-        Torch(node.machine, build, clock).install()
+        Torch(node, build, clock).install()
     sys.path.append(node.root + SITE_PACKAGES)
     sys.argv = args
     exec(compile(sys.stdin.read(), "<stdin>", "exec"), {"__name__": "__main__"})
@@ -35,6 +35,7 @@ class Device:
         self.trouble = machine.quirks.get("torch_trouble", {}).get(accelerator.address)
         self.tflops = accelerator.tflops * accelerator.compute_share() * physics.noise(machine.name, accelerator.index)
         self.products = self.decompositions = 0
+        self.stream = vectors.Stream(accelerator, clock)
 
     def multiply(self, product, size, dtype):
         self.products += 1
@@ -54,10 +55,11 @@ class Device:
 
 
 class Torch:
-    def __init__(self, machine, build, clock):
-        self.machine, self.build, self.clock = machine, build, clock
+    def __init__(self, node, build, clock):
+        machine = node.machine
+        self.node, self.machine, self.build, self.clock = node, machine, build, clock
         self.kind = "npu" if build.get("torch_npu") else "cuda"
-        self.devices = {}
+        self.devices, self.current, self.opened_by = {}, None, None
         trouble = machine.quirks.get("torch_trouble", {})
         visible = [] if machine.driver.problem(machine) else machine.driver.visible(machine)
         self.visible = [accelerator for accelerator in visible if trouble.get(accelerator.address) != "hidden"]
@@ -67,6 +69,7 @@ class Torch:
             device_count=self.device_count,
             set_device=self.set_device,
             get_device_properties=self.properties,
+            Event=lambda enable_timing=False: vectors.Event(self.current.stream, enable_timing),
             nccl=SimpleNamespace(version=lambda: tuple(self.build.get("nccl", (2, 21, 5)))),
         )
         _add_module(
@@ -76,7 +79,9 @@ class Torch:
             backends=SimpleNamespace(cudnn=SimpleNamespace(version=lambda: 90100)),
             linalg=SimpleNamespace(eigh=Tensor.eigh),
             randn=self.randn,
-            **{name: f"torch.{name}" for name in ("bfloat16", "float16", "float32", "float64")},
+            distributed=_add_module("torch.distributed", **distributed.functions(self)),
+            **vectors.factories(lambda name: self.devices[name].stream),
+            **{name: f"torch.{name}" for name in ("bfloat16", "float16", "float32", "float64", "int64")},
             **{self.kind: runtime},
         )
         if self.kind == "npu":
@@ -88,18 +93,21 @@ class Torch:
         return len(self.visible)
 
     def set_device(self, index):
+        if self.opened_by not in (None, os.getpid()):
+            raise RuntimeError(f"Cannot re-initialize {self.kind.upper()} in forked subprocess.")
+        self.opened_by = os.getpid()
         if self.visible[index].problem():
             raise RuntimeError(f"{self.kind.upper()} error: {self.visible[index].problem()}")
-        self.devices[f"{self.kind}:{index}"] = Device(self.machine, self.visible[index], self.clock)
+        self.current = self.devices[f"{self.kind}:{index}"] = Device(self.machine, self.visible[index], self.clock)
 
     def properties(self, index):
         accelerator = self.visible[index]
+        memory = accelerator.memory_mib << 20
         if self.kind == "npu":
-            return SimpleNamespace(name=f"Ascend{accelerator.model}")
+            return SimpleNamespace(name=f"Ascend{accelerator.model}", total_memory=memory)
         domain, bus, slot = (int(part, 16) for part in accelerator.address[:-2].split(":"))
-        return SimpleNamespace(
-            name=accelerator.model, major=9, pci_domain_id=domain, pci_bus_id=bus, pci_device_id=slot
-        )
+        place = {"pci_domain_id": domain, "pci_bus_id": bus, "pci_device_id": slot}
+        return SimpleNamespace(name=accelerator.model, major=9, total_memory=memory, **place)
 
     def randn(self, rows, _columns, dtype, device):
         # Like torch_npu, which only warns that it has no double precision.
@@ -110,3 +118,4 @@ class Torch:
 def _add_module(name, **attributes):
     sys.modules[name] = module = ModuleType(name)
     vars(module).update(attributes, __spec__=ModuleSpec(name, None))
+    return module

@@ -19,7 +19,7 @@ _VALUED = (
 _DEFAULTS = {"-b": "32M", "-e": "32M", "-i": "1M", "-f": 1, "-g": 1, "-t": 1, "-n": 20, "-w": 1, "-c": 1, "-N": 1}
 _CUDA_ERROR, _NCCL_ERROR, _NOT_IMPLEMENTED, _WRONG_VALUES = 2, 3, 5, 7
 _OPENED_LOGS = set()
-_HALF_SPEED_BYTES = 12 << 20
+HALF_SPEED_BYTES = 12 << 20
 _BIND_FAILED = "Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2097152 : CUDA error 1 'invalid argument'."
 _COLUMNS = """#
 #                                                              out-of-place                       in-place          
@@ -92,9 +92,7 @@ def _run(name, args, processes):
         return _measure(name, settings, processes)
     except collective.Failure as failure:
         host = failure.node.name
-        env = next(process.env for process in processes if process.node.name == host)
-        if env.get("NCCL_DEBUG", "").upper() in ("WARN", "INFO"):
-            _log(env, f"\n{host}:52000:52100 [0] {failure.source} NCCL WARN {failure.warning}")
+        log_failure(next(process.env for process in processes if process.node.name == host), failure)
         print(f"{host}: Test NCCL failure common.cu:401 '{failure.error} / {failure.warning}'")
         print(f" .. {host} pid 52000: Test failure common.cu:1100")
         return _NCCL_ERROR
@@ -161,15 +159,15 @@ def _measure(name, settings, processes):
     operation = name.removesuffix("_perf")
     communicators = _communicators(processes)
     for members in communicators:
-        _log_start(members)
+        log_start(members)
     speeds = [collective.bus_gbytes_s(members, operation) for members in communicators]
     for members in communicators:
-        _log_connections(members)
+        log_connections(members)
     gpus, release = [gpu for process in processes for gpu in process.gpus], _release(processes[0].node.machine)
     sizes = _sizes(settings, min(gpu.memory_mib for gpu in gpus), release)
     print(_COLUMNS, flush=True)
     for members in communicators:
-        collective.load(members, _is_sampled(members))
+        collective.load(members, is_sampled(members))
     # Times, not speeds, are averaged over the groups.
     speed = len(speeds) / sum(1 / speed for speed in speeds) * (1 if settings["-w"] else 0.9)
     speed *= physics.noise(name, processes[0].node.name, processes[-1].node.name)
@@ -186,7 +184,7 @@ def _measure(name, settings, processes):
     return _WRONG_VALUES if is_wrong else 0
 
 
-def _is_sampled(members):
+def is_sampled(members):
     """Whether the product started this run on NVIDIA's GPUs. Nobody would come to read one that a person started."""
     return "GPU_CLUSTER_READINESS_SESSION" in members[0].env and hasattr(members[0].accelerators[0], "show_load")
 
@@ -211,7 +209,7 @@ def _print_row(operation, size, ranks, speed, wrong):
     count = size // 4 if operation == "all_reduce" else size // 4 // ranks // 4 * 4
     size = count * 4 * (1 if operation == "all_reduce" else ranks)
     factor = (ranks - 1) / ranks * (2 if operation == "all_reduce" else 1)
-    microseconds = (size + _HALF_SPEED_BYTES) * (factor or 1) / speed / 1000
+    microseconds = (size + HALF_SPEED_BYTES) * (factor or 1) / speed / 1000
     algorithm = size / microseconds / 1000
     elapsed = (
         f"{microseconds:7.1e}"
@@ -243,7 +241,12 @@ def _log(env, line):
         print(line, file=file)
 
 
-def _log_start(members):
+def log_failure(env, failure):
+    if env.get("NCCL_DEBUG", "").upper() in ("WARN", "INFO"):
+        _log(env, f"\n{failure.node.name}:52000:52100 [0] {failure.source} NCCL WARN {failure.warning}")
+
+
+def log_start(members):
     if members[0].env.get("NCCL_DEBUG") and members[0].nccl.release < (2, 22):
         print(f"NCCL version {members[0].nccl.banner}")
     for member in members:
@@ -279,7 +282,7 @@ def _log_multicast(member):
         _info(member, f"24 coll channels,{collnet} {nvls} nvls channels, 32 p2p channels, 32 p2p channels per peer")
 
 
-def _log_connections(members):
+def log_connections(members):
     first = 0
     ranks = sum(len(member.accelerators) for member in members)
     for member in members:
