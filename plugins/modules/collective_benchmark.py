@@ -46,9 +46,11 @@ options:
     type: str
     default: benchmark
   launcher:
-    description: What starts the ranks. A single node needs neither mpirun nor srun, and runs the binary itself.
+    description:
+      - What starts the ranks. A single node needs neither mpirun nor srun, and runs the binary itself.
+      - V(pyxis) is srun with the Slurm plugin of that name, which runs the ranks in O(container), on a single node too.
     type: str
-    choices: [mpirun, srun, torch]
+    choices: [mpirun, srun, pyxis, torch]
     default: mpirun
   vendor:
     description: Whose benchmark to run, as M(gpu_cluster.readiness.node_facts) names it. By default it is detected.
@@ -149,19 +151,21 @@ options:
         type: str
   container:
     description:
-      - Run in a Docker container, which gets the accelerators, the RDMA devices, locked memory and the node's network.
+      - Run in a container, which gets the accelerators, the RDMA devices, locked memory and the node's network.
+      - Docker or Podman runs it, or enroot with O(launcher=pyxis).
       - It is never privileged. The image's entry point, keys and sshd configuration are not used.
     type: dict
     suboptions:
       image:
-        description: The image's name. If Docker does not have it, it is loaded from the archive or URL, or else pulled.
+        description:
+          - The image's name. One that the node lacks is loaded from the archive or URL, or else pulled.
+          - Required, unless O(container.archive) is a squashfs file.
         type: str
-        required: true
       archive:
-        description: A file on the node, made by C(docker save).
+        description: A file on the node, made by C(docker save) or C(podman save); for pyxis, a C(.sqsh) file.
         type: path
       url:
-        description: Where to download such a file. Needs O(container.checksum).
+        description: Where to download such a file. Needs O(container.checksum). Not for pyxis.
         type: str
       checksum:
         description: The file's checksum, as V(sha256:) or V(sha512:) and hexadecimal digits.
@@ -344,6 +348,7 @@ from ..module_utils._base.module import node_argument_spec
 from ..module_utils._benchmarks.collective import states
 from ..module_utils._benchmarks.collective.benchmark import CollectiveReport
 from ..module_utils._benchmarks.collective.launchers import LAUNCHERS
+from ..module_utils._benchmarks.collective.options import container_argument_spec
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
 from ..module_utils._vendors.suite import COLLECTIVES
 
@@ -355,12 +360,6 @@ def _option(kind: str = "str", default: object = None, **more: object) -> dict[s
 def main() -> None:
     public_key = _option(no_log=False)
     member = {"address": _option(), "public_key": public_key, "slurm_name": _option()}
-    container = {
-        "image": _option(required=True),
-        "archive": _option("path"),
-        "url": _option(no_log=True),
-        "checksum": _option(),
-    }
     slurm = {
         "partition": _option(),
         "reservation": _option(),
@@ -402,9 +401,7 @@ def main() -> None:
             mpi_network=_option(),
             head=_option("dict", options={"address": _option(required=True), "public_key": public_key}),
             members=_option("list", [], elements="dict", options=member),
-            container=_option(
-                "dict", options=container, mutually_exclusive=[("archive", "url")], required_by={"url": "checksum"}
-            ),
+            container=container_argument_spec(),
             slurm=_option("dict", options=slurm),
             torch=_option("dict", options=torch),
         ),

@@ -27,9 +27,11 @@ attributes:
     support: none
 options:
   state:
-    description: Start the test, wait for its result, or end it early.
+    description:
+      - Start the test, wait for its result, or end it early.
+      - V(inspected) only gets the image of O(container), which then stays on the node, and returns RV(perftest).
     type: str
-    choices: [started, collected, stopped]
+    choices: [started, collected, stopped, inspected]
     default: started
   session:
     description: Names the test on this node, from its start until it is collected.
@@ -91,6 +93,29 @@ options:
   executable:
     description: Where the program is, if not among the usual folders or O(tool_paths).
     type: path
+  container:
+    description:
+      - Run the C(ib_write_bw) of this image, in Docker or Podman. O(executable) is then a path in the image.
+      - The container gets the accelerators, the RDMA devices, locked memory and the node's network.
+        It is never privileged, and ends with the test.
+    type: dict
+    suboptions:
+      image:
+        description: The image's name, which is required. One that the node lacks is loaded, or else pulled.
+        type: str
+      archive:
+        description: The image as a file on the node, made by C(docker save) or C(podman save).
+        type: path
+      url:
+        description: Where the node downloads such a file from, with O(container.checksum).
+        type: str
+      checksum:
+        description: V(sha256:) or V(sha512:), and the file's digest in hexadecimal digits.
+        type: str
+  user:
+    description: The existing account that runs the test in O(container). It cannot be root.
+    type: str
+    default: nobody
   gpu_memory:
     description: How the memory of O(rails[].gpu) is registered. The build of C(ib_write_bw) must support it.
     type: str
@@ -163,6 +188,16 @@ busy:
   returned: success
   type: str
   sample: accelerators are in use by python (pid 4121)
+perftest:
+  description:
+    - The image's C(ib_write_bw), or null.
+    - It has C(path), C(version), and C(options), those that only some builds have, such as V(use_cuda_dmabuf).
+  returned: when inspected
+  type: dict
+reason:
+  description: Why RV(perftest) is null.
+  returned: when inspected
+  type: str
 rails:
   description: One entry for each of O(rails), in the same order.
   returned: when collected
@@ -183,7 +218,7 @@ rails:
       type: dict
       contains:
         command:
-          description: The exact command.
+          description: The exact command, and the image if it ran in one.
           type: str
         average_gbits_s:
           description: The bandwidth, or null if the transfer failed.
@@ -212,13 +247,14 @@ port_errors:
   sample: {mlx5_3: {link_downed: 2}}
 """
 
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._base import jobs
+from ..module_utils._base.discreet_module import DiscreetModule
 from ..module_utils._base.module import host_of, node_argument_spec
+from ..module_utils._benchmarks.collective.options import Container, container_argument_spec
+from ..module_utils._benchmarks.rdma.in_image import ImageContents, PerftestContainer
 from ..module_utils._benchmarks.rdma.pair import measure
 from ..module_utils._benchmarks.rdma.perftest import GPU_MEMORY, PERFTEST
 from ..module_utils._guard.guard import guard_argument_spec, guard_of
@@ -238,12 +274,26 @@ def _start(module: Any) -> dict[str, Any]:
         params.update(peer=LOOPBACK, sends_first=True)
     plan = PairPlan(**{option.name: params[option.name] for option in fields(PairPlan)})
     plan.validate()
-    guard = guard_of(module)
+    guard, container = guard_of(module), _container(module) if params["container"] else None
+    tool, deadline_s = _TOOLS[params["tool"]], max(params["start_window_s"], 0) + plan.longest_s
     busy = guard.before_load()
-    if not busy:
-        tool, deadline_s = _TOOLS[params["tool"]], max(params["start_window_s"], 0) + plan.longest_s
+    if container and not busy:
+        container.start_test(guard, params["session"], plan, deadline_s)
+    elif not busy:
         jobs.start(guard.host, params["session"], lambda job: measure(job, guard, tool, plan), deadline_s)
     return {"busy": busy}
+
+
+def _container(module: Any) -> PerftestContainer:
+    params = module.params
+    if params["tool"] != "perftest":
+        raise ValueError(f"{params['tool']} cannot run in a container")
+    return PerftestContainer(host_of(module), params["session"], Container(**params["container"]), params["user"])
+
+
+def _inspect(module: Any) -> dict[str, Any]:
+    container, busy = _container(module), guard_of(module).before_load()
+    return asdict(ImageContents(busy) if busy else container.inspect())
 
 
 def _collect(module: Any) -> dict[str, Any]:
@@ -258,7 +308,7 @@ def _stop(module: Any) -> dict[str, Any]:
     return {"busy": None}
 
 
-STATES = {"started": _start, "collected": _collect, "stopped": _stop}
+STATES = {"started": _start, "collected": _collect, "stopped": _stop, "inspected": _inspect}
 
 
 def argument_spec() -> dict[str, dict[str, Any]]:
@@ -279,6 +329,8 @@ def argument_spec() -> dict[str, dict[str, Any]]:
         peer_rails={"type": "list", "elements": "dict", "options": rail},
         tool={"type": "str", "choices": list(_TOOLS), "default": "perftest"},
         executable={"type": "path"},
+        container=container_argument_spec(),
+        user={"type": "str", "default": "nobody"},
         gpu_memory={"type": "str", "choices": list(GPU_MEMORY), "default": "cuda"},
         duration_s={"type": "int", "default": 5},
         message_bytes={"type": "int", "default": 1048576},
@@ -297,12 +349,13 @@ def argument_spec() -> dict[str, dict[str, Any]]:
 
 
 def main() -> None:
-    module = AnsibleModule(
+    module = DiscreetModule(
         argument_spec(),
         required_if=[
             ("state", "started", ("rails",)),
             ("state", "started", ("peer", "peer_rails"), True),
             ("state", "started", ("sends_first", "peer_rails"), True),
+            ("state", "inspected", ("container",)),
         ],
         mutually_exclusive=[("peer", "peer_rails"), ("sends_first", "peer_rails")],
         supports_check_mode=True,

@@ -40,7 +40,10 @@ def play_rdma(run, call=call_rdma):
             for node in (node for node in run.nodes.values() if step in node.outbox):
                 node.replies[step] = call(node, node.outbox.pop(step)["args"])
 
-    return _rounds(run, rdma.begin(run), rdma.next_round, play_wave)
+    while (decision := rdma.begin(run)).values.get("asks_images"):
+        for node in (node for node in run.nodes.values() if "rdma_image" in node.outbox):
+            node.replies["rdma_image"] = call(node, node.outbox.pop("rdma_image")["args"])
+    return _rounds(run, decision, rdma.next_round, play_wave)
 
 
 def play_collectives(run, begin=stages.begin_across_nodes, launch=play_launcher):

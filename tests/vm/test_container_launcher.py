@@ -6,11 +6,13 @@ import json
 import pytest
 from lab.namespace_hosts.host import wait_until
 from lab.virtual_machines import benchmark_image
+from lab.virtual_machines.disk import RAIL
 
 ARCHIVE = "/var/tmp/images/benchmark.tar"
 SESSIONS = "/run/gpu_cluster_readiness/launch"
 APPARMOR = "/sys/module/apparmor/parameters/enabled"
 HOOK = "/usr/bin/nvidia-container-runtime-hook"
+GENTLE = {"message_bytes": 1024, "queue_pairs": 1, "duration_s": 20, "peer_timeout_s": 120, "start_window_s": 1200}
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +66,29 @@ def call(lab, sources):
 
 def leftovers(guest):
     return guest.check_output(f"docker ps --all --quiet; ls {SESSIONS}; ss -Hltn sport = :9001")
+
+
+def test_the_images_perftest_measures_a_rail_without_privilege(lab, sources):
+    def ask(guest, **arguments):
+        given = {"container": sources[guest.name], "probe_timeout": 600, **arguments}
+        result = lab.module("rdma_bandwidth", given, pattern=guest.name)[guest.name]
+        assert not result.get("failed") and not result.get("reason"), json.dumps(result, indent=1)
+        return result
+
+    head, member = lab.guests
+    for guest, peer in ((member, head), (head, member)):
+        assert ask(guest, state="inspected")["perftest"]["version"]
+        gid = guest.check_output(f"grep -l ':ffff:' /sys/class/infiniband/{RAIL}/ports/1/gids/?")[-1]
+        rails = [{"device": RAIL, "gid_index": int(gid)}]
+        ask(guest, peer=peer.address, sends_first=guest is head, rails=rails, **GENTLE)
+        if guest is member:
+            server = wait_until(lambda: member.run("pgrep -x ib_write_bw").stdout.strip(), "the server", 600)
+            status = " ".join(member.check_output(f"cat /proc/{server}/status /proc/{server}/limits").split())
+    assert all(it in status for it in ("Uid: 65534", f"CapBnd: {0:016}", "locked memory unlimited unlimited")), status
+    for guest in lab.guests:
+        sent = ask(guest, state="collected")["rails"][0]["sent"]
+        assert sent["average_gbits_s"] and sent["command"].endswith(f"in the image {benchmark_image.NAME}"), sent
+        wait_until(lambda guest=guest: not leftovers(guest), "the container to be gone", 600)
 
 
 def test_a_locally_built_image_runs_unprivileged_on_both_guests(lab, call):

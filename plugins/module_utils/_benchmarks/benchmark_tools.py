@@ -21,7 +21,7 @@ OPEN_MPI = "open_mpi"
 MPICH = "mpich"
 
 _SUITES = [vendor.suite for vendor in VENDORS.values()]
-_PERFTEST_FOLDERS = ("/opt/perftest*/bin", "/opt/perftest*", "/usr/local/perftest*/bin")
+PERFTEST_FOLDERS = ("/opt/perftest*/bin", "/opt/perftest*", "/usr/local/perftest*/bin")
 _PERFTEST_OPTION = re.compile(r"--(use_\w+|ipv6-addr|disable_pcie_relaxed)")
 MPI_FOLDERS = (
     "/opt/hpcx*/ompi/bin",
@@ -146,11 +146,14 @@ def _beside_linked_mpi(host: Host, binary: str | None) -> list[str]:
 
 
 def _perftest(host: Host) -> Perftest | None:
-    path = host.which("ib_write_bw", _PERFTEST_FOLDERS)
+    path = host.which("ib_write_bw", PERFTEST_FOLDERS)
     if path is None:
         return None
+    return identify_perftest(path, *host.run_all([[path, "--version"], [path, "--help"]]))
+
+
+def identify_perftest(path: str, about: CommandResult, usage: CommandResult) -> Perftest:
     # Both exit 1 in some releases, so only the text counts.
-    about, usage = host.run_all([[path, "--version"], [path, "--help"]])
     version = re.search(r"Version: (\d\S*)", about.stdout + about.stderr)
     said = usage.stdout + usage.stderr
     is_whole = usage.problem in (None, FAILED) and "Usage:" in said

@@ -30,6 +30,7 @@ class Slurm:
     problem: str | None = None
     gres: str | None = None  # the generic resource as which Slurm hands out the accelerators
     cpu_count: int | None = None  # those that a job can have
+    has_pyxis: bool = False  # the plugin with which srun starts containers
 
     @property
     def takes_jobs(self) -> bool:
@@ -43,7 +44,12 @@ class Activity:
 
 
 def probe(host: Host) -> Activity:
-    return Activity(probe_slurm(host) if find_processes(host, "slurmd") else None, read_lease(host))
+    slurm = probe_slurm(host) if find_processes(host, "slurmd") else None
+    srun = host.which("srun", SLURM_FOLDERS)
+    # srun lists its plugins' options. Without a controller to get its configuration from, it could only time out.
+    if slurm and srun and not slurm.problem:
+        slurm.has_pyxis = "--container-image" in host.run([srun, "--help"]).stdout
+    return Activity(slurm, read_lease(host))
 
 
 def probe_slurm(host: Host) -> Slurm:

@@ -54,6 +54,7 @@ class Suite:
     tuning: Mapping[str, str] = field(default_factory=dict)  # likewise tested and handed over
     # Variables for our runs that name a folder: the first of these globs that exists.
     folder_variables: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    enroot_variables: Mapping[str, str] = field(default_factory=dict)  # with which its hooks grant the accelerators
     torch_backend: str = "nccl"
     torch_device: str = "cuda"
     torch_extension: str | None = None  # a module to import after torch

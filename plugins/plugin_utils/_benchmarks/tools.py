@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from .._model import software as _software
 from .._model.finding import Check, Finding, Remedy
+from .._model.images import next_image_for_perftest, perftest_of
 from .._model.launchers import Obstacle, only_tries_the_toolkit
 from .._model.rules import rule_for
 from .._model.run import Node, Run
@@ -30,9 +31,9 @@ _FOR_CPUS = Obstacle(
 def rail_obstacle(node: Node, group: bool) -> Obstacle | None:
     """What keeps the node from the rail test, alone or with others."""
     hooks = vendor_of(node)
-    if hooks.rail_tool(node) is None:
+    if hooks.rail_tool(node) is None and not next_image_for_perftest(node):
         return Obstacle("ib_write_bw was not found", hooks.how_to_get_rail_tool.removesuffix("."))
-    perftest = node.facts.tools.ib_write_bw if all(rail.is_hca for rail in node.networks.rails) else None
+    perftest = perftest_of(node) if all(rail.is_hca for rail in node.networks.rails) else None
     if perftest and perftest.problem:
         return Obstacle(
             perftest.problem, "reinstall perftest, so that `ib_write_bw --help` says which memory it can use"

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...module_utils._benchmarks.collective import launchers as on_node
+from ...module_utils._benchmarks.collective.pyxis import IMPORT_S
 from ...module_utils._probes.activity import Slurm
 from ...module_utils._probes.toolkit import Toolkit
 from ...module_utils._vendors.suite import Suite
+from . import images
 from .pythons import OwnPython, names_python, setup_script_for, toolkit_of
 from .run import Node
 
@@ -31,6 +33,7 @@ class Launcher:
     module_launcher: str  # its value of the module's option `launcher`
     benchmarks_in_image = False
     runs_team_python = False  # in place of the vendor's benchmark
+    start_s = 0  # added to the time that a run may take
 
     @property
     def node_half(self) -> type[on_node.NodeLauncher]:
@@ -112,7 +115,8 @@ class ContainerLauncher(Launcher):
     benchmarks_in_image = True
 
     def is_implied(self, node: Node) -> bool:
-        return bool(node.options.container_image or node.options.container_archive or node.options.container_url)
+        is_given = node.options.container_image or node.options.container_archive or node.options.container_url
+        return bool(is_given) and not LAUNCHERS[PyxisLauncher.name].is_implied(node)
 
     def obstacle(self, node: Node, suite: Suite, group: bool) -> Obstacle | None:
         options = node.options
@@ -129,13 +133,7 @@ class ContainerLauncher(Launcher):
         return node.options.container_image
 
     def node_arguments(self, node: Node, nodes: Sequence[Node], setup_script: str | None) -> dict[str, object]:
-        container = {
-            "image": self.image(node),
-            "archive": node.options.container_archive,
-            "url": node.options.container_url,
-            "checksum": node.options.container_checksum,
-        }
-        return {"container": {name: value for name, value in container.items() if value}}
+        return {"container": images.as_option(images.benchmark_image(node))}
 
 
 class SrunLauncher(Launcher):
@@ -172,6 +170,34 @@ class SrunLauncher(Launcher):
 
     def member(self, node: Node) -> dict[str, str | None]:
         return {"slurm_name": _slurm(node).node_name}
+
+
+class PyxisLauncher(SrunLauncher):
+    name = module_launcher = "pyxis"
+    benchmarks_in_image = True
+    start_s = IMPORT_S
+
+    def is_implied(self, node: Node) -> bool:
+        image = images.benchmark_image(node)
+        is_expected = super().is_implied(node) or not images.has_engine(node)
+        return image.is_squashfs or (is_expected and images.has_pyxis(node) and images.suits_pyxis(image))
+
+    def is_candidate(self, node: Node) -> bool:
+        return False
+
+    def obstacle(self, node: Node, suite: Suite, group: bool) -> Obstacle | None:
+        if not images.suits_pyxis(images.benchmark_image(node)):
+            advice = (
+                "name one of a registry in readiness_container_image, or a .sqsh file in readiness_container_archive"
+            )
+            return Obstacle("pyxis has no image that it can read", advice)
+        advice = "install pyxis and enroot, or give Docker or Podman the image and set readiness_launcher to container"
+        no_plugin = None if images.has_pyxis(node) else Obstacle("`srun --help` does not show pyxis", advice)
+        return self.group_obstacle(node) or no_plugin
+
+    def node_arguments(self, node: Node, nodes: Sequence[Node], setup_script: str | None) -> dict[str, object]:
+        alone = self.group_arguments(nodes, len(node.facts.gpu.devices)) if len(nodes) == 1 else {}
+        return {"container": images.as_option(images.benchmark_image(node)), **alone}
 
 
 class TorchLauncher(Launcher):
@@ -222,11 +248,15 @@ class TorchLauncher(Launcher):
 
 
 # `auto` prefers the earlier ones.
-LAUNCHERS = {it.name: it for it in (MpirunLauncher(), ContainerLauncher(), SrunLauncher(), TorchLauncher())}
+LAUNCHERS = {
+    it.name: it for it in (MpirunLauncher(), ContainerLauncher(), PyxisLauncher(), SrunLauncher(), TorchLauncher())
+}
 
 
 def named_launcher(node: Node) -> Launcher | None:
-    """The one that readiness_launcher names. None for `auto`."""
+    """The one that readiness_launcher names. None for `auto`. srun with an image means pyxis, where Slurm has it."""
+    if node.options.launcher == SrunLauncher.name and images.has_pyxis(node):
+        return LAUNCHERS[PyxisLauncher.name if images.suits_pyxis(images.benchmark_image(node)) else SrunLauncher.name]
     return LAUNCHERS.get(node.options.launcher)
 
 
@@ -263,8 +293,7 @@ def _mpirun_obstacle(node: Node) -> Obstacle | None:
 
 
 def _engine_obstacle(node: Node) -> Obstacle | None:
-    software = node.facts.software
-    if software.podman_version or (software.docker and software.docker.is_running):
+    if images.has_engine(node):
         return None
     return Obstacle("Docker is not running", "install and start it, or use Podman in its place")
 

@@ -33,7 +33,7 @@ def note(node: Node, versions: Mapping[str, str | None]) -> dict[str, str]:
 
 def benchmarks_in_image(node: Node) -> bool:
     named = named_launcher(node)
-    return named.benchmarks_in_image if named else bool(node.options.container_image)
+    return named.benchmarks_in_image if named else bool(node.options.container_image or node.options.container_archive)
 
 
 def uses_host_benchmark(node: Node) -> bool:

@@ -121,7 +121,7 @@ class Options:
     thresholds: Thresholds
     waivers: list[WaiverEntry]
     custom_checks: list[CustomCheckEntry]
-    launcher: Literal["auto", "mpirun", "container", "srun", "torch"]
+    launcher: Literal["auto", "mpirun", "container", "pyxis", "srun", "torch"]
     launcher_port: int
     launcher_user: str
     launcher_timeout_s: int | None

@@ -12,6 +12,7 @@ from ...module_utils._parsers.nccl_log import HostLog
 from ...module_utils._vendors.base import Accelerator
 from .._base.model_names import Model
 from .._model.finding import Finding, Remedy
+from .._model.images import perftest_of
 from .._model.marks import Mark
 from .._model.networks import Rail
 from .._model.run import Node, Run
@@ -34,7 +35,7 @@ class MarkConditions:
 
 
 def perftest(node: Node, gpu_memory: str | None = None) -> RailTool | None:
-    found = node.facts.tools.ib_write_bw
+    found = perftest_of(node)
     return RailTool("perftest", found.path, gpu_memory) if found else None
 
 

@@ -19,6 +19,11 @@
   run_once: true
   register: _readiness_round
 
+- name: Look for perftest in an image, where a node has none
+  ansible.builtin.include_tasks: image.yml
+  when: _readiness_round.asks_images is defined
+  run_once: "{{ _readiness_round.asks_images is not defined }}"
+
 - name: Run the first RDMA round
   ansible.builtin.include_tasks: round.yml
   when: _readiness_round.goes_on

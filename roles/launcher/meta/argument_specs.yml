@@ -7,9 +7,10 @@ argument_specs:
       readiness_launcher:
         description: >-
           What starts a collective. `auto` takes `container` if an image is named, `srun` if a partition or reservation
-          is, and otherwise the first that the nodes have of `mpirun`, `srun` and `torch`.
+          is, and otherwise the first that the nodes have of `mpirun`, `srun` and `torch`. Where Slurm has pyxis, an image
+          runs in that under `srun`, and under `auto` on a node without Docker or Podman, or with a partition or reservation.
         type: str
-        choices: [auto, mpirun, container, srun, torch]
+        choices: [auto, mpirun, container, pyxis, srun, torch]
         default: auto
       readiness_launcher_port:
         description: The port on the management address for the private sshd, or for torch's rendezvous. It must be above 1023.
@@ -31,10 +32,12 @@ argument_specs:
         type: dict
         default: {}
       readiness_container_image:
-        description: An image with the benchmark binaries, MPI and OpenSSH. It is pulled, unless an archive or URL is given.
+        description: >-
+          An image with the benchmark binaries, MPI and OpenSSH. It is pulled, unless an archive or URL is given.
+          Its perftest serves a node that has none.
         type: str
       readiness_container_archive:
-        description: A `docker save` archive of that image, as a path on the nodes.
+        description: A `docker save` or `podman save` archive of that image, or a `.sqsh` file for pyxis, as a path on the nodes.
         type: str
       readiness_container_url:
         description: Where the nodes download such an archive. Needs `readiness_container_checksum`.

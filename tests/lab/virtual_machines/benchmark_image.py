@@ -1,4 +1,4 @@
-"""A small image with Open MPI, OpenSSH and an all_reduce_perf, put together from the lab's root tree.
+"""A small image with Open MPI, OpenSSH, perftest and an all_reduce_perf, put together from the lab's root tree.
 
 It is as unhelpful as real ones can be: its entry point leaves a mark, root is locked, it trusts a key of its own, its
 sshd configuration is broken, and its MPI works only with the image's environment.
@@ -19,12 +19,19 @@ ENTRY_POINT_MARK = "/entry-point-ran"
 
 _PROGRAMS = (
     *(f"/usr/bin/{name}" for name in ("dash", "sleep", "ssh", "ssh-keygen", "orterun", "orted", "python3.11")),
-    "/usr/sbin/sshd",
+    *("/usr/sbin/sshd", "/usr/bin/ib_write_bw", "/usr/bin/taskset"),
 )
 _MPI = ("usr/lib/*/openmpi/lib/openmpi3/*.so", "usr/lib/*/pmix2/lib/pmix/*.so", "usr/lib/*/libmpi.so.40")
 # Transports and file systems that this run does not use, and which would double the size.
 _UNUSED = re.compile(r"mca_(mtl|osc|io|fs|fcoll|sharedfp|spml|sshmem|atomic)_|_(ucx|uct|ofi|openib|usnic)\.so")
-_DATA = ("usr/share/openmpi", "etc/openmpi", "usr/lib/python3.11", "etc/passwd", "etc/group")
+_DATA = (
+    "usr/share/openmpi",
+    "etc/openmpi",
+    "usr/lib/python3.11",
+    "etc/passwd",
+    "etc/group",
+    "etc/libibverbs.d/rxe.driver",
+)
 _LINKS = {
     **{name: f"usr/{name}" for name in ("bin", "sbin", "lib", "lib64")},
     "usr/bin/sh": "dash",
@@ -64,6 +71,7 @@ def _layer(files):
     tree = root_tree()
     plugins = [f"/{path.relative_to(tree)}" for pattern in _MPI for path in tree.glob(pattern)]
     plugins += [f"/{path.relative_to(tree)}" for path in tree.glob("usr/lib/python3.11/lib-dynload/_ctypes.*")]
+    plugins += [f"/{path.relative_to(tree)}" for path in tree.glob("usr/lib/*/libibverbs/librxe-*.so")]
     code = [*_PROGRAMS, *(path for path in plugins if not _UNUSED.search(path))]
     listing = subprocess.run(["chroot", tree, "ldd", *code], capture_output=True, text=True, check=False).stdout
     needed = sorted({*code, *re.findall(r"(/\S+) \(0x", listing)})

@@ -5,31 +5,23 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host i
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes.container_engine import engine, run_command
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._vendors.registry import VENDORS
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
-from lab.simulator import assemble
 from lab.simulator.tools.containers import CONTAINERS
-from lab.simulator.tools.podman import CDI_SPEC
 from support.fleets import facts, finding, fleet
+from support.images import IMAGE, with_podman
 from support.launch import only_run, plant_tool, run_round
 
 CONTAINERS_EXPECTED = {"readiness_expect": {"containers": True}}
 
 
-def with_podman(machine):
-    assemble.remove_daemon(machine, "docker")
-    for name in ("podman", "docker"):
-        assemble.add_tool(machine, name, "tools.podman")
-    machine.files[CDI_SPEC] = ""
-
-
 def test_a_node_with_podman_passes_and_runs_the_benchmark(site):
-    image = "registry.example/tests:1"
-    cluster, run = site(1, customize=with_podman, readiness_container_image=image, **CONTAINERS_EXPECTED)
+    cluster, run = site(1, customize=with_podman, readiness_container_image=IMAGE, **CONTAINERS_EXPECTED)
     found = finding(run, "node001", "software.docker")
 
     (result,) = run_round(run, LaunchRequest(["node001"]))
 
     assert (found.status, found.observed) == ("pass", "Podman 4.9.4")
     assert (only_run(result).hosts, result.launcher) == (1, "container")
+    assert result.image_ids["node001"].startswith("sha256:")  # as on a node with Docker, with which it is compared
     assert list(cluster.roots["node001"].glob(f"{CONTAINERS[1:]}/*")) == []
 
 

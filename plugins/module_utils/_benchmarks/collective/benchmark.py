@@ -19,7 +19,7 @@ from ..._parsers import nccl_log
 from ..._parsers.nccl_log import NetworkLog
 from ..._parsers.nccl_tests import CollectiveOutput
 from ..._vendors.suite import Suite
-from . import image, rank
+from . import rank
 from .executor import ContainerExecutor, Executor, remove_container
 from .launchers import launcher_for
 from .options import BUSY, SETUP, LaunchError, LaunchOptions
@@ -82,7 +82,7 @@ class Benchmark:
         report.note_busy(self.guard.before_load())
         if self.options.container and not report.busy:
             with report.noting_problems():
-                report.image_id = image.ensure(self.host, self.options.container)
+                report.image_id = self.launcher.get_image(self.options.container)
         return report
 
     def prepare(self) -> CollectiveReport:
@@ -119,7 +119,7 @@ class Benchmark:
             log = nccl_log.parse("\n".join([*map(self.session.read, self._logs()), self.launcher.printed_log]))
         was_there = self.host.exists(self.session.folder)
         self.session.close()
-        if was_there and self.options.container:
+        if was_there and self.launcher.uses_engine:
             remove_container(self.session)
         return log
 
@@ -130,7 +130,7 @@ class Benchmark:
     def _set_up(self, report: CollectiveReport) -> None:
         """Fill the new session with what the ranks need: devices, a home, the container, their script and keys."""
         options = self.options
-        lacking = None if options.container or options.is_on_cpu else self.suite.make_device_files(self.host)
+        lacking = None if self.launcher.uses_engine or options.is_on_cpu else self.suite.make_device_files(self.host)
         if lacking:
             raise LaunchError(lacking, SETUP)
         if self.load.needs_samples:
@@ -140,7 +140,7 @@ class Benchmark:
             executor.make_home()
             if options.container and isinstance(executor, ContainerExecutor):
                 accelerators = [] if options.is_on_cpu else self.suite.container_arguments(self.host)
-                executor.start(options.container.image, accelerators)
+                executor.start(options.container.engine_name, accelerators)
             program, lines = self.launcher.rank_program(executor)
             rank.write_script(executor, program.libraries, env, lines)
             report.rank_command = shell_words([*(f"{name}={value}" for name, value in env.items()), *program.argv])
@@ -204,7 +204,11 @@ class Benchmark:
             outputs = []
         report.attempts += outputs
         report.output = _tail(result)
-        if result.problem == TIMED_OUT:
+        has_begun = any(output.runs for output in report.attempts)
+        if result.problem == TIMED_OUT and self.launcher.starts_container and not has_begun:
+            # A slow registry is not a node that hangs.
+            report.problem, report.reason = SETUP, f"the ranks did not start in the image within {timeout_s} s"
+        elif result.problem == TIMED_OUT:
             report.problem, report.reason = TIMED_OUT, f"the run did not finish within {timeout_s} s"
         elif not self.session.is_open and result.problem:
             report.problem, report.reason = TIMED_OUT, "the session ended before the run did"

@@ -7,6 +7,7 @@ import shlex
 import shutil
 from typing import Iterable, Sequence
 
+from ..._base.host import Host
 from ..._base.process import MISSING, CommandResult
 from ..._probes.container_engine import engine, run_command
 from ..benchmark_tools import MPI_FOLDERS, Mpirun, find_mpirun, identify_mpirun
@@ -135,11 +136,8 @@ class ContainerExecutor(Executor):
         return [engine(self.host), "exec", _container(self.session), *argv]
 
     def find(self, tool: str, also_in: Sequence[str] = ()) -> str | None:
-        named = " ".join(map(shlex.quote, self.host.tool_paths))
-        usual = " ".join((*also_in, "/usr/sbin", "/usr/local/sbin"))
-        search = 'for folder in {}; do [ -x "$folder/$1" ] && echo "$folder/$1" && exit; done'.format
-        script = f'{search(named)}; command -v "$1" && exit; {search(usual)}; :'
-        return next((line for line in self._lines(script, tool) if line.startswith("/")), None)
+        found = self._lines(search_script(self.host, also_in), tool)
+        return next((line for line in found if line.startswith("/")), None)
 
     def folders(self, patterns: Sequence[str]) -> list[str]:
         return self._lines(f'for folder in {" ".join(patterns)}; do [ -d "$folder" ] && echo "$folder"; done; :')
@@ -147,6 +145,14 @@ class ContainerExecutor(Executor):
     def mpirun(self, binary: str, also_in: Sequence[str]) -> Mpirun | None:
         path = self.find("mpirun", MPI_FOLDERS)
         return identify_mpirun(path, self.run([path, "--version"])) if path else None
+
+
+def search_script(host: Host, also_in: Sequence[str]) -> str:
+    """Shell code that prints where an image has the tool `$1`, in the order of `Host.which`."""
+    named = " ".join(map(shlex.quote, host.tool_paths))
+    usual = " ".join((*also_in, "/usr/sbin", "/usr/local/sbin"))
+    search = 'for folder in {}; do [ -x "$folder/$1" ] && echo "$folder/$1" && exit; done'.format
+    return f'{search(named)}; command -v "$1" && exit; {search(usual)}; :'
 
 
 def remove_container(session: Session) -> None:

@@ -24,34 +24,42 @@ _CHUNK_BYTES = 1 << 20
 
 
 def ensure(host: Host, container: Container) -> str:
-    """Return the image's id. An image that Docker has under that name already is used as it is."""
+    """Return the image's id. An image that the engine has under that name already is used as it is."""
+    if container.is_squashfs:
+        raise LaunchError(f"only pyxis can run {container.archive}; Docker and Podman need a `save` archive", SETUP)
     if not host.which(engine(host)):
         raise LaunchError("neither docker nor podman is installed", MISSING)
     # Asking a stopped daemon would start it through its socket unit.
     if engine(host) == DOCKER and not find_processes(host, "dockerd"):
         raise LaunchError("the Docker daemon is not running", SETUP)
-    image_id = _image_id(host, container.image)
+    name = container.engine_name
+    image_id = _image_id(host, name)
     if image_id:
         return image_id
     if container.url:
         with _downloaded(host, container.url, container.checksum) as archive:
             _docker(host, "load", "--input", archive)
     elif container.archive:
-        if container.checksum:
-            with open(host.path(container.archive), "rb") as file:
-                _verify(_chunks(file), container.checksum)
+        verify_file(host, container.archive, container.checksum)
         _docker(host, "load", "--input", host.path(container.archive))
     else:
-        _docker(host, "pull", "--quiet", container.image)
-    image_id = _image_id(host, container.image)
+        _docker(host, "pull", "--quiet", name)
+    image_id = _image_id(host, name)
     if not image_id:
-        raise LaunchError(f"the archive holds no image named {container.image}", SETUP)
+        raise LaunchError(f"the archive holds no image named {name}", SETUP)
     return image_id
+
+
+def verify_file(host: Host, path: str, checksum: str | None) -> None:
+    if checksum:
+        with open(host.path(path), "rb") as file:
+            _verify(_chunks(file), checksum)
 
 
 def _image_id(host: Host, image: str) -> str | None:
     result = host.run([engine(host), "image", "inspect", "--format", "{{.Id}}", image])
-    return result.stdout.strip() if result.ok else None
+    # Podman leaves the algorithm out, and the ids of a pool's nodes are compared.
+    return f"sha256:{result.stdout.strip().rpartition(':')[2]}" if result.ok else None
 
 
 def _docker(host: Host, *arguments: str) -> None:

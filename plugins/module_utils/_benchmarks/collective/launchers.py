@@ -7,7 +7,7 @@ import json
 import math
 import shlex
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from ..._base.process import CommandResult
 from ..._guard.busy import SLURM_JOB_PREFIX
@@ -17,9 +17,9 @@ from ..._probes.activity import SLURM_FOLDERS, probe_slurm
 from ..._vendors.suite import Suite, Workload
 from ..benchmark_tools import Mpirun
 from ..team_python import python_command
-from . import account, mpi, private_ssh, rank, torch_ranks
+from . import account, image, mpi, private_ssh, pyxis, rank, torch_ranks
 from .executor import RDMA_DEVICES, ContainerExecutor, Executor
-from .options import SETUP, LaunchError, LaunchOptions
+from .options import SETUP, Container, LaunchError, LaunchOptions
 from .session import Session, exports, shell_words
 
 _SLURM_WAIT_S = 60
@@ -41,6 +41,9 @@ class NodeLauncher:
     head_starts_all = True  # False if every node starts its own ranks
     exchanges_keys = False  # if so, a group cannot run until each of its nodes was prepared
     repeats_itself = False  # whether the ranks go on for `duration_s`, and until the watch has its sample
+    starts_container = (
+        False  # in place of Docker or Podman, as part of each run; so a node that runs alone needs it too
+    )
     printed_log = ""  # what the library printed because it could not write its log files
 
     def __init__(self, session: Session, options: LaunchOptions, suite: Suite) -> None:
@@ -61,6 +64,18 @@ class NodeLauncher:
     @staticmethod
     def check(options: LaunchOptions) -> None:
         """Raise ValueError for options that this launcher cannot work with."""
+
+    @property
+    def uses_engine(self) -> bool:
+        return bool(self.options.container) and not self.starts_container
+
+    @property
+    def is_one_process(self) -> bool:
+        return not (self.options.is_group or self.uses_mpirun)
+
+    def get_image(self, container: Container) -> str | None:
+        """Returns the image's id, if it can be known."""
+        return image.ensure(self.host, container)
 
     def executors(self) -> list[Executor]:
         """Where and as whom to run. The next is tried if a run fails before it has printed anything."""
@@ -106,8 +121,7 @@ class NodeLauncher:
         return []
 
     def arguments(self, workload: Workload) -> list[str]:
-        is_one_process = not (self.options.is_group or self.uses_mpirun)
-        return self.suite.arguments(workload, workload.device_count if is_one_process else 1)
+        return self.suite.arguments(workload, workload.device_count if self.is_one_process else 1)
 
     def parse(self, result: CommandResult) -> list[CollectiveOutput]:
         """Raises ParseError."""
@@ -143,18 +157,21 @@ class NodeMpirun(NodeLauncher):
 class NodeSrun(NodeLauncher):
     """srun on the head, as a Slurm job of its own or within the one that the whole run has."""
 
+    executor_kind = Executor
+
     @staticmethod
     def check(options: LaunchOptions) -> None:
         if options.container:
-            raise ValueError("the srun launcher cannot use a container")
+            raise ValueError("the srun launcher cannot use a container; the launcher pyxis can")
         options.require_of_members("slurm_name")
 
     def executors(self) -> list[Executor]:
         """The job's owner if there is a job. Otherwise the account and then root, whose jobs Slurm takes anyway."""
-        as_root, owner = Executor(self.session, account.own()), self._job_owner()
+        as_root, owner = self.executor_kind(self.session, account.own()), self._job_owner()
         if owner == "root":
             return [as_root]
-        first = Executor(self.session, account.find(self.host, owner or self.options.user, self.device_files()))
+        user = account.find(self.host, owner or self.options.user, self.device_files())
+        first = self.executor_kind(self.session, user)
         return [first, as_root] if first.account.is_switched_to and not owner else [first]
 
     def _job_owner(self) -> str | None:
@@ -182,14 +199,15 @@ class NodeSrun(NodeLauncher):
         ]
 
     def start_command(self, executor: Executor) -> Invocation:
-        options = self.options
+        options, names = self.options, self._node_names()
         slurm, slots = options.slurm, options.workload.device_count
+        tasks = 1 if self.is_one_process else slots
         values: dict[str, object] = {
             "job-name": f"{SLURM_JOB_PREFIX}-{options.session}",
-            "nodelist": ",".join(str(member.slurm_name) for member in options.members),
-            "nodes": len(options.members),
-            "ntasks": len(options.members) * slots,
-            "ntasks-per-node": slots,
+            "nodelist": ",".join(names),
+            "nodes": len(names),
+            "ntasks": len(names) * tasks,
+            "ntasks-per-node": tasks,
             "mpi": slurm.mpi,
             "time": math.ceil(options.timeout_s / 60),
             "kill-on-bad-exit": 1,
@@ -202,11 +220,50 @@ class NodeSrun(NodeLauncher):
             allocation = ["--exclusive", "--mem=0", f"--immediate={_SLURM_WAIT_S}"]
             values.update(partition=slurm.partition, reservation=slurm.reservation)
             # An exclusive job holds the whole node, but its tasks get only the CPUs and accelerators that it asks for.
-            values["cpus-per-task"] = slurm.cpus_per_task
+            values["cpus-per-task"] = slurm.cpus_per_task and slurm.cpus_per_task * slots // tasks
             if slurm.gres and not any(word.startswith(_ASKS_FOR_DEVICES) for word in slurm.arguments or []):
                 values["gres"] = f"{slurm.gres}:{slots}"
         flags = [f"--{name}={value}" for name, value in values.items() if value is not None]
         return Invocation([executor.require("srun", SLURM_FOLDERS), *flags, *allocation, *(slurm.arguments or [])])
+
+    def _node_names(self) -> list[str]:
+        members = self.options.members
+        return [str(member.slurm_name) for member in members] or [str(probe_slurm(self.host).node_name)]
+
+
+class NodePyxis(NodeSrun):
+    """srun, whose plugin pyxis starts the ranks in the image. The node needs no container engine and no benchmark."""
+
+    executor_kind = pyxis.EnrootExecutor
+    starts_container = True
+
+    @staticmethod
+    def check(options: LaunchOptions) -> None:
+        container = options.container
+        if container is None or container.url or (container.archive and not container.is_squashfs):
+            raise ValueError("pyxis needs container, with an image of a registry or a .sqsh file as its archive")
+        options.require_of_members("slurm_name")
+
+    def get_image(self, container: Container) -> str | None:
+        return pyxis.verify(self.host, container)
+
+    def rank_program(self, executor: Executor) -> tuple[Invocation, list[str]]:
+        options, suite = self.options, self.suite
+        command = [suite.binaries[options.workload.collective], *self.arguments(options.workload)]
+        lines = [
+            *self.check_access(executor, []),
+            *pyxis.finding_lines(self.host, suite, command[0]),
+            *exports(mpi.rank_environment(None, options)),
+            rank.log_line(executor, suite.log_file_variable),
+            *rank.benchmark_lines(executor, command, self.is_led),
+        ]
+        return Invocation(command), lines
+
+    def start_command(self, executor: Executor) -> Invocation:
+        srun, *flags = super().start_command(executor).argv
+        in_image = pyxis.srun_flags(executor, cast(Container, self.options.container), self.suite)
+        env = {**pyxis.enroot_environment(executor), **self.suite.enroot_variables}
+        return Invocation([srun, *in_image, *flags], env)
 
 
 class NodeTorch(NodeLauncher):
@@ -281,10 +338,16 @@ class NodeTorch(NodeLauncher):
         return [nccl_tests.parse(text) for text in (start + texts[0], *texts[1:])]
 
 
-LAUNCHERS: dict[str, type[NodeLauncher]] = {"mpirun": NodeMpirun, "srun": NodeSrun, "torch": NodeTorch}
+LAUNCHERS: dict[str, type[NodeLauncher]] = {
+    "mpirun": NodeMpirun,
+    "srun": NodeSrun,
+    "pyxis": NodePyxis,
+    "torch": NodeTorch,
+}
 
 
 def launcher_for(session: Session, options: LaunchOptions, suite: Suite) -> NodeLauncher:
     """A node that runs alone needs no launcher of the kind that starts other nodes' ranks."""
     kind = LAUNCHERS[options.launcher]
-    return (NodeLauncher if kind.head_starts_all and not options.is_group else kind)(session, options, suite)
+    is_needed = options.is_group or kind.starts_container or not kind.head_starts_all
+    return (kind if is_needed else NodeLauncher)(session, options, suite)

@@ -20,7 +20,7 @@ _NAME = re.compile(r"[A-Za-z0-9][\w.-]*")
 USER_NAME = re.compile(r"\w[\w.-]*")
 _ADDRESS = re.compile(r"[0-9A-Fa-f.:]+")  # without a zone, in which `ipaddress` takes any text
 _NETWORKS = re.compile(r"\w[\w.:/,-]*")
-IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@-]*")
+IMAGE = re.compile(r"[A-Za-z0-9][\w.:/@#-]*")  # enroot writes registry#name
 CHECKSUM = re.compile(r"sha256:[0-9a-fA-F]{64}|sha512:[0-9a-fA-F]{128}")
 
 
@@ -46,10 +46,37 @@ class Member:
 
 @dataclass
 class Container:
-    image: str
+    image: str | None  # only a squashfs file needs no name
     archive: str | None = None
     url: str | None = None
     checksum: str | None = None
+
+    @property
+    def engine_name(self) -> str:
+        """The image's name as Docker and Podman spell it."""
+        return (self.image or "").replace("#", "/")
+
+    @property
+    def is_squashfs(self) -> bool:
+        return (self.archive or "").endswith((".sqsh", ".squashfs"))
+
+    def validate(self) -> None:
+        if not (self.image or self.is_squashfs):
+            raise ValueError("container needs image, unless its archive is a squashfs file")
+        _require("container.image", self.image, IMAGE)
+        _require("container.checksum", self.checksum, CHECKSUM)
+
+
+def container_argument_spec() -> dict[str, Any]:
+    """A module's option that becomes a `Container`."""
+    options = {
+        "image": {"type": "str"},
+        "archive": {"type": "path"},
+        "url": {"type": "str", "no_log": True},
+        "checksum": {"type": "str"},
+    }
+    rules = {"mutually_exclusive": [("archive", "url")], "required_by": {"url": "checksum"}}
+    return {"type": "dict", "options": options, **rules}
 
 
 @dataclass
@@ -153,8 +180,7 @@ class LaunchOptions:
             _require("public_key", member.public_key, PUBLIC_KEY)
             _require("slurm_name", member.slurm_name, _NAME)
         if self.container:
-            _require("container.image", self.container.image, IMAGE)
-            _require("container.checksum", self.container.checksum, CHECKSUM)
+            self.container.validate()
 
     def require_of_members(self, *names: str) -> None:
         if any(getattr(member, name) is None for member in self.members for name in names):

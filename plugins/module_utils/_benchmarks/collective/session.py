@@ -25,6 +25,8 @@ from ..._base.process import MAX_OUTPUT_BYTES, MISSING
 from .options import SETUP, LaunchError, require_ok
 
 SESSIONS_FOLDER = "/run/gpu_cluster_readiness/launch"
+# For what is too large for /run, which is memory, or must be executable.
+SCRATCH_FOLDER = "/var/cache/gpu_cluster_readiness"
 TETHER_PIPES = ("lease", "alive")
 
 _END_S = 20
@@ -36,7 +38,7 @@ exec 9<>"$folder/lease" 8<>"$folder/stop" </dev/null >/dev/null 2>&1
     { sleep "$2"; echo >&8; } 9>&- &
     read -r _ <&8
     exec 9>&-
-    rm -rf "$folder" || { sleep 5; rm -rf "$folder"; }
+    rm -rf "$3" "$folder" || { sleep 5; rm -rf "$3" "$folder"; }
     kill 0
 } &
 """
@@ -62,6 +64,7 @@ class Session:
         self.host = host
         self.name = name
         self.folder = f"{SESSIONS_FOLDER}/{name}"
+        self.scratch = f"{SCRATCH_FOLDER}/{name}"
 
     @property
     def is_open(self) -> bool:
@@ -108,7 +111,17 @@ class Session:
         for pipe in (*TETHER_PIPES, "stop"):
             os.mkfifo(self.path(pipe), 0o600)
         self.write("tether", [_TETHER])
-        require_ok(self.host.run(["sh", self.write("keeper", [_KEEPER]), self.path(), str(lifetime_s)]))
+        keeper = self.write("keeper", [_KEEPER])
+        require_ok(self.host.run(["sh", keeper, self.path(), str(lifetime_s), self.host.path(self.scratch)]))
+
+    def make_scratch(self, name: str) -> None:
+        """Make a private folder in `scratch`, which is on disk and goes with the session."""
+        for other in self.host.list_dir(SCRATCH_FOLDER):
+            if not self.host.exists(f"{SESSIONS_FOLDER}/{other}"):  # The node restarted during that session.
+                self._remove(f"{SCRATCH_FOLDER}/{other}")
+        self.host.make_dirs(f"{self.scratch}/{name}", 0o700)
+        for folder in (SCRATCH_FOLDER, self.scratch):
+            os.chmod(self.host.path(folder), 0o711)
 
     def close(self) -> None:
         """Stop the keeper, and wait for the processes and the folder to go. Does nothing if they have."""
@@ -123,8 +136,12 @@ class Session:
             wait_until(lambda: _has_no_writer(alive), _END_S)
         finally:
             os.close(alive)
-        if self.host.exists(self.folder):  # The keeper was killed.
-            self.host.run(["rm", "-rf", self.path()])
+        for folder in filter(self.host.exists, (self.scratch, self.folder)):  # The keeper was killed, or is slow.
+            self._remove(folder)
+        self.host.remove_empty_dir(SCRATCH_FOLDER)
+
+    def _remove(self, folder: str) -> None:
+        self.host.run(["rm", "-rf", self.host.path(folder)])
 
     def _open_at_once(self, name: str, mode: int) -> int:
         return os.open(self.path(name), mode | os.O_NONBLOCK)

@@ -13,7 +13,7 @@ GPU_MEMORY = {
 }
 
 
-def _command(host: Host, plan: PairPlan, rail: RailEnd, tcp_port: int, server: str | None) -> list[str]:
+def arguments(plan: PairPlan, rail: RailEnd, tcp_port: int, server: str | None) -> list[str]:
     options = {
         "-d": rail.device,
         "-i": rail.port,
@@ -37,16 +37,24 @@ def _command(host: Host, plan: PairPlan, rail: RailEnd, tcp_port: int, server: s
         words.append("--ipv6-addr")
     if rail.gpu is not None:
         words += [option.format(rail.gpu) for option in GPU_MEMORY[plan.gpu_memory]]
+    return [*words, *filter(None, [server])]
+
+
+def place_of(host: Host, rail: RailEnd) -> tuple[int | None, str | None]:
+    """The NUMA node that the test is pinned to, and its CPUs. It is the adapter's, not the GPU's."""
+    numa_node = host.read_int(f"{CLASS}/{rail.device}/device/numa_node")
+    return numa_node, host.read(f"/sys/devices/system/node/node{numa_node}/cpulist")
+
+
+def _command(host: Host, plan: PairPlan, rail: RailEnd, tcp_port: int, server: str | None) -> list[str]:
     program = plan.executable or "ib_write_bw"
     pinning, found = _pinning(host, rail), host.which(program)
     start = [*pinning, host.path(found)] if pinning and found else [program]
-    return [*start, *words, *filter(None, [server])]
+    return [*start, *arguments(plan, rail, tcp_port, server)]
 
 
 def _pinning(host: Host, rail: RailEnd) -> list[str]:
-    """The command that pins the test to the adapter's NUMA node, not the GPU's."""
-    numa_node = host.read_int(f"{CLASS}/{rail.device}/device/numa_node")
-    cpus = host.read(f"/sys/devices/system/node/node{numa_node}/cpulist")
+    numa_node, cpus = place_of(host, rail)
     if cpus and host.which("numactl"):
         return ["numactl", f"--cpunodebind={numa_node}", "--localalloc"]
     return ["taskset", "-c", cpus] if cpus and host.which("taskset") else []

@@ -29,4 +29,5 @@ RCCL_TESTS = replace(
     device_files=("/dev/kfd", "/dev/mkfd", "/dev/dri/renderD*"),
     make_device_files=lambda _host: None,
     tuning={},
+    enroot_variables={},
 )

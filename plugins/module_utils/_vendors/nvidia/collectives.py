@@ -94,5 +94,6 @@ NCCL_TESTS = Suite(
     log_file_variable="NCCL_DEBUG_FILE",
     device_files=("/dev/nvidia[0-9]*", _CONTROL, _UNIFIED_MEMORY),
     make_device_files=_make_device_files,
+    enroot_variables={"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "compute,utility"},
     tuning={"CUDA_DEVICE_MAX_CONNECTIONS": "1"},
 )

@@ -40,6 +40,8 @@ class Group:
     def __post_init__(self) -> None:
         self.launcher, obstacles = choice.choose(self.nodes, self.request.launcher)
         self.faults = {name: LaunchFault(LaunchProblem.MISSING, reason) for name, reason in obstacles.items()}
+        self.timeout_s += self.launcher.start_s
+        self.lifetime_s += self.launcher.start_s
         self._device_count = min(len(node.facts.gpu.devices) for node in self.nodes)
         if self.launcher.is_on_cpu(self.head):
             self._device_count = _RANKS_ON_CPU

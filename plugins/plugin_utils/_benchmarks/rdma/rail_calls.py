@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ....module_utils._benchmarks.rdma.in_image import START_S
 from ....module_utils._benchmarks.rdma.pair import PairResult, RailTransfers, Transfer
 from ....module_utils._vendors.rail_tool import longest_s
 from ..._base.deserialize import load
+from ..._model import images
 from ..._model.calls import TRANSFER_S, Answered, Call, Declined, Failed
 from ..._model.fabric_settings import number, site_settings
 from ..._model.marks import Mark
@@ -29,6 +31,7 @@ COLLECT = Call("rdma_bandwidth", partial(load, PairResult), "rdma_collect")
 
 _CALL_S = 120  # for a module call that does not wait
 _SLOW_CALL_S = 10  # for each call that the controller may make before it gets to the peer
+_CONTAINER_CALL_S = 30  # likewise, if it starts a container
 _QUEUE_PAIRS = 4
 # Adapter and switch each place a queue pair on one member by a hash. With this many, none stays idle by chance.
 _QUEUE_PAIRS_FOR_A_MEMBER = 8
@@ -74,16 +77,18 @@ def send(run: Run, node: Node, sides: dict[str, Any], group: Sequence[Node], wav
     wait_s = math.ceil(longest_s(len({rail["turn"] for rail in sides["rails"]}), transfer_s, peer_timeout_s))
     node.state(_Jobs).count += 1
     job = f"{run.id}-rdma-{node.state(_Jobs).count}"
+    in_image = any(map(images.perftest_image, group))
+    start_s, call_s = (START_S, _CONTAINER_CALL_S) if in_image else (0, _SLOW_CALL_S)
     start = {
         "session": job,
         **sides,
         "duration_s": transfer_s,
         "peer_timeout_s": peer_timeout_s,
-        "start_window_s": _CALL_S + _SLOW_CALL_S * math.ceil(wave_size / run.forks),
+        "start_window_s": _CALL_S + start_s + call_s * math.ceil(wave_size / run.forks),
         "queue_pairs": max(map(_queue_pairs, group)),
         **_tool_options(node),
     }
-    send_load(run, node, START, _given(start), 0, wave)
+    send_load(run, node, START, _given(start), start_s, wave)
     node.send(COLLECT, {"state": "collected", "session": job, "timeout_s": wait_s}, wait_s + TRANSFER_S, wave)
 
 
@@ -124,6 +129,13 @@ def reading(
     return Reading(partner, slower, mark, from_gpu, is_judged, _worst_transfer(here, there), failed_here)
 
 
+def unlike_releases(node: Node, partner: Node) -> str | None:
+    """The two ends' releases of perftest, if an image has made them differ."""
+    own, far = (found.version if (found := images.perftest_of(each)) else None for each in (node, partner))
+    is_from_image = images.perftest_image(node) or images.perftest_image(partner)
+    return f"perftest {own} against {far} on {partner.name}" if is_from_image and own != far else None
+
+
 def _worst_transfer(here: RailTransfers, there: RailTransfers) -> Transfer | None:
     """The one to show: a failure before a success, and its cause before what the other end saw of it."""
 
@@ -151,13 +163,15 @@ def _tool_options(node: Node) -> dict[str, Any]:
     vendor, settings = vendor_of(node), site_settings(node)
     tool = vendor.rail_tool(node)
     traffic_class, service_level = (number(settings, variable) for variable in vendor.class_variables)
-    options = {
+    options: dict[str, Any] = {
         **({"tool": tool.name, "executable": tool.path, "gpu_memory": tool.gpu_memory} if tool else {}),
         "traffic_class": traffic_class,
         "service_level": service_level,
     }
-    perftest = node.facts.tools.ib_write_bw
+    perftest, image = images.perftest_of(node), images.perftest_image(node)
     if perftest and tool and tool.name == "perftest":
+        if image:
+            options.update(container=images.as_option(image), user=node.options.launcher_user)
         options.update(pkey_index=number(settings, "NCCL_IB_PKEY"), ack_timeout=number(settings, "NCCL_IB_TIMEOUT"))
         # A build without that option never relaxes the order.
         if number(settings, "NCCL_IB_PCI_RELAXED_ORDERING") == 0 and "disable_pcie_relaxed" in perftest.options:

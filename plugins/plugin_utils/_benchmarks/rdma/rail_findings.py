@@ -28,6 +28,10 @@ BANDWIDTH = Check(
 
 _LAGS_PERCENT = 5
 CABLE = Remedy("reseat", "clean and reseat the cable at both ends, then swap cable, switch port and adapter in turn.")
+_SAME_RELEASE = Remedy(
+    "configure",
+    "give every node the same release of perftest, with cluster_tools.yml or from one image, and run again.",
+)
 _WHOLE_NODE = (
     "every rail of the node is affected, so look for what they share: PCIe settings and ACS, the IOMMU, the adapters' "
     "firmware and QoS settings, the firewall, or the switch that they lead to."
@@ -45,6 +49,12 @@ class Reading:
     is_judged: bool
     transfer: Transfer | None
     failed_here: bool  # this node's own program could not open its port or register its memory
+    unlike_releases: str | None = None
+
+    @property
+    def may_be_incompatible(self) -> bool:
+        """perftest's README warns that two releases may not work together. Then nothing is sent at all."""
+        return bool(self.unlike_releases) and not (self.gbits_s or self.failed_here)
 
     @property
     def standard(self) -> Standard:
@@ -126,6 +136,10 @@ def _report_link(run: Run, blame: Blame, blames: list[Blame], ends: dict[str, En
     between = [each for lane in blame.rails for each in readings[name, lane] if each.partner == partner]
     worst = min((each for each in between if each.is_judged), key=lambda each: each.gbits_s)
     seen = f"{compress(ends[lane].rail.name for lane in blame.rails)}: {worst}"
+    if worst.may_be_incompatible:
+        for end in blame.nodes:
+            run.nodes[end].add(BANDWIDTH.unknown(f"{seen}; {worst.unlike_releases}", _SAME_RELEASE))
+        return
     pair_rounds.report_link(run, blame, blames, seen, worst.standard.expectation(), not worst.gbits_s)
 
 
@@ -140,6 +154,8 @@ def _report_end(node: Node, blame: Blame, ends: dict[str, End], readings: Readin
 
 def _finding(node: Node, blame: Blame, rail: str, history: list[Reading]) -> Finding:
     seen = describe(history, "no pair does better" if blame.cause is Cause.FABRIC else None)
+    if all(each.may_be_incompatible for each in history if each.is_judged):
+        return missed(node, rail, history, "unknown", f"{seen}; {best_of(history).unlike_releases}", _SAME_RELEASE)
     if blame.cause is Cause.UNDETERMINED and not all(each.failed_here for each in history if each.is_judged):
         return missed(node, rail, history, "unknown", f"undetermined: {seen}", pair_rounds.UNDETERMINED_REMEDY)
     remedy = gpudirect_remedy(node) if is_fine_from_host(history) else _remedy(node, blame)

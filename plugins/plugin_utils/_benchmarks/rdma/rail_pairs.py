@@ -105,6 +105,7 @@ class RailPairs(PoolTest):
             record.figures[label] = rail_calls.figures(here, there)
             for name, partner, own, far in ((pair[0], pair[1], here, there), (pair[1], pair[0], there, here)):
                 reading = rail_calls.reading(partner, own, far, mark, entry.from_gpu, entry.is_judged)
+                reading.unlike_releases = rail_calls.unlike_releases(run.nodes[name], run.nodes[partner])
                 self._readings[name, entry.lane].append(reading)
             if entry.is_judged and not reading.passes:
                 misses[entry.lane] = reading.gbits_s / mark.minimum if mark else 0.0

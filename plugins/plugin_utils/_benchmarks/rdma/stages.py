@@ -10,6 +10,7 @@ from ..launch.choice import other_family
 from ..load_test import could_not_run
 from ..schedule import Schedule
 from ..tools import rail_obstacle
+from . import image_search
 from .lone_rails import LoneRails, OtherPools
 from .rail_findings import BANDWIDTH
 from .rail_pairs import RailPairs
@@ -22,8 +23,13 @@ class _RailRounds:
 
 
 def begin(run: Run) -> Decision:
+    """The role comes back here for as long as a node has an image left to look for perftest in."""
+    image_search.take_answers(run)
+    pools = load_test.begin(run, "rdma", "RDMA bandwidth")
+    if image_search.ask(run, (node for nodes in pools.values() for node in nodes)):
+        return Decision(values={"goes_on": False, "asks_images": True})
     tests: dict[str, list[RailPairs | LoneRails]] = {}
-    for pool, nodes in load_test.begin(run, "rdma", "RDMA bandwidth").items():
+    for pool, nodes in pools.items():
         testable = _testable(nodes, has_partners=len(run.pools[pool]) > 1)
         if len(testable) > 1:
             tests[pool] = [RailPairs(pool, testable)]
@@ -57,7 +63,9 @@ def _testable(nodes: list[Node], has_partners: bool) -> list[Node]:
     for node in nodes:
         if not node.networks.has_testable_rails:
             node.add(BANDWIDTH.not_applicable("the node has no InfiniBand or RoCE rails"))
-        elif not rail_obstacle(node, has_partners):
+        elif obstacle := rail_obstacle(node, has_partners):
+            node.add(*image_search.explain(node, obstacle))
+        else:
             testable.append(node)
     unreachable = other_family(testable) if len(testable) > 1 else {}
     for node in (node for node in testable if node.name in unreachable):

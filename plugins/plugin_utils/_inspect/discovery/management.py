@@ -10,7 +10,10 @@ from ....module_utils._probes.network import NetworkFacts
 from ..._model.networks import Doubt, Management, is_within
 
 VARIABLE = "readiness_management_subnet"
-_CONTAINER_INTERFACES = ("lo", "docker", "br-", "virbr", "cni", "flannel", "cali", "tunl", "kube-", "veth", "cilium")
+_CONTAINER_INTERFACES = (
+    *("lo", "docker", "podman", "br-", "virbr", "veth"),
+    *("cni", "flannel", "cali", "tunl", "kube-", "cilium"),
+)
 
 
 def find_management(

@@ -9,6 +9,7 @@ from ....module_utils._vendors.base import Accelerator
 from ....module_utils._vendors.dcu.probe import DcuFacts
 from ....module_utils._vendors.dcu.rocm_smi import Dcu
 from ..._base.model_names import Model
+from ..._model.images import perftest_of
 from ..._model.marks import Mark
 from ..._model.run import Node
 from .. import pcie
@@ -40,7 +41,7 @@ def _describe(facts: NodeFacts, dcu: Accelerator) -> Model:
 
 
 def _rail_tool(node: Node) -> RailTool | None:
-    found = node.facts.tools.ib_write_bw
+    found = perftest_of(node)
     return perftest(node, "rocm" if found and "use_rocm" in found.options else None)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ....module_utils._parsers.nccl_log import NVLS_WARNING
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
 from ..._model.finding import Remedy
+from ..._model.images import perftest_of
 from ..._model.marks import Mark, derived_mark
 from ..._model.run import Node
 from .. import pcie
@@ -36,7 +37,7 @@ _PUBLISHED = (
 
 
 def rail_tool(node: Node) -> RailTool | None:
-    found, routes = node.facts.tools.ib_write_bw, node.facts.gpu_as(NvidiaFacts).gpudirect
+    found, routes = perftest_of(node), node.facts.gpu_as(NvidiaFacts).gpudirect
     options = found.options if found else []
     if "use_cuda_bus_id" in options and routes.peer_memory_module:
         return perftest(node, "cuda")

@@ -1,7 +1,8 @@
 """docker's commands for images and detached containers.
 
 An archive is a file that holds an image's name, and the registry has every name under `registry.example/`. Every image
-holds the node's own tools. A container is its first process, and exists for as long as that holds a lock.
+holds the node's own tools, and those in its `contents`.
+A container is its first process, and exists for as long as that holds a lock.
 """
 
 import fcntl
@@ -24,15 +25,25 @@ def _digest(image):
     return hashlib.sha256(image.encode()).hexdigest()
 
 
+def contents(image):
+    """The folder for the tools that only this image has."""
+    return f"/var/lib/simulator/images/{_digest(image)[:12]}"
+
+
+def path_in(node, image):
+    folders = (contents(image), "/usr/sbin", "/usr/bin", "/opt/nccl_tests/build")
+    return ":".join(node.root + folder for folder in folders)
+
+
 def _require_image(node, image, status):
     if not node.exists(f"{IMAGES}/{_digest(image)}"):
         raise Refusal(f"Error response from daemon: No such image: {image}", status)
 
 
-def _image(node, args):
+def _image(node, args, id_prefix="sha256:"):
     _, (image,) = _parse(args[1:], valued="--format|-f")
     _require_image(node, image, 1)
-    print(f"sha256:{_digest(image)}")
+    print(f"{id_prefix}{_digest(image)}")
 
 
 def _pull(node, args):
@@ -87,8 +98,8 @@ def _exec(node, args):
         raise Refusal(f"Error response from daemon: No such container: {name}")
     if "--user" in options:  # Root would change the container's own files, and this one has none.
         return 0
-    folders = ("/usr/sbin", "/usr/bin", "/opt/nccl_tests/build")
-    env = {"PATH": ":".join(node.root + folder for folder in folders)}
+    started_with = json.loads(node.read(f"{CONTAINERS}/{name}"))
+    env = {"PATH": path_in(node, started_with[started_with.index("--entrypoint") + 2])}
     return subprocess.run(command, env=env, start_new_session=True, check=False).returncode
 
 

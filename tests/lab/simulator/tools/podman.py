@@ -18,6 +18,8 @@ def main(node, name, args):
         return print("podman version 4.9.4")
     if not args or args[0] not in COMMANDS:
         raise Refusal(f"podman: the stand-in does not have {' '.join(args)}", 125)
+    if args[0] == "image":
+        return COMMANDS["image"](node, args[1:], id_prefix="")
     if "nvidia.com/gpu=all" in args and not node.exists(CDI_SPEC):
         raise Refusal("Error: setting up CDI devices: unresolvable CDI devices nvidia.com/gpu=all", 126)
     return COMMANDS[args[0]](node, [word for word in args[1:] if not word.startswith("--pids-limit=")])
