@@ -48,6 +48,11 @@ def newer_tree(package: str) -> Path:
     return _cached(NEWER_SUITE, package, (), [])
 
 
+def rpm_tree() -> Path:
+    """Debian's builds of the other distributions' package managers, and what makes packages for them."""
+    return _cached(SUITE, "createrepo-c,dnf,python3,rpm,zypper", (), [])
+
+
 def _cached(suite: str, packages: str, unpacked: Sequence[str], options: list[str]) -> Path:
     tree = cache_folder() / f"{suite}-{hashlib.sha256(' '.join([packages, *unpacked]).encode()).hexdigest()[:12]}"
     tree.parent.mkdir(parents=True, exist_ok=True)
