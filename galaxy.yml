@@ -19,6 +19,7 @@ build_ignore:
   - build
   - cluster_ready.yml
   - cluster_restore.yml
+  - cluster_tools.yml
   - collections
   - diagnose_job.yml
   - expect.yml
@@ -36,10 +37,12 @@ build_ignore:
   - reports
   - requirements-dev.txt
   - tests/benchmarks
+  - tests/command_lines
   - tests/integration
   - tests/lab
   - tests/packaging
   - tests/support
+  - tests/toolkit
   - tests/unit
   - tests/vm
   - tools

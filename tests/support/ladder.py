@@ -59,10 +59,11 @@ def play_within_nodes(run, launch=play_launcher):
 
 
 def play_framework(run):
-    framework.plan(run)
-    for node in (node for node in run.nodes.values() if framework.PROBE.key() in node.outbox):
-        arguments = {name: it for name, it in node.outbox.pop(framework.PROBE.key())["args"].items() if it is not None}
-        node.replies[framework.PROBE.key()] = Reply(run_module("framework_probe", **arguments))
+    for stage, key in ((framework.plan, framework.PROBE.key()), (framework.try_toolkit, framework.TOOLKIT_PROBE.key())):
+        stage(run)
+        for node in (node for node in run.nodes.values() if key in node.outbox):
+            arguments = {name: it for name, it in node.outbox.pop(key)["args"].items() if it is not None}
+            node.replies[key] = Reply(run_module("framework_probe", **arguments))
     framework.judge(run)
 
 

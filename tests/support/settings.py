@@ -8,6 +8,8 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base import
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks import release as release_stages
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure import restore as restore_stages
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure import stages as configure_stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure.tools import calls as tool_calls
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._engine.shell import SHELL
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import inspection
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
@@ -15,6 +17,7 @@ from lab.simulator import build
 
 from .modules import run_module
 from .runs import inspected
+from .shell import LocalShell
 
 _VOLATILE = ("sys", "proc", "run", "var/lib/simulator")
 
@@ -36,7 +39,7 @@ def call(name, root, check=False, **args):
     return run_module(name, root=str(root), _ansible_check_mode=check, **args)
 
 
-def dispatch(run, steps, before_call=None):
+def dispatch(run, steps, before_call=None, shell=None):
     """What the role's `internal_dispatch` tasks do. Notes each for `module_calls`."""
     for step in steps:
         for node in run.nodes.values():
@@ -45,6 +48,9 @@ def dispatch(run, steps, before_call=None):
                 if before_call:
                     before_call(node.name, step)
                 run.state(list).append((node.name, step))
+                if order["module"] == SHELL:
+                    node.replies[step] = (shell or LocalShell()).call(order["args"])
+                    continue
                 result = call(order["module"], check=run.check_mode, **order["args"])
                 failed = result.get("failed")
                 node.replies[step] = Reply(result, "failed" if failed else None, result["msg"] if failed else "")
@@ -70,6 +76,8 @@ def restore(cluster, check=False, tags=("all",), **variables):
     run = inspected(cluster, check, **variables)
     run.tags = list(tags)
     dispatch(run, restore_stages.plan(run).values["modules"])
+    restore_stages.remove_toolkit(run)
+    dispatch(run, [tool_calls.REMOVE.key()])
     restore_stages.judge(run)
     return run.summary.message
 

@@ -129,7 +129,9 @@ class Site:
         with mock.patch.object(clock, "now", lambda: self.now):
             run, self._loads = self._start(limit or list(self.numbers), check, **variables), []
             open_baseline(run, self._make)
-            for stage in (inspect.plan, inspect.judge, dcgm.plan, dcgm.judge, framework.plan, framework.judge):
+            for stage in (inspect.plan, inspect.judge, dcgm.plan, dcgm.judge):
+                self._answer(run, stage)
+            for stage in (framework.plan, framework.try_toolkit, framework.judge):
                 self._answer(run, stage)
             with mock.patch.multiple(rounds, request=self._request, take_results=self._take_results):
                 self._results = []

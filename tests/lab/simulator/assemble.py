@@ -196,7 +196,8 @@ def add_rdma_stack(machine, ofed=None):
     machine.modules["mlx5_core"] = Module(version=ofed and ofed.rpartition(".")[0])
     for name in ("ib_uverbs", "ib_umad", "mlx5_ib"):
         machine.modules[name] = Module(needs=["ib_core"])
-    machine.files["/usr/lib/x86_64-linux-gnu/libibverbs.so.1"] = ""
+    for library in ("libibverbs", "libmlx5"):
+        machine.files[f"/usr/lib/x86_64-linux-gnu/{library}.so.1"] = ""
     if ofed:
         add_answer(machine, "ofed_info -s", f"MLNX_OFED_LINUX-{ofed}:")
 

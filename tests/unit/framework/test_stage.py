@@ -25,6 +25,7 @@ def run_role(probe, tmp_path):
             node.replies[stages.PROBE.key()] = Reply(json.loads(json.dumps(result)))
             if edit:
                 edit(node.replies[stages.PROBE.key()])
+        stages.try_toolkit(run)
         stages.judge(run)
         return run
 

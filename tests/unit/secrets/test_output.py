@@ -184,9 +184,8 @@ def test_what_a_node_says_passes_the_gate_on_its_way_to_the_console(tmp_path):
     workspace = Workspace(tmp_path)
     workspace.save(new_run({"node1": node}))
 
-    *_, summary = (
-        workspace.decide(CATALOGUE, stage_named(it)) for it in ("restore.plan", "restore.judge", "role.summary")
-    )
+    stages = ("restore.plan", "restore.remove_toolkit", "restore.judge", "role.summary")
+    *_, summary = (workspace.decide(CATALOGUE, stage_named(it)) for it in stages)
 
     assert summary.message.splitlines() == [
         "NOT RESTORED: 1 of 1 nodes",

@@ -35,7 +35,7 @@ class Archive:
     unpacked_bytes: int
     entries: int
     identity: str  # the same for every archive of one build; for a site's own, the checksum
-    depth: int  # of the folders around the one that holds `bin`
+    depth: int  # of the folders around the one that holds `bin`, as tar counts them
     architecture: str | None
     # These come from `toolkit.json`, which a site's own environment lacks.
     build: Build | None = None
@@ -66,13 +66,13 @@ def examine(path: Path, wanted_checksum: str | None = None) -> Archive:
     try:
         members, heads = _read(path)
         links = _require_contained(members)
-        depth = _depth(members, links)
+        top = _top(members, links)
+        depth = _depth_for_tar(members, top)
     except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, OSError) as error:
         said = str(error).splitlines()[0]
         raise UserError(f"{path} is truncated, damaged, or no .tar, .tar.gz, .tar.bz2 or .tar.xz ({said})") from None
     except UserError as error:
         raise UserError(f"{path} is refused: {error}") from None
-    top = next(parts for parts in members if len(parts) > depth)[:depth]
     python = heads.get(_resolved((*top, *_PYTHON.split("/")), links), b"")
     architecture = _ELF_MACHINES.get(int.from_bytes(python[18:20], "little")) if python[:4] == b"\x7fELF" else None
     unpacked = sum(-(-max(member.size, 1) // _BLOCK_BYTES) * _BLOCK_BYTES for member in members.values())
@@ -134,7 +134,7 @@ def _require_contained(members: dict[_Parts, tarfile.TarInfo]) -> dict[_Parts, s
     return links
 
 
-def _depth(members: dict[_Parts, tarfile.TarInfo], links: dict[_Parts, str]) -> int:
+def _top(members: dict[_Parts, tarfile.TarInfo], links: dict[_Parts, str]) -> _Parts:
     """An environment is packed from inside, or together with the folders around it."""
     tops = [parts[:-2] for parts in members if "/".join(parts[-2:]) == _PYTHON]
     top = min(tops, key=len, default=())
@@ -144,7 +144,19 @@ def _depth(members: dict[_Parts, tarfile.TarInfo], links: dict[_Parts, str]) -> 
         )
     for parts in links:
         _resolved(parts, links, len(top))
-    return len(top)
+    return top
+
+
+def _depth_for_tar(members: dict[_Parts, tarfile.TarInfo], top: _Parts) -> int:
+    """tar counts a `.` as a folder. All paths must agree, or it would unpack another tree than was examined."""
+    inner = (member for parts, member in members.items() if top and len(parts) > len(top))
+    depths = set()
+    for name in (name for member in inner for name in (member.name, *[member.linkname] * member.islnk())):
+        written = [part for part in name.split("/") if part]
+        depths.add([count for count, part in enumerate(written, 1) if part != "."][len(top) - 1])
+    if len(depths) > 1:
+        raise UserError(f"its paths spell the folder {'/'.join(top)} in more than one way")
+    return max(depths, default=0)
 
 
 def _resolved(parts: _Parts, links: dict[_Parts, str], depth: int = 0) -> _Parts:
