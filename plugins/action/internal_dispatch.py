@@ -33,7 +33,7 @@ class ActionModule(NodeAction):
         # Keeping the interpreter that Ansible discovered saves round trips in each later call.
         discovered = {key: value for key, value in result.get("ansible_facts", {}).items() if key != "node_facts"}
         shown: dict[str, Any] = {"ansible_facts": discovered, "diff": diff}
-        if reply.trouble:
+        if reply.trouble and not (reply.kind and reply.kind == call["foreseen"]):
             shown.update(
                 failed=True, msg=str(masker.console(f"{name}: {str(reply.trouble).removeprefix(f'{name}: ')}"))
             )

@@ -13,6 +13,7 @@ from support.awx import JOB_TEMPLATES, questions_of
 from support.diagnosis import write_files
 from support.reports import read_report
 from support.runs import PROJECT
+from support.toolkits import as_if_built, bare_cluster, placed_name
 
 SCHEMA = json.loads((PROJECT / "meta" / "report.schema.json").read_text())
 
@@ -119,6 +120,17 @@ def test_an_audit_changes_nothing_and_fails_if_its_report_is_lost(tmp_path):
     assert (job.status, job.artifacts["verdict"]) == ("failed", "audited"), job.output
     assert job.output.index("The report was not copied to gone") < job.output.index("Pending changes")
     assert cluster.snapshot() == before
+
+
+def test_a_job_equips_a_bare_node(tmp_path):
+    cluster = bare_cluster(tmp_path / "cluster")
+    as_if_built(tmp_path / "cache", "cuda12")
+    write_files(cluster.directory, {"host_vars/node001.yml": f"readiness_tools_cache_dir: '{tmp_path}/cache'\n"})
+
+    job = launch("tools", cluster, tmp_path)
+
+    assert (job.status, job.artifacts) == ("successful", {"verdict": "equipped"}), job.output
+    assert placed_name(cluster).startswith("gpu-cluster-tools-cuda12-")
 
 
 def test_slices_keep_partial_reports_that_a_merge_fetches_and_compares(tmp_path):

@@ -73,6 +73,7 @@ def test_two_commands_measure_bare_hosts_and_a_restore_leaves_them_as_they_were(
 
     placed = lab.play(**TOOLS, readiness_tools_variant="cpu")
     assert placed.returncode == 0 and "3 of 3 nodes finished" in placed.output, placed.output
+    assert "fatal:" not in placed.output and "WARNING" not in placed.output, placed.output
     equipped = files_of(hosts)
     assert {line for line in equipped ^ before if ":/opt/gpu_cluster_readiness" not in line} == set()
     for host in hosts:
@@ -85,12 +86,11 @@ def test_two_commands_measure_bare_hosts_and_a_restore_leaves_them_as_they_were(
     assert files_of(hosts) ^ equipped == set()
 
     # The simulated ib_write_bw cannot reach another host.
-    waiver = {"check": "gpu.fabric_manager", "reason": "The lab runs no such daemon."}
-    ready = lab.play("--skip-tags=rdma", readiness_waivers=[waiver], readiness_benchmark_profile="quick")
+    ready = lab.play("--skip-tags=rdma", readiness_benchmark_profile="quick")
     for name, node in ready.report["nodes"].items():
         passed = {finding["check"] for finding in node["findings"] if finding["status"] == "pass"}
         assert {"framework.on_cpu", "benchmark.pool_collective"} <= passed, f"{name}\n{ready.output}"
-        assert node["status"] == "unproven", ready.output
+        assert node["status"] == "unproven" and "framework.starts" not in ready.output, ready.output
     (pool,) = ready.report["pools"].values()
     whole = pool["measurements"]["collectives"][0]
     assert (whole["nodes"], whole["ranks"]) == (3, 6) and whole["busbw_gbytes_s"] > 0

@@ -35,7 +35,9 @@ class Killer(LocalShell):
 
 @pytest.fixture
 def cluster(tmp_path):
-    return bare_cluster(tmp_path / "cluster", customize=lambda machine: machine.accelerators.__delitem__(slice(1, None)))
+    return bare_cluster(
+        tmp_path / "cluster", customize=lambda machine: machine.accelerators.__delitem__(slice(1, None))
+    )
 
 
 def in_use(cluster):

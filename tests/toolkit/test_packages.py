@@ -384,7 +384,9 @@ def test_a_transaction_that_breaks_off_is_reported_and_leaves_whole_packages(sys
 
 def kill_at(system, moment):
     if moment == "download":
-        system.node.before(*(("dpkg-deb", "--contents") if system.tool == "apt-get" else ("rpm", "--list")), KILL_THE_RUN)
+        system.node.before(
+            *(("dpkg-deb", "--contents") if system.tool == "apt-get" else ("rpm", "--list")), KILL_THE_RUN
+        )
     elif moment == "start":
         system.node.before(system.tool, system.transaction, KILL_THE_RUN)
     elif moment == "trigger":

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from .._model import software as _software
 from .._model.finding import Check, Finding, Remedy
 from .._model.images import next_image_for_perftest, perftest_of
-from .._model.launchers import Obstacle, only_tries_the_toolkit
+from .._model.launchers import Obstacle, only_tries_the_toolkit, runs_on_cpu
 from .._model.rules import rule_for
 from .._model.run import Node, Run
 from .._vendors.registry import vendor_of
@@ -19,12 +19,17 @@ TOOLS = Check(
     title="The benchmarks can run",
     reads="PATH, readiness_tool_paths, the usual prefixes and the toolkit",
     rule="Unknown if a benchmark that the run asks for, or its launcher, is missing. In a run without that benchmark, "
-    "as under `--check`, it warns. It also warns of an nccl-tests before 2.13.7, which validates each size only once.",
+    "as under `--check`, it warns. Collectives between CPUs cannot make a node ready, so they are unknown too. "
+    "It also warns of an nccl-tests before 2.13.7, which validates each size only once.",
 )
 
 _FOR_CPUS = Obstacle(
     "the toolkit is the one for CPUs, which measures no accelerator",
     "run cluster_tools.yml without readiness_tools_variant",
+)
+_BETWEEN_CPUS = Obstacle(
+    "a collective between CPUs measures no accelerator",
+    "leave readiness_torch_device_type out, or test the management network alone with --tags collective",
 )
 
 
@@ -48,6 +53,7 @@ def rail_obstacle(node: Node, group: bool) -> Obstacle | None:
 
 @rule_for(TOOLS)
 def _tools(run: Run) -> Iterator[tuple[Node, Finding]]:
+    could_end_ready = run.will_run("collective") and run.will_run("rdma") and run.is_tag_selected("framework")
     for nodes in run.pools.values():
         has_partners = len(nodes) > 1
         for node in nodes:
@@ -58,6 +64,8 @@ def _tools(run: Run) -> Iterator[tuple[Node, Finding]]:
                 yield node, _finding(run, test, obstacle)
             if only_tries_the_toolkit(node):
                 yield node, _finding(run, "collective", _FOR_CPUS, "accelerators")
+            elif runs_on_cpu(node) and could_end_ready:
+                yield node, _finding(run, "collective", _BETWEEN_CPUS, "accelerators")
             software = node.facts.tools.collective_software
             if software and software.validates_once and _software.uses_host_benchmark(node):
                 remedy = Remedy("configure", "build release 2.13.7 or later; a rare wrong value can escape one pass.")

@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._facts import NodeFacts, deadline_s
 from .._base.deserialize import load
 from .._engine.leases import busy_by_facts
-from .._model.calls import Answered, Call, Failed
+from .._model.calls import Answered, Call, Failed, Failure
 from .._model.networks import Networks
 from .._model.rules import apply_rules
 from .._model.run import Node, Run
@@ -22,9 +22,10 @@ from .discovery.rails import discover_rails
 FACTS = Call("node_facts", lambda result: _read_facts(result["ansible_facts"]["node_facts"]), root_optional=True)
 
 
-def ask_for_facts(nodes: Iterable[Node]) -> None:
+def ask_for_facts(nodes: Iterable[Node], foreseen: Failure | None = None) -> None:
+    call = replace(FACTS, foreseen=foreseen)
     for node in (node for node in nodes if not node.is_absent):
-        node.send(FACTS, {"tools_dir": node.options.tools_dir}, deadline_s(node.options.probe_timeout))
+        node.send(call, {"tools_dir": node.options.tools_dir}, deadline_s(node.options.probe_timeout))
 
 
 def absorb_facts(run: Run) -> None:

@@ -21,6 +21,7 @@ class Call(Generic[Value]):
     read: Callable[[dict[str, Any]], Value]  # the module's result; raises KeyError, TypeError or ValueError
     step: str | None = None  # tells apart several uses of one module
     root_optional: bool = False  # whether to call it again without root if the node refuses that
+    foreseen: str | None = None  # a failure or problem that the stage has a way around, so the console shows no error
 
     def key(self, wave: int | None = None) -> str:
         return call_key(self.module, self.step, wave)
@@ -35,6 +36,7 @@ class SentCall(TypedDict):
     args: dict[str, Any]
     timeout_s: float
     root_optional: bool
+    foreseen: str | None
     check_mode: bool | None  # what the stage took it to be, for a call that changes or loads the node
     python: str | None  # the one that worked for the inspection, where Ansible's choice did not
     tools_dir: str  # where to look for one, if Ansible's choice does not work
@@ -51,6 +53,10 @@ class Reply:
     python: str | None = None  # set when Ansible's choice did not work
     sent_at: float = 0.0
     received_at: float = 0.0
+
+    @property
+    def kind(self) -> str | None:
+        return self.failure or self.result.get("problem")
 
     @property
     def trouble(self) -> str | None:

@@ -160,6 +160,7 @@ class Node(_HasState):
             args={**shared, **args},
             timeout_s=takes_s + TRANSFER_S,
             root_optional=call.root_optional,
+            foreseen=call.foreseen,
             check_mode=check_mode,
             python=self.contact.python if self.contact else None,
             tools_dir=self.options.tools_dir,

@@ -80,7 +80,8 @@ class Debian(Distribution):
         dpkg-deb --field $deb; printf 'Filename: ./%s\\nSize: %s\\n' $deb $(stat -c %s $deb)
         printf 'SHA256: %.64s\\n\\n' "$(sha256sum $deb)"
     done >Packages
-    printf 'Date: %s\\nSHA256:\\n %.64s %s Packages\\n' "$(date -Ru)" "$(sha256sum Packages)" $(wc -c <Packages) >Release
+    size=$(wc -c <Packages)
+    printf 'Date: %s\\nSHA256:\\n %.64s %s Packages\\n' "$(date -Ru)" "$(sha256sum Packages)" $size >Release
     """
 
     def prepare(self):

@@ -1,4 +1,4 @@
-"""An overlay of a root tree, with mounts, processes and a network of its own. It boots nothing, so it starts at once."""
+"""An overlay of a root tree, with mounts, processes and a network of its own. It boots nothing."""
 
 import json
 import os

@@ -1,5 +1,6 @@
 """A node that gives no facts."""
 
+import shutil
 import subprocess
 from unittest import mock
 
@@ -24,11 +25,17 @@ TOO_OLD = {
 }
 
 
+def facts_call(root):
+    node = Node("gpu1", validate({"readiness_root": str(root)}))
+    inspection.ask_for_facts([node])
+    return node.outbox["node_facts"]
+
+
 def after_call(execute, pythons="", timeout_s=60):
     action = mock.Mock(run_module=execute)
-    action.run_shell.return_value = pythons
+    action.run_shell.return_value = pythons, ""
     run = new_run({"gpu1": Node("gpu1", validate({}))})
-    order = {"module": "node_facts", "args": {}, "timeout_s": timeout_s, "root_optional": True}
+    order = {**facts_call("/"), "timeout_s": timeout_s}
     run.nodes["gpu1"].replies["node_facts"] = remote.call_module(action, order, {})
     inspection.absorb_facts(run)
     return run
@@ -36,11 +43,11 @@ def after_call(execute, pythons="", timeout_s=60):
 
 @pytest.mark.parametrize(
     ("python", "advice"),
-    [("3.8", "use ansible-core 2.19"), ("3.7", "use ansible-core 2.17"), ("3.6", "install Python")],
+    [("3.8", "use ansible-core 2.19"), ("3.7", "use ansible-core 2.17"), ("3.6", "run cluster_tools.yml")],
 )
 def test_old_python_names_the_ansible_core_that_fits(python, advice, monkeypatch):
     monkeypatch.setattr(contact, "ansible_version", "2.21.6")
-    run = after_call(lambda *_, **__: TOO_OLD, f"Python 2.7 /usr/bin/python\r\nPython {python} /usr/bin/python3\r\n")
+    run = after_call(lambda *_, **__: TOO_OLD, f"@python 2.7 /usr/bin/python\r\n@python {python} /usr/bin/python3\r\n")
     found = finding(run, "gpu1", "node.python")
 
     assert found.status == "unknown"
@@ -54,21 +61,22 @@ class Rhel8:
         self.folder, self.tried = folder, []
         for name, version in versions.items():
             python = folder / name.replace("_", ".")
-            python.write_text(f"#!/bin/sh\necho Python {version} {python}\n" if version else "#!/bin/sh\nexit 127\n")
+            python.write_text(f"#!/bin/sh\necho {version} {python}\n" if version else "#!/bin/sh\nexit 127\n")
             python.chmod(0o755)
+        for name in ("sed", "awk", "tac", "stat", "find", "readlink", "dirname"):
+            (folder / name).symlink_to(shutil.which(name))
 
-    def run_shell(self, command):
+    def run_shell(self, command, _as_root, _stdin):
         own = command.replace("/usr/", f"{self.folder}/")
         listing = subprocess.run(["/bin/sh", "-c", own], env={"PATH": self.folder}, capture_output=True, text=True)
-        return listing.stdout
+        return listing.stdout, listing.stderr
 
     def run_module(self, _module, _args, task_vars):
         self.tried.append(task_vars["ansible_python_interpreter"].rpartition("/")[2])
         return {"ansible_facts": {}} if self.tried[-1] in ("python3.9", "python3.11") else TOO_OLD
 
     def call(self, **task_vars):
-        order = {"module": "node_facts", "args": {}, "timeout_s": 60, "root_optional": True}
-        return remote.call_module(self, order, task_vars)
+        return remote.call_module(self, facts_call(self.folder), task_vars)
 
 
 @pytest.mark.parametrize("mode", ["auto", "auto_legacy"])

@@ -3,6 +3,7 @@
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from support.engine import set_options
+from support.ladder import benchmark_problems, play_collectives
 from support.launch import only_run, run_round
 
 A, B = "node001", "node002"
@@ -25,3 +26,24 @@ def test_two_nodes_give_the_table_and_the_log_of_nccl_tests(site):
     assert rows[1] == [(size, pytest.approx(speed, abs=0.01), 0) for size, speed, _wrong in rows[0]]
     assert (ours.log.nics, ours.log.networks, ours.log.hosts[B].nvls) == (theirs.log.nics, ["IB"], "on")
     assert [len(watch.samples) for watch in ours.watch.values()] == [8, 8]
+
+
+@pytest.mark.parametrize("collective", ["all_gather", "reduce_scatter", "all_to_all"])
+def test_the_other_collectives_have_the_sizes_and_bus_factors_of_nccl_tests(site, collective):
+    _, run = site(1, "h100")
+    theirs, ours = map(only_run, with_both(run, LaunchRequest([A], collective, 1 << 29, 1 << 30)))
+    assert [(row.bytes, row.busbw_gbytes_s) for row in ours.rows] == [
+        (row.bytes, pytest.approx(row.busbw_gbytes_s, abs=0.01)) for row in theirs.rows
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [("2:socket_fallback", "transport"), ("2:wrong_values", "values"), ("2:slow_rail", "pair_collective")],
+)
+def test_a_fault_in_the_fabric_is_found_without_nccl_tests(site, fault, check):
+    _, run = site(4, "h100", [fault], readiness_launcher="torch")
+
+    play_collectives(run)
+
+    assert {(node, name) for node, name, status, _part in benchmark_problems(run) if status == "fail"} == {(B, check)}

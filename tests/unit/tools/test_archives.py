@@ -71,7 +71,9 @@ def test_an_environment_may_be_packed_from_inside_or_outside(tmp_path, words):
 
     assert (found.architecture, found.build, found.identity) == ("aarch64", None, found.checksum)
     (tmp_path / "out").mkdir()
-    subprocess.run(["tar", "-xf", "env.tgz", "-C", "out", f"--strip-components={found.depth}"], cwd=tmp_path, check=True)
+    subprocess.run(
+        ["tar", "-xf", "env.tgz", "-C", "out", f"--strip-components={found.depth}"], cwd=tmp_path, check=True
+    )
     assert (tmp_path / "out/bin/python").exists()
 
 

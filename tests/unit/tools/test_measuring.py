@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework import stages as framework
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from support.ladder import play_collectives, play_framework, play_ladder, play_within_nodes, statuses
 from support.modules import run_module
@@ -41,7 +42,7 @@ def test_the_toolkit_takes_bare_nodes_to_ready_and_names_a_slow_gpu(tmp_path):
     play_framework(run)
     play_ladder(run)
 
-    assert statuses(run) == ["ready", "ready", "not_ready"]
+    assert statuses(run) == ["ready", "ready", "not_ready"], problems(run)
     assert ("node003", "framework.matmul_speed", "fail", "GPU2") in problems(run)
     assert [it.partition(" cuda")[0] for it in programs(run)] == ["torch.distributed in the toolkit"]
 
@@ -92,7 +93,7 @@ def test_the_toolkit_for_cpus_makes_no_node_ready(tmp_path, outcome, status):
     assert node.outbox[framework.TOOLKIT_PROBE.key()]["args"]["device_type"] == "cpu"
     # The simulated PyTorch has no CPU. That its result names every accelerator must not count either.
     result = probe(node, framework.TOOLKIT_PROBE, device_type="accelerator")
-    next(iter(result["frameworks"][0]["devices"][0]["operations"].values()))["status"] = outcome
+    result["frameworks"][0]["devices"][0]["matmul"]["status"] = outcome
     node.replies[framework.TOOLKIT_PROBE.key()] = Reply(result)
 
     framework.judge(run)
@@ -105,3 +106,13 @@ def test_the_toolkit_for_cpus_makes_no_node_ready(tmp_path, outcome, status):
 def probe(node, call, **changed):
     arguments = {name: value for name, value in node.outbox.pop(call.key())["args"].items() if value is not None}
     return run_module("framework_probe", **{**arguments, **changed})
+
+
+@pytest.mark.parametrize(("tags", "is_unknown"), [(["all"], True), (["benchmark"], True), (["collective"], False)])
+def test_collectives_between_cpus_make_no_node_ready_even_if_asked_for(tmp_path, tags, is_unknown):
+    run = inspected(bare_cluster(tmp_path / "cluster"), readiness_launcher="torch", readiness_torch_device_type="cpu")
+    run.tags = tags
+
+    judge_facts(run)
+
+    assert (("node001", "benchmark.tools", "unknown", "accelerators") in problems(run)) == is_unknown

@@ -44,7 +44,7 @@ def test_preview_place_repeat_and_restore(cluster):
     assert "placed the toolkit cuda12 (PyTorch 2.6.0, NCCL 2.21.5) in /opt/" in first.summary and not first.failed
     assert first.shown[-1].endswith("copied, 1 of 1 nodes finished")
     placed = cluster.snapshot()
-    assert all(path.startswith("node001/opt/gpu_cluster_readiness") for path in placed.keys() - before.keys())
+    assert {it for it in placed.keys() - before.keys() if "/opt/gpu_cluster_readiness" not in it} <= {"node001/opt"}
     assert all(os.access(tools_of(cluster) / "bin" / name, os.X_OK) for name in ("python", "fio"))
 
     shutil.rmtree(cluster.directory / "cache")

@@ -34,6 +34,10 @@ _ENVIRONMENT = {
 # The team's Python may see none of our files, so they travel on standard input and become modules there.
 _LOADER = """\
 import json, sys, types
+if sys.version_info < (3, 7):
+    reason = "%s is Python %d.%d, and 3.7 or newer is needed" % ((sys.executable,) + sys.version_info[:2])
+    print({marker!r} + json.dumps(dict(problem={missing!r}, reason=reason)))
+    sys.exit()
 for name, source in {files!r}:
     module = sys.modules["framework_probe." + name] = types.ModuleType("framework_probe." + name)
     module.__package__ = "framework_probe"
@@ -83,7 +87,8 @@ def probe(guard: Guard, request: ProbeRequest) -> dict[str, Any]:
 
 def _program() -> str:
     files = (backends, operations, child)  # each after those that it imports
-    return _LOADER.format(files=[(module.__name__.rpartition(".")[2], inspect.getsource(module)) for module in files])
+    sources = [(module.__name__.rpartition(".")[2], inspect.getsource(module)) for module in files]
+    return _LOADER.format(files=sources, marker=child.MARKER, missing=MISSING)
 
 
 def _work(request: ProbeRequest) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from ....module_utils._base.process import MISSING
 from ....module_utils._benchmarks.framework.runner import FRAMEWORKS, longest_s
 from ..._base.deserialize import load
 from ..._model import software
@@ -22,6 +23,7 @@ from .team import setup_script_of
 
 PROBE = Call("framework_probe", partial(load, ProbeResult))
 TOOLKIT_PROBE = replace(PROBE, step="toolkit")
+_TORCH = "pytorch"
 
 
 @dataclass
@@ -37,7 +39,7 @@ def plan(run: Run) -> Decision:
         options, image = node.options, node.options.framework_image
         frameworks = list(options.frameworks or FRAMEWORKS)
         own = {"python": options.framework_python, "image": image, "setup_script": setup_script_of(node)}
-        _send(run, node, PROBE, frameworks, own)
+        _send(run, node, PROBE if verdicts.was_chosen(node) else replace(PROBE, foreseen=MISSING), frameworks, own)
     message = f"Frameworks and the matrix product on {len(fit)} nodes: about 30 s each" if fit else ""
     return Decision(message, {"at_once": run.options.max_parallel or 0})
 
@@ -64,12 +66,12 @@ def try_toolkit(run: Run) -> Decision:
         # The set-up script may be meant for the site's own toolkit, on a node that has no other Python.
         is_for_toolkit = result.problem and toolkit and not toolkit.variant
         measured = node.state(_Computed).frameworks = [] if is_for_toolkit else verdicts.judge(node, result)
-        node.start(OwnPython(not verdicts.unverified(node, [it for it in measured if it.name == "torch"])))
+        node.start(OwnPython(not verdicts.unverified(node, [it for it in measured if it.name == _TORCH])))
         if toolkit and not node.has_failed and verdicts.unverified(node, measured):
             script = setup_script_for(toolkit, setup_script_of(node))
             device_type = "cpu" if toolkit.is_for_cpu else "accelerator"
             args = {"python": toolkit.python, "setup_script": script, "device_type": device_type}
-            _send(run, node, TOOLKIT_PROBE, ["torch"], args)
+            _send(run, node, TOOLKIT_PROBE, [_TORCH], args)
         else:
             _conclude(node, result, node.options.framework_python, verdicts.was_chosen(node))
     return Decision(values={"at_once": run.options.max_parallel or 0})

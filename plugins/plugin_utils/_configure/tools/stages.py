@@ -22,7 +22,7 @@ def begin(run: Run) -> Decision:
     for node in run.nodes.values():
         node.start(Placement())
     if not _only_builds(run):
-        ask_for_facts(run.nodes.values())
+        ask_for_facts(run.nodes.values(), foreseen="no_python")
     return Decision()
 
 

@@ -93,12 +93,14 @@ class Store:
             _thread.start_new_thread(self._serve, (rendezvous.accept(server),))
 
     def _serve(self, connection):
+        key = ""
         try:
             while True:
-                _send(connection, self._answer(*_receive(connection)))
+                verb, key, value = _receive(connection)
+                _send(connection, self._answer(verb, key, value))
         except OSError:
             with self._changed:
-                self._is_broken = True
+                self._is_broken |= not key.startswith("left ")
                 self._changed.notify_all()
 
     def _answer(self, verb, key, value):
@@ -160,7 +162,7 @@ class ProcessGroup:
         self._store, self._size, self._rank = store, world_size, rank
 
     def destroy_process_group(self):
-        """The real one waits for the rank's own work. Here the store's process must also outlast the others' last call."""
+        """The real one waits for the rank's own work. Here the store must also outlast the others' last call."""
         if self._rank == 0:
             self._store.wait([f"left {rank}" for rank in range(1, self._size)])
         else:
