@@ -53,7 +53,9 @@ def rail_obstacle(node: Node, group: bool) -> Obstacle | None:
 
 @rule_for(TOOLS)
 def _tools(run: Run) -> Iterator[tuple[Node, Finding]]:
-    could_end_ready = run.will_run("collective") and run.will_run("rdma") and run.is_tag_selected("framework")
+    could_end_ready = (
+        run.will_run("collective") and run.will_run("rdma") and run.is_tag_selected("benchmark", "framework")
+    )
     for nodes in run.pools.values():
         has_partners = len(nodes) > 1
         for node in nodes:

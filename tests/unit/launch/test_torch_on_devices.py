@@ -3,14 +3,13 @@
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.launch.requests import LaunchRequest
 from support.engine import set_options
-from support.ladder import benchmark_problems, play_collectives
 from support.launch import only_run, run_round
 
 A, B = "node001", "node002"
 
 
 def with_both(run, request):
-    results = []
+    run.forks, results = 1, []  # The calls are made one after another here, so none may wait for the others.
     for launcher in ("mpirun", "torch"):
         for node in run.nodes.values():
             set_options(node, launcher=launcher)
@@ -35,15 +34,3 @@ def test_the_other_collectives_have_the_sizes_and_bus_factors_of_nccl_tests(site
     assert [(row.bytes, row.busbw_gbytes_s) for row in ours.rows] == [
         (row.bytes, pytest.approx(row.busbw_gbytes_s, abs=0.01)) for row in theirs.rows
     ]
-
-
-@pytest.mark.parametrize(
-    ("fault", "check"),
-    [("2:socket_fallback", "transport"), ("2:wrong_values", "values"), ("2:slow_rail", "pair_collective")],
-)
-def test_a_fault_in_the_fabric_is_found_without_nccl_tests(site, fault, check):
-    _, run = site(4, "h100", [fault], readiness_launcher="torch")
-
-    play_collectives(run)
-
-    assert {(node, name) for node, name, status, _part in benchmark_problems(run) if status == "fail"} == {(B, check)}

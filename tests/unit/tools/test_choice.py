@@ -9,13 +9,13 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure.t
     choice,
     conda_settings,
 )
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure.tools.survey import Machine
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure.tools.survey import MachineTraits
 
 P100, V100, A800, L40S, H100, GB200, B300 = "15f8", "1db5", "20f3", "26b9", "2330", "2941", "3182"
 
 
 def node(chip=H100, driver="580.65.06", glibc="2.35", architecture="x86_64", vendor="nvidia"):
-    return Machine(architecture, glibc, vendor, chip, driver)
+    return MachineTraits(architecture, glibc, vendor, chip, driver)
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ def test_without_a_toolkit_every_missing_tool_names_the_playbook(tmp_path):
 
 def test_the_toolkit_takes_bare_nodes_to_ready_and_names_a_slow_gpu(tmp_path):
     run = inspected(equipped(tmp_path, 3, ["3:slow_gpu:2"]), **QUICK)
+    run.forks = 1  # The calls are made one after another here, so none may wait for the others.
 
     play_framework(run)
     play_ladder(run)

@@ -20,7 +20,7 @@ _PLUGIN_INTERFACE = re.compile(rb"ncclNetPlugin_v(\d{1,3})\0")
 
 
 @dataclass
-class Toolkit:
+class CudaToolkit:
     path: str
     version: str | None
     is_default: bool
@@ -37,7 +37,7 @@ class Library:
 
 @dataclass
 class CudaSoftware:
-    toolkits: list[Toolkit] = field(default_factory=list)
+    toolkits: list[CudaToolkit] = field(default_factory=list)
     cudnn: Library | None = None
     nccl: Library | None = None
     network_plugins: list[Library] = field(default_factory=list)
@@ -51,7 +51,7 @@ def probe(host: Host) -> CudaSoftware:
     return CudaSoftware(_toolkits(host), cudnn, nccl, plugins)
 
 
-def _toolkits(host: Host) -> list[Toolkit]:
+def _toolkits(host: Host) -> list[CudaToolkit]:
     toolkits = []
     for path in sorted({host.resolve(path) for pattern in _TOOLKITS for path in host.glob(pattern)}):
         text = host.read(f"{path}/version.json") or host.read(f"{path}/version.txt")
@@ -60,7 +60,7 @@ def _toolkits(host: Host) -> list[Toolkit]:
         version = find(_TOOLKIT_VERSION, text) or find(r"cuda-(\d+\.\d+)", path)
         is_default = path == host.resolve(DEFAULT_TOOLKIT)
         has_compat = bool(host.glob(f"{path}/compat/libcuda.so*"))
-        toolkits.append(Toolkit(path, version, is_default, has_compat))
+        toolkits.append(CudaToolkit(path, version, is_default, has_compat))
     return toolkits
 
 

@@ -10,14 +10,14 @@ from ....module_utils._vendors.registry import VENDORS as NODE_VENDORS
 from ..._model.toolkit_builds import CPU_BUILDS, Build
 from ..._vendors.registry import VENDORS
 from .archive import Archive
-from .survey import Machine
+from .survey import MachineTraits
 
 AUTO = "auto"
 BUILDS = (*(build for vendor in VENDORS.values() for build in vendor.toolkits), *CPU_BUILDS)
 _OWN = "name a packed environment of your own in readiness_tools_archive"
 
 
-def misfit(build: Build, machine: Machine) -> str | None:
+def misfit(build: Build, machine: MachineTraits) -> str | None:
     if build.architecture != machine.architecture:
         return f"is for {build.architecture}, and the node is {machine.architecture}"
     if version_key(machine.glibc or "0") < version_key(build.glibc):
@@ -34,21 +34,21 @@ def misfit(build: Build, machine: Machine) -> str | None:
     return None
 
 
-def archive_misfit(archive: Archive, machine: Machine) -> str | None:
+def archive_misfit(archive: Archive, machine: MachineTraits) -> str | None:
     if archive.build:
         return misfit(archive.build, machine)
     is_foreign = archive.architecture not in (None, machine.architecture)
     return f"is for {archive.architecture}, and the node is {machine.architecture}" if is_foreign else None
 
 
-def for_pool(variant: str, machines: Sequence[Machine]) -> Build | None:
+def for_pool(variant: str, machines: Sequence[MachineTraits]) -> Build | None:
     """Ranks need one NCCL, so a pool gets one build: the most preferred of those that fit the most of its nodes."""
     fitting = {it: sum(misfit(it, one) is None for one in machines) for it in _candidates(variant, machines[0])}
     best = max(fitting, key=fitting.__getitem__, default=None)
     return best if best and fitting[best] else None
 
 
-def why_none_fits(variant: str, machine: Machine, of_pool: Build | None) -> str:
+def why_none_fits(variant: str, machine: MachineTraits, of_pool: Build | None) -> str:
     if of_pool:
         return f"its pool gets the toolkit {of_pool.variant}, which {misfit(of_pool, machine)}"
     reasons = [f"{build.variant} {misfit(build, machine)}" for build in _candidates(variant, machine)]
@@ -63,7 +63,7 @@ def named(variant: str, architecture: str) -> Build | None:
     return next((it for it in BUILDS if (it.variant, it.architecture) == (variant, architecture)), None)
 
 
-def _candidates(variant: str, machine: Machine) -> list[Build]:
+def _candidates(variant: str, machine: MachineTraits) -> list[Build]:
     """`cuda12` also stands for a `cuda12.8`, where the driver allows it or the chips need it."""
     builds = [build for build in BUILDS if build.architecture == machine.architecture]
     if variant == AUTO:
@@ -71,5 +71,5 @@ def _candidates(variant: str, machine: Machine) -> list[Build]:
     return [build for build in builds if variant in (build.variant, build.variant.partition(".")[0])]
 
 
-def _label(machine: Machine) -> str:
+def _label(machine: MachineTraits) -> str:
     return f"{NODE_VENDORS[machine.vendor].label} accelerators" if machine.vendor else "a node without accelerators"

@@ -12,14 +12,14 @@ from ..._model.run import Node, Run
 from . import calls, choice
 from .archive import Archive
 from .sources import Source, cache_of, given_source
-from .survey import Survey, read_survey
+from .survey import NodeSurvey, read_survey
 
 
 @dataclass
 class Placement:
     """One node's progress."""
 
-    survey: Survey | None = None
+    survey: NodeSurvey | None = None
     source: Source | None = None
     archive: Archive | None = None
     problem: str | None = None
@@ -63,7 +63,7 @@ def obstacle_of_contact(node: Node) -> str | None:
 
 
 def choose_sources(run: Run) -> None:
-    pools: dict[object, dict[Node, Survey]] = {}
+    pools: dict[object, dict[Node, NodeSurvey]] = {}
     for node in run.nodes.values():
         if survey := _take_survey(node):
             machine, options = survey.machine, node.options
@@ -74,7 +74,7 @@ def choose_sources(run: Run) -> None:
         _choose_for_pool(surveys)
 
 
-def _take_survey(node: Node) -> Survey | None:
+def _take_survey(node: Node) -> NodeSurvey | None:
     placement, answer = node.state(Placement), node.receive(calls.SURVEY)
     if isinstance(answer, Failed):
         placement.problem = answer.reply.trouble
@@ -89,7 +89,7 @@ def _take_survey(node: Node) -> Survey | None:
     return placement.survey
 
 
-def _choose_for_pool(surveys: dict[Node, Survey]) -> None:
+def _choose_for_pool(surveys: dict[Node, NodeSurvey]) -> None:
     """A node that is busy counts too, so that its pool does not change toolkit when it is free."""
     variant = next(iter(surveys)).options.tools_variant
     build = choice.for_pool(variant, [survey.machine for survey in surveys.values()])
@@ -137,5 +137,5 @@ def _give(archive: Archive, nodes: Iterable[Node]) -> None:
             placement.problem = survey.lack_of_room(archive.bytes, archive.unpacked_bytes, archive.entries)
 
 
-def _busy(survey: Survey) -> str | None:
+def _busy(survey: NodeSurvey) -> str | None:
     return f"busy: {survey.busy}" if survey.busy else None

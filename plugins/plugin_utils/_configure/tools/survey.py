@@ -22,7 +22,7 @@ _MARGIN = 1.1  # for Python's compiled files, and the file system's own needs
 
 
 @dataclass(frozen=True)
-class Machine:
+class MachineTraits:
     architecture: str
     glibc: str | None
     vendor: str | None
@@ -31,10 +31,10 @@ class Machine:
 
 
 @dataclass
-class Survey:
+class NodeSurvey:
     """Raises KeyError or ValueError for an answer that is not whole."""
 
-    machine: Machine
+    machine: MachineTraits
     obstacle: str | None  # to any toolkit
     busy: str | None
     login: int
@@ -56,9 +56,9 @@ class Survey:
         return None
 
 
-def read_survey(node: Node, said: Said) -> Survey:
+def read_survey(node: Node, said: Said) -> NodeSurvey:
     blocks, block_bytes, entries, free_entries = map(int, said["file_system"][0].split())
-    return Survey(
+    return NodeSurvey(
         machine=_machine(node, said),
         obstacle=next(_obstacles(node, said), None),
         busy=node.busy.reason if node.busy else _busy(node, said),
@@ -71,7 +71,7 @@ def read_survey(node: Node, said: Said) -> Survey:
     )
 
 
-def _machine(node: Node, said: Said) -> Machine:
+def _machine(node: Node, said: Said) -> MachineTraits:
     devices = _pci_devices(said.get("pci", []))
     found = Counter(
         (name, it.device_id) for name, vendor in NODE_VENDORS.items() for it in devices if vendor.is_accelerator(it)
@@ -82,7 +82,7 @@ def _machine(node: Node, said: Said) -> Machine:
     module = VENDORS[vendor].driver_module if vendor else None
     driver = find(rf"/sys/module/{module}/version:(\d[\d.]*)", "\n".join(said.get("module", ())))
     glibc = find(r"glibc (\d+\.\d+)", said["glibc"][0])
-    return Machine(said["architecture"][0], glibc, vendor, chip, driver or (gpu.driver_version if gpu else None))
+    return MachineTraits(said["architecture"][0], glibc, vendor, chip, driver or (gpu.driver_version if gpu else None))
 
 
 def _pci_devices(lines: list[str]) -> list[PciDevice]:

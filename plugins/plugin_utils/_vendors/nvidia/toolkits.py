@@ -12,17 +12,17 @@ _CUDA_13 = partial(_nvidia, "cuda13", glibc="2.28", torch="2.11.0", driver="580"
 
 # The preferred one first. A CUDA 12 program runs on any driver from 525, as long as it needs no PTX compiled.
 BUILDS = (
-    _CUDA_13(architecture="x86_64", archive_mb=2700, unpacked_mb=4200, capabilities=(75, 80, 86, 90, 100, 120)),
-    _CUDA_13(architecture="aarch64", archive_mb=2700, unpacked_mb=4200, capabilities=(80, 90, 100, 110, 120)),
+    _CUDA_13(architecture="x86_64", archive_mb=2715, unpacked_mb=4375, capabilities=(75, 80, 86, 90, 100, 120)),
+    _CUDA_13(architecture="aarch64", archive_mb=2760, unpacked_mb=4060, capabilities=(80, 90, 100, 110, 120)),
     _nvidia(
-        *("cuda12.8", "x86_64", "2.28", "2.10.0", 4000, 6500),
+        *("cuda12.8", "x86_64", "2.28", "2.10.0", 4190, 6830),
         driver="570",
         cuda="12.8",
         nccl="2.27.5",
         capabilities=(70, 75, 80, 86, 90, 100, 120),
     ),
     _nvidia(
-        *("cuda12", "x86_64", "2.17", "2.6.0", 2800, 4700),
+        *("cuda12", "x86_64", "2.17", "2.6.0", 3030, 5025),
         driver="525",
         cuda="12.4",
         nccl="2.21.5",
