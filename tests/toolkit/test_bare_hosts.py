@@ -92,7 +92,7 @@ def test_two_commands_measure_bare_hosts_and_a_restore_leaves_them_as_they_were(
         assert {"framework.on_cpu", "benchmark.pool_collective"} <= passed, f"{name}\n{ready.output}"
         assert node["status"] == "unproven" and "framework.starts" not in ready.output, ready.output
     (pool,) = ready.report["pools"].values()
-    whole = pool["measurements"]["collectives"][0]
+    whole = pool["collectives"][0]
     assert (whole["nodes"], whole["ranks"]) == (3, 6) and whole["busbw_gbytes_s"] > 0
     assert whole["program"].startswith("torch.distributed between CPUs in the toolkit cpu")
 

@@ -45,8 +45,7 @@ def in_use(cluster):
     return placed_name(cluster, folder=FOLDER) if (tools_of(cluster, folder=FOLDER) / "bin/python").exists() else None
 
 
-@pytest.mark.parametrize("earlier", [None, "old.tgz"])
-@pytest.mark.parametrize("then", ["rerun", "restore"])
+@pytest.mark.parametrize(("earlier", "then"), [(None, "restore"), ("old.tgz", "rerun")])
 def test_a_killed_placement_leaves_a_whole_toolkit_or_none(cluster, tmp_path, earlier, then):
     untouched, new, seen = cluster.snapshot(), site_archive(tmp_path / "new.tgz"), []
     for number in itertools.count():

@@ -37,7 +37,7 @@ APT, DNF, ZYPPER = (
     pytest.param(RedHat, id="dnf", marks=slow),
     pytest.param(Suse, id="zypper", marks=slow),
 )
-NOWHERE = "http://operator:secret@127.0.0.1:9/repository"  # on the node's own loopback, where nothing listens
+NOWHERE = "http://operator:secret@127.0.0.9:9/repository"  # on the node's own loopback, where nothing listens
 LEASE = json.dumps({"run": "other", "owner": "ann@login", "process": "", "seconds": 600, "expires": 2**40})
 TAKE_THE_NODE = f"mkdir -p {os.path.dirname(LOCK)}; echo '{LEASE}' >{LOCK}"
 
@@ -118,7 +118,7 @@ def refusal(system, **arguments):
 
 def assert_restores(system, before):
     succeeded(system.node.module(state="absent"))
-    assert (system.installed(), traces(system)) == (before, set())
+    assert (system.installed().items() ^ before.items(), traces(system)) == (set(), set())
 
 
 def assert_completes(system, before):
@@ -261,7 +261,7 @@ def test_an_unreachable_repository_is_named_without_its_password(system):
 
     message = refusal(system)
 
-    assert "could not be fetched" in message and "127.0.0.1" in message and "secret" not in message
+    assert "could not be fetched" in message and "127.0.0.9" in message and "secret" not in message
     assert message.endswith("or install them yourself")
 
 
@@ -390,7 +390,8 @@ def kill_at(system, moment):
     elif moment == "start":
         system.node.before(system.tool, system.transaction, KILL_THE_RUN)
     elif moment == "trigger":
-        system.node.write("/usr/local/sbin/ldconfig", f"#!/bin/sh\nrm $0\n{KILL_THE_RUN}\n", 0o755)
+        system.node.sh("mv /usr/sbin/ldconfig /run")
+        system.node.write("/usr/sbin/ldconfig", f"#!/bin/sh\nmv /run/ldconfig $0\n{KILL_THE_RUN}\n", 0o755)
     else:
         system.node.when(*moment.replace("library", system.library).split("."), KILL_THE_RUN)
 

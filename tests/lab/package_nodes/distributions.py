@@ -71,7 +71,7 @@ class Debian(Distribution):
     tool, suffix, library = "apt-get", "deb", "libibverbs1"
     perftest_needs = ("ibverbs-providers", "librdmacm1")
     lock, transaction = "/var/lib/dpkg/lock-frontend", "--no-remove"
-    records = ("/var/log/", "/var/lib/dpkg/", "/var/cache/")
+    records = ("/var/log/", "/var/lib/dpkg/", "/var/lib/apt/extended_states", "/var/cache/")
     real_names = ("ibverbs-providers", "libibumad3", "libibverbs1", "librdmacm1", "perftest")
     tree = staticmethod(root_tree)
     _install = "dpkg --install"

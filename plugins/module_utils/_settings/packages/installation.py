@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
 from dataclasses import dataclass, field
 from typing import Any, Iterator, Sequence
 
 from ..._base.errors import SettingError
 from ..._base.host import Host
-from ..._base.paths import STATE_DIR
 from ..._guard.guard import Guard
 from . import record, rules
 from .choice import PackageChoice, RefusedError, choose
 from .detection import manager_of
-from .manager import SCRATCH, ManagerLockedError, PackageDatabase, PackageManager, UnresolvedError, names_of
+from .manager import (
+    SCRATCH,
+    ManagerLockedError,
+    PackageDatabase,
+    PackageManager,
+    UnresolvedError,
+    names_of,
+    remove_scratch,
+)
 from .parts import PARTS, PERFTEST, VERBS, lacking
 from .record import AddedPackage, PackagesRecord
 
@@ -120,15 +126,14 @@ class Installation:
         # A killed rpm leaves files that its database does not list.
         objection = rules.objection_to_files(manager.host, paths, may_overwrite=bool(interrupted))
         if objection:
+            _require_unchanged(manager, database)
             raise SettingError(_cannot(names, RefusedError(objection), trouble))
         return choice
 
     def _commit(
         self, manager: PackageManager, before: PackageDatabase, choice: PackageChoice, parts: list[str]
     ) -> None:
-        manager.require_unlocked()
-        if set(manager.database().installed) != set(before.installed):
-            raise ManagerLockedError("another process is installing packages")
+        _require_unchanged(manager, before)
         earlier = record.load(manager.host)
         leftovers, ours = names_of(before.leftovers), {package.key: package for package in earlier.packages}
         adds = [AddedPackage(it.name, it.arch, it.version, it.name in leftovers) for it in choice.plan.adds]
@@ -171,6 +176,12 @@ def _cannot(names: Sequence[str], error: SettingError, trouble: str) -> str:
     return f"{start}. {f'The package lists could not be fetched: {trouble}. ' if trouble else ''}{_REPOSITORY_ADVICE}"
 
 
+def _require_unchanged(manager: PackageManager, before: PackageDatabase) -> None:
+    manager.require_unlocked()
+    if set(manager.database().installed) != set(before.installed):
+        raise ManagerLockedError("another process is installing packages")
+
+
 def _require_no_unfinished(database: PackageDatabase, stored: PackagesRecord) -> None:
     ours = {package.key for package in stored.packages if stored.unfinished_parts}
     others = names_of(package for package in database.unfinished if package.key not in ours)
@@ -208,10 +219,9 @@ def _settle(manager: PackageManager, adds: Sequence[AddedPackage], unfinished_pa
 
 @contextlib.contextmanager
 def _scratch(host: Host) -> Iterator[None]:
-    shutil.rmtree(host.path(SCRATCH), ignore_errors=True)  # that of a killed run
+    remove_scratch(host)  # that of a killed run
     try:
         host.make_dirs(SCRATCH)
         yield
     finally:
-        shutil.rmtree(host.path(SCRATCH), ignore_errors=True)
-        host.remove_empty_dir(STATE_DIR)
+        remove_scratch(host)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 import time
 from dataclasses import dataclass, field
 from typing import Callable, ClassVar, Iterable, Mapping, Optional, Sequence, TypeVar
@@ -161,3 +162,8 @@ def when_unlocked(work: Callable[[], Done], wait_s: float) -> Done:
                     "automatic updates after a first boot can take some minutes"
                 ) from error
         time.sleep(_LOCK_POLL_S)
+
+
+def remove_scratch(host: Host) -> None:
+    shutil.rmtree(host.path(SCRATCH), ignore_errors=True)
+    host.remove_empty_dir(STATE_DIR)

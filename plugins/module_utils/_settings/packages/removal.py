@@ -8,7 +8,7 @@ from typing import Any, Mapping, Sequence
 from ..._guard.guard import Guard
 from . import record, rules
 from .detection import manager_of
-from .manager import Package, PackageDatabase, PackageManager, names_of
+from .manager import SCRATCH, Package, PackageDatabase, PackageManager, names_of, remove_scratch
 from .record import PackagesRecord
 
 NEEDED = "needed"
@@ -33,6 +33,11 @@ class PackageRemoval:
 
     def run(self, check_mode: bool) -> None:
         if not record.load(self.guard.host).packages:
+            if self.guard.host.exists(SCRATCH):  # A run was killed before it had installed anything.
+                self.changed = True
+                if not check_mode:
+                    with self.guard.changing():
+                        remove_scratch(self.guard.host)
             return
         manager = manager_of(self.guard.host, self.timeout_s)
         manager.require_unlocked()
@@ -59,9 +64,10 @@ class PackageRemoval:
         if packages:
             manager.remove(packages, [package.name for package in stored.packages if package.had_configuration])
             self.removed, self.changed = names_of(packages), True
-        if stored.unfinished_parts and not manager.database().unfinished:
-            manager.resume()
+        if not manager.database().unfinished:
+            manager.resume()  # A killed run may have left another package in the middle of a trigger.
         record.save(manager.host, PackagesRecord())
+        remove_scratch(manager.host)
 
 
 def _taken_over(manager: PackageManager, database: PackageDatabase, stored: PackagesRecord) -> list[KeptPackage]:

@@ -42,7 +42,7 @@ class NodeSurvey:
     free_entries: int | None
     is_occupied: bool  # by a toolkit, whether or not it works
     placed: set[str]  # the identity and the checksum of one that works
-    is_adopted: bool  # whether this node has noted the folder, and the folder this node
+    is_adopted: bool  # whether node and folder have noted each other, and nothing is left to clear away
 
     def lack_of_room(self, archive_bytes: int, unpacked_bytes: int, entries: int = 0) -> str | None:
         """The archive, its content and the old toolkit are all there at one time."""

@@ -7,6 +7,12 @@ done
 [ "$(cat "$tools/current/.identity" 2>/dev/null)" = "$identity" ] || fail "$dir does not show the toolkit that was placed"
 must "$user cannot run its Python" as_user "$tools/bin/python" -B -I -c "$(start_check "$tools/current")"
 
+# A run may have been killed between its switch and its sweep.
+if [ -n "$(stale)" ]; then
+  sweep
+  say changed yes
+fi
+
 # Each node of a shared folder leaves its name, and the last one to be restored removes the toolkit.
 [ -z "$is_shared" ] || mkdir -p "$tools/nodes"
 if [ -d "$tools/nodes" ] && [ ! -e "$tools/nodes/$node" ]; then

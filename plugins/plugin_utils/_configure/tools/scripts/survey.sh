@@ -23,15 +23,13 @@ as_user test -x "$nearest" || say closed_to "$user"
 if [ ! -d "$nearest" ] || { [ ! -e "$tools/$mark" ] && ls -A "$tools" 2>/dev/null | grep -qvx 'lost+found'; }; then
   say foreign yes
 elif [ -e "$tools/$mark" ] && [ -z "$(unguarded "$tools")" ]; then
-  for entry in "$tools"/toolkit-* "$tools"/incoming-* "$tools"/trash-*; do
-    [ -e "$entry" ] && [ "${entry##*/}" != "$(readlink "$tools/current")" ] && say stale_kib "$(du -sk "$entry" | cut -f 1)"
-  done
+  stale | while IFS= read -r entry; do say stale_kib "$(du -sk "$entry" | cut -f 1)"; done
   [ -e "$tools/current" ] && say occupied yes
   if as_user "$tools/bin/python" -B -I -c "$(start_check "$tools/current")" >/dev/null 2>&1 </dev/null; then
     say checksum "$(cat "$tools/current/.checksum")"
     say identity "$(cat "$tools/current/.identity")"
   fi
-  if is_noted && { [ ! -d "$tools/nodes" ] || [ -e "$tools/nodes/$node" ]; }; then
+  if is_noted && [ -z "$(stale)" ] && { [ ! -d "$tools/nodes" ] || [ -e "$tools/nodes/$node" ]; }; then
     say adopted yes
   fi
 fi

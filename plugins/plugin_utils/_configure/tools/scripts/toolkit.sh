@@ -11,12 +11,17 @@ is_noted() { [ "$({ echo "$default_dir"; cat "$root$dirs_file" 2>/dev/null; } | 
 # Keeps two runs from switching and sweeping at once. Some shared file systems have no locks.
 lock() { exec 9>>"$tools/$mark" && flock -w 600 9 2>/dev/null; }
 
-# Removes all but the toolkit in use. A folder is renamed first, so that a run that still fills it cannot switch to it.
+# Lists what runs have made in the folder, but for the toolkit in use.
+stale() {
+  for entry in "$tools"/toolkit-* "$tools"/incoming-* "$tools"/claim-* "$tools"/next-* "$tools"/trash-*; do
+    [ -e "$entry" ] || [ -L "$entry" ] && [ "${entry##*/}" != "$(readlink "$tools/current")" ] && printf '%s\n' "$entry"
+  done
+}
+
+# Removes all that. A folder is renamed first, so that a run that still fills it cannot switch to it.
 sweep() {
   lock
-  for entry in "$tools"/toolkit-* "$tools"/incoming-* "$tools"/claim-* "$tools"/next-*; do
-    [ "${entry##*/}" = "$(readlink "$tools/current")" ] || mv -T "$entry" "$tools/trash-$$-${entry##*/}" 2>/dev/null
-  done
+  stale | while IFS= read -r entry; do mv -T "$entry" "$tools/trash-$$-${entry##*/}" 2>/dev/null; done
   exec 9>&-
   rm -rf "$tools"/trash-*
 }
