@@ -136,7 +136,8 @@ class Debian(Distribution):
 class RpmDistribution(Distribution):
     suffix = "rpm"
     lock = "/var/lib/rpm/.rpm.lock"
-    records = ("/var/log/", "/var/cache/", "/var/lib/rpm/", "/var/lib/dnf", "/var/lib/zypp")
+    records = ("/var/log/", "/var/cache/", "/var/lib/rpm/", "/var/lib/dnf", "/var/lib/zypp", "/var/lib/YaST2")
+    records += ("/var/tmp/rpm-tmp.", "/var/tmp/zypp.", "/tmp/tmp")  # what they leave when they are killed
     tree = staticmethod(rpm_tree)
     _install = "rpm --upgrade"
     _list = "rpm --query --all --queryformat='%{NAME} %{VERSION}-%{RELEASE}\\n'"

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import re
 import shutil
-import struct
 from typing import Sequence
 from urllib.parse import unquote
 
@@ -14,7 +12,6 @@ from ..._base.process import FAILED, CommandResult
 from .manager import (
     NETWORK_TIMEOUT_S,
     SCRATCH,
-    ManagerLockedError,
     Package,
     PackageDatabase,
     PackageManager,
@@ -27,8 +24,6 @@ from .parts import PERFTEST, PROVIDER, VERBS
 STATES = "${Package}\\t${Architecture}\\t${Version}\\t${Config-Version}\\t${Status}\\n"
 RELATIONS = "${Package}\\t${Status}\\t${Provides}\\t${Pre-Depends},${Depends}\\n"
 _ABSENT = ("not-installed", "config-files")
-_LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
-_FLOCK = struct.Struct("hhqqi4x")
 _LISTS, _ARCHIVES, _NO_HOOKS = f"{SCRATCH}/lists", f"{SCRATCH}/archives", f"{SCRATCH}/apt.conf"
 _UPDATE_HOOKS = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success", "Post-Invoke-Stats")
 _LEAST_PRIORITY = 100  # below it are the versions that the site has pinned away
@@ -42,10 +37,11 @@ _SETTINGS = (
 
 
 class Apt(PackageManager):
-    tool = "apt-get"
+    tool, database_tool = "apt-get", "dpkg-query"
     names = {PERFTEST: ["perftest"], VERBS: ["libibverbs1"], PROVIDER: ["ibverbs-providers"]}  # noqa: RUF012
     siblings = ("ibverbs-providers", "librdmacm1", "libibumad3")
     locked = r"Could not get lock|locked by another process"
+    lock_files = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
     can_preview = True
     _folders: Sequence[str] = ()
 
@@ -103,14 +99,6 @@ class Apt(PackageManager):
         purged = [name for name, is_kept in named.items() if name in leftovers and not is_kept]
         if purged:
             self.require("dpkg", "--purge", *purged)
-
-    def require_unlocked(self) -> None:
-        for path in _LOCKS:
-            with contextlib.suppress(OSError), open(self.host.path(path), "rb") as file:
-                answer = fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
-                kind, *_range, pid = _FLOCK.unpack(answer)
-                if kind != fcntl.F_UNLCK:
-                    raise ManagerLockedError(f"{self.host.read(f'/proc/{pid}/comm') or 'a process'} holds {path}")
 
     def resume(self) -> None:
         self.require("dpkg", "--configure", "--pending")

@@ -16,7 +16,7 @@ def manager_of(host: Host, timeout_s: float) -> PackageManager:
     for kind in _MANAGERS:
         manager = kind(host, timeout_s)
         # One that is only there to build packages for other systems has installed none.
-        if manager.host.which(kind.tool) and manager.database().installed:
+        if all(map(manager.host.which, (kind.tool, kind.database_tool))) and manager.database().installed:
             return manager
     raise SettingError(
         "the node's packages are not managed by apt, dnf, yum or zypper. Install perftest and rdma-core's libraries "

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import re
 import shutil
+import struct
 import time
 from dataclasses import dataclass, field
 from typing import Callable, ClassVar, Iterable, Mapping, Optional, Sequence, TypeVar
@@ -16,6 +19,7 @@ from ..._base.process import FAILED, CommandResult
 SCRATCH = f"{STATE_DIR}/downloads"
 NETWORK_TIMEOUT_S = 20  # for one connection that says nothing
 _LOCK_POLL_S = 1.0
+_FLOCK = struct.Struct("hhqqi4x")
 _ENVIRONMENT = {
     "DEBIAN_FRONTEND": "noninteractive",
     "APT_LISTCHANGES_FRONTEND": "none",
@@ -66,6 +70,8 @@ class PackagePlan:
 
 class PackageManager:
     tool: ClassVar[str]
+    database_tool: ClassVar[str]
+    lock_files: ClassVar[Sequence[str]]
     names: ClassVar[Mapping[str, Sequence[str]]]  # the packages of each part
     siblings: ClassVar[Sequence[str]]  # what perftest needs of libibverbs' source package, often in the same version
     locked: ClassVar[str]  # a pattern for what it says when another process has its lock
@@ -109,7 +115,13 @@ class PackageManager:
         raise NotImplementedError
 
     def require_unlocked(self) -> None:
-        """For a manager whose database looks unfinished while another process works on it."""
+        """While another process works on the database, it looks unfinished."""
+        for path in self.lock_files:
+            with contextlib.suppress(OSError), open(self.host.path(path), "rb") as file:
+                answer = fcntl.fcntl(file, fcntl.F_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, 0, 0, 0))
+                kind, *_range, pid = _FLOCK.unpack(answer)
+                if kind != fcntl.F_UNLCK:
+                    raise ManagerLockedError(f"{self.host.read(f'/proc/{pid}/comm') or 'a process'} holds {path}")
 
     def resume(self) -> None:
         """Do what is still due after an interrupted transaction, once no package is unfinished."""

@@ -14,6 +14,9 @@ LISTING = "%{NAME}\\t%{ARCH}\\t%|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE}\\n"
 
 
 class RpmManager(PackageManager):
+    database_tool = "rpm"
+    lock_files = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
+
     def database(self) -> PackageDatabase:
         lines = self.require("rpm", "--query", "--all", f"--queryformat={LISTING}").splitlines()
         rows = (line.split("\t") for line in lines if line.count("\t") == 2)
