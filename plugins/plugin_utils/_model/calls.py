@@ -50,9 +50,9 @@ class Reply:
     failure: Failure | None = None
     reason: str = ""
     root_refusal: str | None = None  # set when the call was repeated without root
-    python: str | None = None  # set when Ansible's choice did not work
     sent_at: float = 0.0
     received_at: float = 0.0
+    python: str | None = None  # set when Ansible's choice did not work
 
     @property
     def kind(self) -> str | None:

@@ -193,7 +193,8 @@ def test_a_pool_that_only_fails_as_a_whole_says_that_no_node_explains_it(healthy
 def test_a_pool_of_cpus_is_held_to_the_users_mark_and_not_to_its_pairs(healthy_run, play, marks, failed):
     run = healthy_run(4, launcher="torch", torch_device_type="cpu", pass_marks=marks)
     play(run, when(lambda names: len(names) == 4, 40.0))
-    assert len(benchmark_problems(run)) == len(failed_nodes(run)) == failed
+    measured = [key for key in benchmark_problems(run) if key[1] != "tools"]  # That one says that CPUs prove no GPU.
+    assert len(measured) == len(failed_nodes(run)) == failed
 
 
 @pytest.mark.parametrize("smallest_group", [1, 2, 4])

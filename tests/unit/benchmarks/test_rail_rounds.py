@@ -251,6 +251,6 @@ def test_a_node_that_turns_busy_with_a_rail_in_doubt_does_not_count_as_measured(
 def test_a_missing_tool_is_told_before_any_load(healthy_run, check_mode, status):
     run = healthy_run(3, edit=lambda facts: facts["node002"]["tools"].update(ib_write_bw=None), check_mode=check_mode)
     finding = benchmark_problems(run)["node002", "tools", status, "rdma"]
-    assert "install the package perftest" in finding.remedy.advice
+    assert "run cluster_tools.yml, which installs perftest" in finding.remedy.advice
     stages.begin(run)
     assert [bool(node.outbox) for node in run.nodes.values()] == [not check_mode, False, not check_mode]

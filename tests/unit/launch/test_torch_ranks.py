@@ -115,7 +115,7 @@ def test_each_collective_is_verified_in_every_cycle_of_a_soak(measure, collectiv
 def test_one_wrong_value_on_one_rank_is_counted(measure):
     result = measure("faulty", collective="all_gather")
     assert result["reason"] == "the run gave wrong values"
-    assert [row["wrong"] for row in result["attempts"][0]["runs"][0]["rows"]] == [1, 1]
+    assert [row["wrong"] for row in result["attempts"][0]["runs"][0]["rows"]] == [2, 2]  # A pass has two calls.
 
 
 def test_the_load_goes_on_until_the_watch_has_its_sample(measure):

@@ -33,12 +33,18 @@ def facts_in(report, name):
     return deltas.restore(report["nodes"][like]["facts"], record["facts"]) if like else record["facts"]
 
 
+def unlocked(facts):
+    """They were read while that run held the node."""
+    facts["activity"]["lease"] = None
+    return facts
+
+
 def site_of(report, folder):
     """An hour later, and as the report left it."""
     site = Site(folder)
     site.numbers = {name: int(name[-3:]) for name in report["nodes"]}
     site.faults = {name: set() for name in site.numbers}
-    site.facts = lambda name: json.loads(json.dumps(facts_in(report, name)))
+    site.facts = lambda name: unlocked(json.loads(json.dumps(facts_in(report, name))))
     site.variables["readiness_waivers"] = [WAIVER]
     site.now = clock.parsed(report["run"]["finished_at"])
     site.wait(hours=1)
