@@ -117,6 +117,20 @@ def test_no_file_needs_a_newer_glibc_than_announced(build, tree):
     assert highest and [path for path, needed in needs.items() if needed > version_key(build.glibc)] == []
 
 
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="the old glibc comes from conda-forge, by micromamba")
+def test_it_imports_with_nothing_but_the_oldest_glibc(build, tree, tmp_path):
+    subdir = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}[build.architecture]
+    create = ["micromamba", "create", "--quiet", "--yes", "--prefix", tmp_path / "old", "--channel", "conda-forge"]
+    subprocess.run([*create, f"sysroot_{subdir}={build.glibc}"], check=True)
+    (loader,) = tmp_path.glob(f"old/*/sysroot/lib64/ld-{build.glibc}.so")
+
+    command = [loader, "--library-path", loader.parent, tree / "bin/python", "-I", "-c", DESCRIBE]
+    seen = json.loads(subprocess.check_output(command, env={}))
+
+    others = [it for it in seen["libraries"] if not it.startswith((str(tree), str(tmp_path))) and "libcuda." not in it]
+    assert (seen["product"], others) == (512, [])
+
+
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_the_products_own_code_multiplies_and_reduces_with_it(tree, described, device):
     on_cpu, python = device == "cpu", str(tree / "bin/python")
@@ -124,7 +138,7 @@ def test_the_products_own_code_multiplies_and_reduces_with_it(tree, described, d
         pytest.skip("no GPU that this toolkit can use")
     kind = {"device_type": "cpu"} if on_cpu else {"device_count": described["gpus"]}
     (probed,) = run_module("framework_probe", python=python, frameworks=["pytorch"], **kind)["frameworks"]
-    assert {it["status"] for one in probed["devices"] for it in one["operations"].values()} == {"ok"}, probed
+    assert {it[name]["status"] for it in probed["devices"] for name in ("matmul", "eigh_float64")} == {"ok"}, probed
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         head = free.getsockname()

@@ -11,7 +11,9 @@ from typing import Any
 import jmespath
 from jmespath.exceptions import JMESPathError, JMESPathTypeError
 
+from ...module_utils._base.paths import RUN_DIR, STATE_DIR
 from ...module_utils._benchmarks.collective.options import CHECKSUM, IMAGE, USER_NAME, VARIABLE_NAME
+from ...module_utils._benchmarks.collective.session import SCRATCH_FOLDER
 from ...module_utils._settings.pci_acs import bridge_address
 from .._base import clock, model_names
 from .._base.errors import UserError
@@ -136,7 +138,10 @@ def _tools_dir(folder: str, name: str) -> str:
     parts = [part for part in folder.split("/") if part not in ("", ".")]
     if not re.fullmatch(r"/[\w./+-]+", folder, re.ASCII) or ".." in parts or not parts:
         raise UserError(f"{name} is {folder!r}; write a whole path of letters, digits, '.', '_', '+' and '-'.")
-    return "/" + "/".join(parts)
+    folder = "/" + "/".join(parts)
+    for own in (it for it in (STATE_DIR, RUN_DIR, SCRATCH_FOLDER) if f"{folder}/".startswith(f"{it}/")):
+        raise UserError(f"{name} cannot be in {own}, which the collection empties.")
+    return folder
 
 
 def _above_zero(marks: dict[str, float | None], name: str) -> dict[str, float | None]:

@@ -212,9 +212,10 @@ def figures(document: Report) -> Iterator[str]:
                     "" if result["checked_at"] == document["run"]["started_at"] else f", on {result['checked_at']}"
                 )
                 across = f"{result['operation']} across {counted(result['nodes'], 'node')}"
-                by = f", by {as_text(result['program'])}" if result.get("program") else ""
                 where = ", slowest part" if document["merge"] else ""
-                yield f"Pool {name}{where}: {across} at {result['busbw_gbytes_s']:.1f} GB/s{mark}{by}{earlier}"
+                yield f"Pool {name}{where}: {across} at {result['busbw_gbytes_s']:.1f} GB/s{mark}{earlier}"
+                if result.get("program"):
+                    yield f"Pool {name}: measured by {as_text(result['program'])}"
 
 
 def problems(document: Report) -> list[SharedProblem]:

@@ -1,5 +1,7 @@
 """cluster_ready.yml's stages on simulated nodes that have a toolkit."""
 
+from dataclasses import replace
+
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework import stages as framework
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
@@ -117,3 +119,14 @@ def test_collectives_between_cpus_make_no_node_ready_even_if_asked_for(tmp_path,
     judge_facts(run)
 
     assert (("node001", "benchmark.tools", "unknown", "accelerators") in problems(run)) == is_unknown
+
+
+def test_a_node_with_the_toolkit_for_cpus_does_not_set_the_sizes_of_its_pool(tmp_path):
+    cluster = equipped(tmp_path)
+    equip(replace(cluster, roots={"node001": cluster.roots["node001"]}), variant="cpu")
+    run = inspected(cluster, **QUICK)
+
+    play_within_nodes(run)
+
+    statuses = [[it.status for it in findings(node, "benchmark.node_collective")] for node in run.nodes.values()]
+    assert statuses == [[], ["pass"]]

@@ -1,12 +1,15 @@
 """The role `tools` on simulated roots, with the real scripts and tiny archives."""
 
+import base64
 import functools
 import http.server
 import os
 import shutil
 import threading
+from dataclasses import replace
 
 import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors import UserError
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._configure.tools.archive import sha256_of
 from support.settings import restore
 from support.shell import LocalShell
@@ -30,6 +33,11 @@ def new(tmp_path):
 
 def changing(equipped):
     return [call for call in equipped.calls if call[1] not in ("node_facts", "survey")]
+
+
+def only(cluster, name, called=None):
+    """As under --limit."""
+    return replace(cluster, roots={called or name: cluster.roots[name]})
 
 
 def test_preview_place_repeat_and_restore(cluster):
@@ -168,14 +176,39 @@ def test_a_shared_folder_is_filled_once_and_emptied_by_the_last_node(sharing, ol
     assert [placed_name(sharing, name, "/shared/tools") for name in sharing.roots] == ["old.tgz"] * 3
     assert not changing(equip(sharing, archive=old, dir="/shared/tools"))
 
-    first = type(sharing)(sharing.directory, {"node001": sharing.roots["node001"]})
-    assert "kept the shared toolkit in /shared/tools for node002" in restore(first)
+    assert "kept the shared toolkit in /shared/tools for node002" in restore(only(sharing, "node001"))
     assert placed_name(sharing, "node002", "/shared/tools")
     assert restore(sharing).startswith("RESTORED") and sharing.snapshot() == before
 
 
+def test_nodes_that_came_to_a_folder_one_by_one_share_it_too_under_any_name(sharing, old):
+    before = sharing.snapshot()
+    for name in ("node001", "node002"):
+        assert not equip(only(sharing, name), archive=old, dir="/shared/tools").failed
+
+    assert "kept the shared toolkit in /shared/tools for node001" in restore(only(sharing, "node002"))
+    assert "removed the toolkit" in restore(only(sharing, "node001", "renamed")) and sharing.snapshot() == before
+
+
+def test_a_pool_keeps_one_toolkit_under_a_limit_and_is_not_given_two(tmp_path, old):
+    cluster = bare_cluster(tmp_path / "cluster", 2, "h100")
+    for variant in ("cuda12.8", "cuda13"):
+        as_if_built(cluster.directory / "cache", variant)
+    assert "cuda12.8" in equip(cluster, variant="cuda12").summary
+
+    assert "already has the toolkit cuda12.8" in equip(only(cluster, "node002")).summary
+    mixed = equip(cluster, by_node={"node002": {"readiness_tools_archive": str(old)}})
+    assert len(mixed.failed) == 2 and "different toolkits" in mixed.summary and not changing(mixed)
+
+
+@pytest.mark.parametrize("folder", ["tools", "/", "/opt/my tools", "/opt/../x", "/var/lib/gpu_cluster_readiness/tools"])
+def test_a_folder_that_cannot_serve_is_refused_at_the_start(cluster, folder):
+    with pytest.raises(UserError, match="readiness_tools_dir"):
+        equip(cluster, dir=folder)
+
+
 def test_nodes_that_share_a_folder_cannot_get_different_toolkits(sharing, old, new):
-    other = {"node002": {"readiness_tools_archive": str(new)}}
+    other = {"node002": {"readiness_tools_archive": str(new), "readiness_pool": "other"}}
 
     equipped = equip(sharing, archive=old, dir="/shared/tools", by_node=other)
 
@@ -188,13 +221,21 @@ def served(tmp_path, monkeypatch):
     asked = []
 
     class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers["Authorization"] == f"Basic {base64.b64encode(b'user:hunter2@x').decode()}":
+                asked.append(self.path)
+                return super().do_GET()
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="site"')
+            return self.end_headers()
+
         def log_message(self, *_words):
-            asked.append(self.path)
+            pass
 
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path))
     threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-    yield f"http://user:hunter2@127.0.0.1:{server.server_port}/", asked
+    yield f"http://user:hunter2@x@127.0.0.1:{server.server_port}/", asked
     server.shutdown()
     server.server_close()
 
@@ -205,7 +246,7 @@ def test_nodes_fetch_from_the_sites_url(cluster, served, old, new):
 
     assert not equip(cluster, archive=old, url=url).failed and asked == ["/old.tgz"]
     assert "the download failed" in equip(cluster, archive=new, url=f"{url}absent").summary
-    assert "on the node, not" in equip(cluster, archive=new, url=f"{url}old.tgz").summary
+    assert f"must serve {new}" in equip(cluster, archive=new, url=f"{url}old.tgz").summary
     wrong = equip(cluster, url=f"{url}new.tgz", checksum="0" * 64).summary
     assert "gave the checksum" in wrong and "hunter2" not in wrong and placed_name(cluster) == "old.tgz"
 

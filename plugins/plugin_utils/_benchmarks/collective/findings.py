@@ -100,6 +100,10 @@ _DOUBTFUL_MARK = Remedy(
     "NCCL's settings. If the vendor confirms the figure, set it in readiness_pass_marks.",
 )
 _NOT_STARTED = Remedy("configure", "make the command run by hand; readiness_library_paths adds missing libraries.")
+_TOOLKIT_NOT_STARTED = Remedy(
+    "configure",
+    f"{_NOT_STARTED.advice} If it is the toolkit's Python that does not start, run cluster_tools.yml again.",
+)
 
 
 @dataclass
@@ -162,7 +166,8 @@ class CollectiveOutcome:
             remedy = _DOUBTFUL_MARK if status == "unknown" else if_slow
             return check.finding(status, seen, standard.expectation(self.figure), remedy, component, source)
         if self.flaw is Flaw.NOT_STARTED:
-            return check.unknown(seen, _NOT_STARTED, component=component, source=source)
+            remedy = _TOOLKIT_NOT_STARTED if node.facts.tools.toolkit else _NOT_STARTED
+            return check.unknown(seen, remedy, component=component, source=source)
         if self.flaw in _FOR_FLAW:
             own_check, expected, remedy = _FOR_FLAW[self.flaw]
             return own_check.failed(seen, expected, remedy, source=source)

@@ -67,7 +67,14 @@ _HOW_TO_VERIFY = Remedy(
     "run cluster_tools.yml, which places a PyTorch for these accelerators, or name a Python that has one in "
     "readiness_framework_python, or an image in readiness_framework_image.",
 )
-_OTHER_TOOLKIT = Remedy("configure", "run cluster_tools.yml again, which replaces a toolkit that is damaged or unfit.")
+_OTHER_TOOLKIT = Remedy(
+    "configure", "run `cluster_restore.yml --tags tools` and then cluster_tools.yml, which choose and place it anew."
+)
+_OTHER_ARCHIVE = Remedy(
+    "configure",
+    "pack an environment whose PyTorch runs on these accelerators, and give it to cluster_tools.yml in "
+    "readiness_tools_archive.",
+)
 
 
 def was_chosen(node: Node) -> bool:
@@ -106,7 +113,7 @@ def judge_toolkit(node: Node, toolkit: Toolkit, result: ProbeResult) -> list[Fra
     for finding in findings:
         finding.source = f"framework_probe in the toolkit {toolkit.label}"
         if finding.status == "warn" and finding.check in (STARTS.id, DEVICES.id, RUNS.id):
-            finding.remedy = _OTHER_TOOLKIT
+            finding.remedy = _OTHER_TOOLKIT if toolkit.variant else _OTHER_ARCHIVE
     node.add(*findings)
     return [] if toolkit.is_for_cpu else _measured(result.frameworks)
 

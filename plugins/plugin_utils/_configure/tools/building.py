@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
+import functools
 import gzip
 import hashlib
 import json
@@ -42,10 +43,13 @@ _LEFT_OUT = (
     *("include", "conda-meta", "share/man", "share/doc", "**/*.a", "**/__pycache__", "**/*.dist-info/RECORD"),
     *(f"{_SITE}/{it}" for it in ("bin", "torch/include", "torch/test", "nvidia/*/include")),
 )
+# Python runs this line at its start. The wheels would take the node's C++ runtime, which may be too old.
+_OWN_RUNTIME = 'import ctypes, sys; ctypes.CDLL(sys.base_prefix + "/lib/libstdc++.so.6")\n'
 _TIME = 1_700_000_000
 _COMPRESSION = 1  # Most of it is compressed already.
 
 
+@functools.cache
 def identity(build: Build) -> str:
     """The same for every archive of this build, wherever it was made."""
     locked = b"".join(lock.read_bytes() for lock in _locks(build).values())
@@ -106,6 +110,7 @@ def _assemble(build: Build, tree: Path, scratch: Path) -> None:
     install_conda(locks["conda"], build, tree, final, scratch)
     if "pypi" in locks:
         install_wheels(locks["pypi"], build, tree, scratch)
+        (tree / _SITE / "own_runtime.pth").write_text(_OWN_RUNTIME, encoding="ascii")
     programs = _PROGRAMS if "programs" in locks else ()
     if programs:
         install_conda(locks["programs"], build, tree / _PROGRAMS_FOLDER, f"{final}/{_PROGRAMS_FOLDER}", scratch)

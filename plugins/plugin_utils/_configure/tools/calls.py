@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from urllib.parse import quote
 
@@ -43,6 +44,8 @@ def send_place(run: Run, node: Node, archive: Archive, login: int, totals: Total
     url = node.options.tools_url
     if url:
         url = quote(url + archive.path.name if url.endswith("/") else url, safe="%/:=&?~+!$,;'@()*[]")
+        scheme, place, *rest = re.split("(?<=//)([^/]*)", url, maxsplit=1)
+        url = "".join([scheme, place.replace("@", "%40", max(place.count("@") - 1, 0)), *rest])  # in a password
         bring = _step(run, node, "download", _DOWNLOAD_S, bytes=archive.bytes)
         bring.update({"as_root": False, "stdin": f'url = "{url}"\n', "fetches_bytes": archive.bytes})
     else:
@@ -56,7 +59,7 @@ def send_place(run: Run, node: Node, archive: Archive, login: int, totals: Total
 
 def send_adopt(run: Run, node: Node, identity: str, is_shared: bool) -> None:
     patience_s = _NFS_CACHE_S if is_shared else 0
-    step = _step(run, node, "adopt", identity=identity, is_shared="yes" * is_shared, patience_s=patience_s)
+    step = _step(run, node, "adopt", identity=identity, patience_s=patience_s)
     _send_change(node, ADOPT, [step])
 
 

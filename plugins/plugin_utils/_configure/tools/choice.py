@@ -41,10 +41,13 @@ def archive_misfit(archive: Archive, machine: MachineTraits) -> str | None:
     return f"is for {archive.architecture}, and the node is {machine.architecture}" if is_foreign else None
 
 
-def for_pool(variant: str, machines: Sequence[MachineTraits]) -> Build | None:
-    """Ranks need one NCCL, so a pool gets one build: the most preferred of those that fit the most of its nodes."""
+def for_pool(variant: str, machines: Sequence[MachineTraits], placed: Sequence[Build] = ()) -> Build | None:
+    """Ranks need one NCCL, so a pool gets one build: the most preferred of those that fit the most of its nodes.
+
+    One that the nodes have stays if it fits as well, since the rest of the pool may be left out of this run.
+    """
     fitting = {it: sum(misfit(it, one) is None for one in machines) for it in _candidates(variant, machines[0])}
-    best = max(fitting, key=fitting.__getitem__, default=None)
+    best = max(fitting, key=lambda it: (fitting[it], placed.count(it)), default=None)
     return best if best and fitting[best] else None
 
 

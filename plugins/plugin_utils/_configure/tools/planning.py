@@ -9,7 +9,7 @@ from ....module_utils._probes.toolkit import CPU
 from ..._base.errors import UserError
 from ..._model.calls import Answered, Failed
 from ..._model.run import Node, Run
-from . import calls, choice
+from . import building, calls, choice
 from .archive import Archive
 from .sources import Source, cache_of, given_source
 from .survey import NodeSurvey, read_survey
@@ -66,12 +66,14 @@ def choose_sources(run: Run) -> None:
     pools: dict[object, dict[Node, NodeSurvey]] = {}
     for node in run.nodes.values():
         if survey := _take_survey(node):
-            machine, options = survey.machine, node.options
-            # Inspection never joins other chips in a pool unless told to, and a node without Python has no pool yet.
-            pool = (options.pool or machine.chip, machine.vendor, machine.architecture, options.tools_variant)
-            pools.setdefault(pool, {})[node] = survey
+            pools.setdefault((_pool_of(node, survey), node.options.tools_variant), {})[node] = survey
     for surveys in pools.values():
         _choose_for_pool(surveys)
+
+
+def _pool_of(node: Node, survey: NodeSurvey) -> tuple[str | None, ...]:
+    """Inspection never joins other chips in a pool unless told to, and a node without Python has no pool yet."""
+    return node.options.pool or survey.machine.chip, survey.machine.vendor, survey.machine.architecture
 
 
 def _take_survey(node: Node) -> NodeSurvey | None:
@@ -92,7 +94,8 @@ def _take_survey(node: Node) -> NodeSurvey | None:
 def _choose_for_pool(surveys: dict[Node, NodeSurvey]) -> None:
     """A node that is busy counts too, so that its pool does not change toolkit when it is free."""
     variant = next(iter(surveys)).options.tools_variant
-    build = choice.for_pool(variant, [survey.machine for survey in surveys.values()])
+    placed = [it for it in choice.BUILDS for survey in surveys.values() if building.identity(it) in survey.placed]
+    build = choice.for_pool(variant, [survey.machine for survey in surveys.values()], placed)
     for node, survey in surveys.items():
         placement = node.state(Placement)
         try:
@@ -126,6 +129,20 @@ def get_archives(run: Run) -> None:
     for placement in on_course(run).values():
         if placement.survey and not (placement.is_in_place and placement.survey.is_adopted):
             placement.problem = _busy(placement.survey)
+    _refuse_mixed_pools(on_course(run))
+
+
+def _refuse_mixed_pools(placements: dict[Node, Placement]) -> None:
+    pools: dict[object, list[Node]] = {}
+    for node, placement in placements.items():
+        if placement.survey and placement.survey.machine.vendor:
+            pools.setdefault(_pool_of(node, placement.survey), []).append(node)
+    for nodes in (nodes for nodes in pools.values() if len({placements[it].identity for it in nodes}) > 1):
+        for node in nodes:
+            placements[node].problem = (
+                "the nodes of its pool are given different toolkits, whose ranks could not meet; give them the same "
+                "readiness_tools_variant and readiness_tools_archive, or different names in readiness_pool"
+            )
 
 
 def _give(archive: Archive, nodes: Iterable[Node]) -> None:

@@ -7,6 +7,7 @@ import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from ansible.module_utils.urls import open_url
 
@@ -73,7 +74,10 @@ def given_source(options: Options) -> Source | None:
 
 def _download(url: str, path: Path) -> None:
     try:
-        with open_url(url, timeout=_SILENCE_S) as response, path.open("wb") as file:
+        parts = urlsplit(url)
+        login = {"url_username": unquote(parts.username or ""), "url_password": unquote(parts.password or "")}
+        address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        with open_url(address, timeout=_SILENCE_S, **login) as response, path.open("wb") as file:
             shutil.copyfileobj(response, file)
     except (OSError, ValueError, http.client.HTTPException) as error:
         said = error if isinstance(error, OSError) else type(error).__name__  # Others may repeat the URL's password.

@@ -107,6 +107,11 @@ def adopt(run: Run) -> Decision:
         if isinstance(answer, Failed):
             where = "" if placement.filler == node.name else f"{placement.filler} was to fill the shared folder: "
             placement.problem = f"{where}{answer.reply.trouble}"
+            if node.options.tools_url and placement.archive and "on the node, not" in placement.problem:
+                placement.problem += (
+                    f". readiness_tools_url must serve {placement.archive.path}; "
+                    "to place another archive from there, give its readiness_tools_checksum"
+                )
         if not placement.problem:
             calls.send_adopt(run, node, placement.identity, placement.is_shared)
         elif not (isinstance(answer, Failed) and answer.is_gone and placement.filler == node.name):

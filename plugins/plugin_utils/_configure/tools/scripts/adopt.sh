@@ -13,8 +13,8 @@ if [ -n "$(stale)" ]; then
   say changed yes
 fi
 
-# Each node of a shared folder leaves its name, and the last one to be restored removes the toolkit.
-[ -z "$is_shared" ] || mkdir -p "$tools/nodes"
-if [ -d "$tools/nodes" ] && [ ! -e "$tools/nodes/$node" ]; then
-  must "$dir cannot be written" touch "$tools/nodes/$node"
+# Each node leaves its name, since another may come to share the folder. The last to be restored removes the toolkit.
+if [ ! -e "$tools/nodes/$node" ]; then
+  mkdir -p "$tools/nodes" && (umask 077; machine >"$tools/nodes/$node") || fail "$dir cannot be written"
+  say changed yes
 fi

@@ -6,11 +6,15 @@ remove() {
   say folder "$dir"
   say changed yes
   if [ -d "$tools/nodes" ]; then
-    [ -n "$preview" ] || rm -f "$tools/nodes/$node"
-    if [ -n "$preview" ] || ! rmdir "$tools/nodes" 2>/dev/null; then
-      ls -A "$tools/nodes" 2>/dev/null | say_each sharer
-      return
-    fi
+    own=$(machine)
+    for entry in "$tools"/nodes/*; do
+      if [ "${entry##*/}" = "$node" ] || [ "$(cat "$entry" 2>/dev/null)" = "$own" ]; then
+        [ -n "$preview" ] || rm -f "$entry"
+      elif [ -e "$entry" ]; then
+        say sharer "${entry##*/}"
+      fi
+    done
+    [ -n "$preview" ] || rmdir "$tools/nodes" 2>/dev/null || return
   fi
   [ -z "$preview" ] || return
   made=$(sort -ru "$tools/$mark")

@@ -29,7 +29,7 @@ elif [ -e "$tools/$mark" ] && [ -z "$(unguarded "$tools")" ]; then
     say checksum "$(cat "$tools/current/.checksum")"
     say identity "$(cat "$tools/current/.identity")"
   fi
-  if is_noted && [ -z "$(stale)" ] && { [ ! -d "$tools/nodes" ] || [ -e "$tools/nodes/$node" ]; }; then
+  if is_noted && [ -z "$(stale)" ] && [ -e "$tools/nodes/$node" ]; then
     say adopted yes
   fi
 fi

@@ -8,6 +8,9 @@ as_user() {
 # Whether the other playbooks will look in this folder first, without being told.
 is_noted() { [ "$({ echo "$default_dir"; cat "$root$dirs_file" 2>/dev/null; } | tail -n 1)" = "$dir" ]; }
 
+# Tells this machine from the others that share the folder, whatever the inventory calls it.
+machine() { cat "$root/etc/machine-id" "$root/etc/hostname" "$root/sys/class/dmi/id/product_uuid" 2>/dev/null; uname -n; }
+
 # Keeps two runs from switching and sweeping at once. Some shared file systems have no locks.
 lock() { exec 9>>"$tools/$mark" && flock -w 600 9 2>/dev/null; }
 
