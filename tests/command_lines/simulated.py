@@ -62,6 +62,10 @@ def _take_the_side_roads(folder):
     (root / "usr/bin/docker").unlink()
     run_module("node_facts", root=str(root))
     ladder.play_rdma(inspected(cluster))
+    (root / "usr/bin/ib_write_bw").unlink()
+    for tool in ("apt-get", "dpkg-query"):
+        plant_tool(root, tool, "exit 1")
+    settings.call("internal_packages", root)
     root = build(folder / "dcu", 1, "dcu", True, ["1:dcu_low_level"]).roots[A]
     settings.call("dcu_performance_level", root)
     (root / "dev/kfd").chmod(0o660)

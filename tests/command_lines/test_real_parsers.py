@@ -53,8 +53,8 @@ REAL = {
 }
 NOT_SHIPPED = {"dcgmi", "hccn_tool", "npu-smi", "nv-fabricmanager", "nvidia-ctk", "ofed_info"}
 ONLY_HYGONS = {"--healthcheck"}  # AMD's rocm-smi, from which hy-smi stems, lacks it.
-# These start scripts and benchmarks, which tests of their own run for real.
-RUN_ELSEWHERE = {"bash", "ib_write_bw", "python3", "sh"}
+# These start scripts, benchmarks and package managers, which tests of their own run for real.
+RUN_ELSEWHERE = {"bash", "dpkg-query", "ib_write_bw", "python3", "sh"}
 _WRAPPED = {"ompi_info", "setpriv", "ssh-keygen"}  # these come as arguments of sh
 _SLURM = {"sacct", "scontrol", "squeue", "srun"}
 
@@ -159,6 +159,7 @@ def test_each_line_is_accepted_and_is_refused_with_a_bad_flag(host, lines):
         for tool in sorted(lines.keys() & REAL.keys())
         for program in REAL[tool]
         for words in lines[tool]
+        if words != ["--help"]  # Its answer reads like a refusal.
         if not ONLY_HYGONS.intersection(words) and not (program == "mpirun" and "--prtemca" in words)
     ]
     print(f"{len(tried)} lines:", dict(Counter(program for program, _words in tried)))
