@@ -18,7 +18,7 @@ from .shell import LocalShell
 _STAND_IN = "/usr/libexec/packed/python"
 # It passes the node's trial of a toolkit, and hands a benchmark to the simulated PyTorch of the root that it is in.
 PYTHON = f"""#!/bin/sh
-[ "$1" = - ] || exit 0
+[ "$1" = - ] || exec echo started
 root=$0
 while [ -n "$root" ] && [ ! -e "$root{_STAND_IN}" ]; do root=${{root%/*}}; done
 exec "$root{_STAND_IN}" "$@"

@@ -5,6 +5,6 @@ for python in $pythons; do
   "$python" -c "$describe" 2>/dev/null | say_each python
 done
 toolkit_folders | while IFS= read -r folder; do
-  [ -z "$(unguarded "$root$folder")" ] && "$root$folder/bin/python" -B -c '' 2>/dev/null </dev/null &&
+  [ -z "$(unguarded "$root$folder")" ] && [ "$("$root$folder/bin/python" -B -c 'print("started")' 2>/dev/null </dev/null)" = started ] &&
     say toolkit "$root$folder/bin/python"
 done

@@ -63,6 +63,7 @@ class LoadTest:
     name: str
     effort: int = 0  # seconds of a soak, DCGM's level, or a collective's validation passes
     nodes: int = 0  # in the group, where its size matters
+    on_cpu: bool = False  # a collective between CPUs, which clears nothing that the accelerators have failed
 
 
 @dataclass(slots=True)

@@ -20,7 +20,11 @@ class WaiverRecord(TypedDict):
     expires: str | None
 
 
-class LoadTestRecord(TypedDict):
+class _InNewerTests(TypedDict, total=False):
+    on_cpu: bool
+
+
+class LoadTestRecord(_InNewerTests):
     name: str
     effort: int
     nodes: int

@@ -7,6 +7,7 @@ from .evidence import failures, proofs
 from .evidence.rule import Standing
 from .finding import Finding, LoadTest
 from .history import History, Past, standing_failures
+from .launchers import runs_on_cpu
 from .run import Node, Run
 
 
@@ -38,7 +39,9 @@ def _still_possible(run: Run, standing: list[Finding]) -> list[Finding]:
 
 
 def tests_to_repeat(run: Run, nodes: list[Node]) -> list[LoadTest]:
-    return [failure.test for node in nodes for failure in standing_failures(run, node) if failure.test]
+    """Only those that this run could clear."""
+    tests = ((node, failure.test) for node in nodes for failure in standing_failures(run, node) if failure.test)
+    return [test for node, test in tests if test.on_cpu or test.name == proofs.DCGM or not runs_on_cpu(node)]
 
 
 def effort_to_repeat(run: Run, nodes: list[Node], test: str) -> int:

@@ -133,6 +133,12 @@ def _url(url: str, name: str) -> str:
     return url
 
 
+def _tools_archive(path: str, name: str) -> str:
+    if "://" in path:
+        raise UserError(f"{name} is a file on the controller. For a URL, set readiness_tools_url and its checksum.")
+    return path
+
+
 def _tools_dir(folder: str, name: str) -> str:
     """It becomes part of `ansible_python_interpreter`, which a shell reads."""
     parts = [part for part in folder.split("/") if part not in ("", ".")]
@@ -224,6 +230,7 @@ REFINEMENTS: dict[str, Callable[[Any, str], Any]] = {
     "container_checksum": _checksum,
     "tools_checksum": _sha256,
     "tools_url": _url,
+    "tools_archive": _tools_archive,
     "tools_dir": _tools_dir,
     **log_rules.REFINEMENTS,
 }

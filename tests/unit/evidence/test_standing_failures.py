@@ -180,6 +180,18 @@ def test_a_failed_soak_is_repeated_and_a_shorter_one_does_not_clear_it(site):
     assert not any(it.duration_s for it in site.run().loads)
 
 
+@pytest.mark.parametrize("fault", ["wrong_in_a_soak", "wrong_across_nodes", "socket_fallback", "slow_to:gpu01"])
+def test_collectives_between_cpus_clear_nothing_that_the_accelerators_failed(site, fault):
+    site.faults["gpu02"] = {fault}
+    failed = site.run(soak_s=600).against("gpu02")
+    site.faults["gpu02"] = set()
+
+    on_cpus = site.run(soak_s=600, launcher="torch", torch_device_type="cpu")
+
+    assert failed and failed <= on_cpus.against("gpu02") and any(it.duration_s for it in on_cpus.loads)
+    assert site.run().exits_0
+
+
 def test_a_failed_level_of_dcgm_is_repeated(tmp_path):
     site = Site(tmp_path, 2, "h100")
     site.faults["gpu02"] = {"dcgm_level_3"}

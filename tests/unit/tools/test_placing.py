@@ -69,8 +69,9 @@ def test_another_archive_replaces_the_old_one_and_a_broken_toolkit_is_placed_aga
     assert "replaced the old one with the site's toolkit" in equip(cluster, archive=new).summary
     assert placed_name(cluster) == "new.tgz" and len(list(tools_of(cluster).glob("*-*"))) == 1
 
-    (tools_of(cluster) / "current/bin/python").write_text("#!/bin/sh\nexit 1\n")
-    assert "replaced the old one" in equip(cluster, archive=new).summary
+    for damaged in ("#!/bin/sh\nexit 1\n", ""):
+        (tools_of(cluster) / "current/bin/python").write_text(damaged)
+        assert "replaced the old one" in equip(cluster, archive=new).summary
 
 
 def test_files_end_readable_by_all_and_writable_by_the_owner_alone(cluster, tmp_path):
@@ -114,6 +115,7 @@ def test_a_bad_archive_reaches_no_node_and_one_that_cannot_start_replaces_nothin
         "but readiness_tools_checksum says": {"archive": new, "checksum": sha256_of(old)},
         "leaves its folder": {"archive": site_archive(tmp_path / "evil.tgz", entry("../../../../evil"))},
         "No such file": {"archive": tmp_path / "absent.tgz"},
+        "~no-such-user/env.tgz cannot be read": {"archive": "~no-such-user/env.tgz"},
         "is for aarch64": {"archive": as_if_built(tmp_path, "cuda13", "aarch64")},
         "needs driver 580": {"archive": as_if_built(tmp_path, "cuda13")},
     }
@@ -205,6 +207,11 @@ def test_a_pool_keeps_one_toolkit_under_a_limit_and_is_not_given_two(tmp_path, o
 def test_a_folder_that_cannot_serve_is_refused_at_the_start(cluster, folder):
     with pytest.raises(UserError, match="readiness_tools_dir"):
         equip(cluster, dir=folder)
+
+
+def test_a_url_is_not_taken_for_a_file(cluster):
+    with pytest.raises(UserError, match="readiness_tools_url"):
+        equip(cluster, archive="https://files.example/env.tgz")
 
 
 def test_nodes_that_share_a_folder_cannot_get_different_toolkits(sharing, old, new):

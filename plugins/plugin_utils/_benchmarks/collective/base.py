@@ -50,8 +50,7 @@ class CollectiveTest(PoolTest):
         # A wrong value that took many passes to show is looked for as hard again.
         passes = max(profile.check_iterations, 0 if test == proofs.SOAK else effort_to_repeat(run, nodes, test))
         self._template = LaunchRequest([], "all_reduce", min_bytes, max_bytes, profile.iterations, passes)
-        # A collective between CPUs clears nothing that the accelerators have failed.
-        self.test = LoadTest(test, 0 if runs_on_cpu(nodes[0]) else passes)
+        self.test = LoadTest(test, passes, on_cpu=runs_on_cpu(nodes[0]))
 
     def request(self, nodes: Nodes) -> LaunchRequest:
         return replace(self._template, nodes=list(nodes))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ..._model.evidence import proofs
 from ..._model.finding import Remedy
-from ..._model.launchers import only_tries_the_toolkit
+from ..._model.launchers import runs_on_cpu
 from ..._model.run import Decision, Node, Run
 from ..._model.standing import effort_to_repeat, tests_to_repeat
 from .. import load_test
@@ -74,9 +74,9 @@ def _begin(
 
 
 def _able(pool: list[Node], group: bool) -> list[Node]:
-    """Nodes that run together use the same sizes and marks, so those with the toolkit for CPUs give way to others."""
+    """Nodes that run together use the same sizes and marks, so those that would run on CPUs give way to others."""
     able = [node for node in pool if not choice.collective_obstacle(node, group)]
-    return [node for node in able if not only_tries_the_toolkit(node)] or able
+    return [node for node in able if not runs_on_cpu(node)] or able
 
 
 def _tests_within_nodes(run: Run, pool: str, members: list[Node]) -> list[CollectiveTest]:

@@ -160,7 +160,9 @@ class WholePool(CollectiveTest):
         for path in [(group[0], group[1])] if len(group) == 2 else paths:
             for name, other in (path, path[::-1]):
                 finding = pair_rounds.PATH.finding("unknown", seen, expected, remedy, other, source)
-                set_aside(run.nodes[name], replace(finding, test=LoadTest(proofs.PAIR_COLLECTIVE)))
+                set_aside(
+                    run.nodes[name], replace(finding, test=LoadTest(proofs.PAIR_COLLECTIVE, on_cpu=self.test.on_cpu))
+                )
         if len(outcome.nodes) == 2 and self._name == proofs.POOL_COLLECTIVE:
             return  # The run was just that ring of two.
         for name in group:
@@ -189,6 +191,7 @@ class InTeamImage(WholePool):
         super().__init__(run, pool, nodes, proofs.TEAM_IMAGE)
         self._template.collective, self._template.launcher = "all_reduce", TorchLauncher.name
         self._template.min_bytes = self._template.max_bytes = _SHORT_BYTES
+        self.test = replace(self.test, on_cpu=TorchLauncher().is_on_cpu(nodes[0]))
 
     def _standard(self, run: Run, outcome: CollectiveOutcome) -> Standard:
         return Standard(None)

@@ -59,14 +59,18 @@ class Source:
 
 def cache_of(options: Options) -> Path:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "gpu_cluster_readiness/toolkits")
-    return Path(options.tools_cache_dir or usual).expanduser().absolute()
+    return _on_the_controller(options.tools_cache_dir or usual)
+
+
+def _on_the_controller(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path)).absolute()
 
 
 def given_source(options: Options) -> Source | None:
     """None if the toolkit is to be built. Raises UserError."""
     checksum, url = options.tools_checksum, options.tools_url
     if options.tools_archive:
-        return Source(cache_of(options), path=Path(options.tools_archive).expanduser().absolute(), checksum=checksum)
+        return Source(cache_of(options), path=_on_the_controller(options.tools_archive), checksum=checksum)
     if checksum and (url is None or url.endswith("/")):
         raise UserError("readiness_tools_checksum needs readiness_tools_archive, or a readiness_tools_url of one file")
     return Source(cache_of(options), url=url, checksum=checksum) if checksum else None

@@ -198,14 +198,15 @@ def _only_builds(run: Run) -> bool:
 def _named_source(run: Run) -> Source:
     variant, architecture = run.options.tools_variant, run.options.tools_architecture or platform.machine()
     named = choice.named(variant, architecture)
-    if named:
+    is_meant_for_nodes = (run.options.tools_archive or run.options.tools_url) and not run.options.tools_build_only
+    if named and not is_meant_for_nodes:
         return Source(cache_of(run.options), named)
     variants = ", ".join(it.variant for it in choice.BUILDS if it.architecture == architecture) or "none"
     to_build = (
         f"To build a toolkit without nodes, set readiness_tools_variant; for {architecture} there are: {variants}."
     )
     to_place = "No host is in the inventory. Copy inventory.example to a file named inventory, or give one with -i."
-    raise UserError(*([] if run.has_inventory else [to_place]), to_build)
+    raise UserError(*([] if run.has_inventory else [to_place]), *([] if is_meant_for_nodes else [to_build]))
 
 
 def _built(run: Run, source: Source) -> Iterator[str]:

@@ -69,7 +69,8 @@ def is_disproved(failure: Finding, later: Sequence[Finding]) -> bool:
 
 def _was_retested(failure: Finding, test: LoadTest, later: Sequence[Finding]) -> bool:
     measured = [it.test for it in later if it.test and proofs.is_measurement(it)]
-    retest = [it for it in later if it.test and it.test.name in (test.name, proofs.HEALTH)]
+    names = (test.name, proofs.HEALTH)
+    retest = [it for it in later if it.test and it.test.name in names and it.test.on_cpu <= test.on_cpu]
     if LoadTest(proofs.HEALTH) not in measured or any(it.status == "unknown" for it in retest):
         return False
     if failure.check == proofs.PATH:

@@ -77,7 +77,8 @@ def has_figure(finding: Finding) -> bool:
 
 def is_as_hard(test: LoadTest, other: LoadTest) -> bool:
     """A group may be a quarter smaller, so that a node that has died since does not hold the others up."""
-    return test.name == other.name and test.effort >= other.effort and 4 * test.nodes >= 3 * other.nodes
+    is_alike = test.name == other.name and test.on_cpu <= other.on_cpu
+    return is_alike and test.effort >= other.effort and 4 * test.nodes >= 3 * other.nodes
 
 
 def label(name: str) -> str:

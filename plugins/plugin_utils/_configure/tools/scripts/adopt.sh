@@ -5,7 +5,7 @@ for _try in $(seq "$patience_s"); do
   [ "$(cat "$tools/current/.identity" 2>/dev/null)" = "$identity" ] || sleep 1
 done
 [ "$(cat "$tools/current/.identity" 2>/dev/null)" = "$identity" ] || fail "$dir does not show the toolkit that was placed"
-must "$user cannot run its Python" as_user "$tools/bin/python" -B -I -c "$(start_check "$tools/current")"
+must "$user cannot run its Python" starts "$tools/current" as_user "$tools/bin/python" -B
 
 # A run may have been killed between its switch and its sweep.
 if [ -n "$(stale)" ]; then

@@ -25,7 +25,7 @@ if [ ! -d "$nearest" ] || { [ ! -e "$tools/$mark" ] && ls -A "$tools" 2>/dev/nul
 elif [ -e "$tools/$mark" ] && [ -z "$(unguarded "$tools")" ]; then
   stale | while IFS= read -r entry; do say stale_kib "$(du -sk "$entry" | cut -f 1)"; done
   [ -e "$tools/current" ] && say occupied yes
-  if as_user "$tools/bin/python" -B -I -c "$(start_check "$tools/current")" >/dev/null 2>&1 </dev/null; then
+  if starts "$tools/current" as_user "$tools/bin/python" -B >/dev/null; then
     say checksum "$(cat "$tools/current/.checksum")"
     say identity "$(cat "$tools/current/.identity")"
   fi

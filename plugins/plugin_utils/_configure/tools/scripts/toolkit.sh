@@ -35,7 +35,12 @@ discard() {
   [ "$(readlink "$tools/current")" = "toolkit-$token" ] || rm -rf "$tools/toolkit-$token"
 }
 
-# A site's own PyTorch may need the vendor's set-up script, so only ours is imported.
-start_check() {
-  if [ -e "$1/$manifest" ]; then echo 'import torch.distributed'; else echo 'import sys; assert sys.version_info >= (3, 7)'; fi
+# Tries the toolkit in a folder with a command that starts its Python. Prints the last words if that fails.
+# An empty file would exit 0 too. A site's own PyTorch may need the vendor's set-up script, so only ours is imported.
+starts() {
+  top=$1; shift
+  trial='import sys; assert sys.version_info >= (3, 7)'
+  [ ! -e "$top/$manifest" ] || trial='import torch.distributed'
+  said=$("$@" -I -c "$trial; print('started')" 2>&1 </dev/null)
+  printf '%s\n' "$said" | grep -qx started || { printf '%s\n' "${said:-it printed nothing}"; return 1; }
 }

@@ -14,13 +14,13 @@ must "$dir cannot be written" mkdir "$tree"
 must "unpacking failed" tar -x -f "$archive" -C "$tree" --strip-components="$strip" --no-same-owner --no-same-permissions
 rm -rf "$tools/incoming-$token"
 must "unpacking failed" chmod -R u+w,a+rX,go-w,a-st "$tree"
-must "its Python does not start" "$tree/bin/python" -I -c "$(start_check "$tree")"
+must "its Python does not start" starts "$tree" "$tree/bin/python"
 [ ! -e "$tree/bin/conda-unpack" ] || must "conda-unpack failed" "$tree/bin/python" "$tree/bin/conda-unpack"
 # Otherwise Python would write these files during a later --check.
 "$tree/bin/python" -I -c 'import compileall, re, sys, sysconfig
 library, skipped = sysconfig.get_path("stdlib"), re.compile("/(site-packages|test|idlelib|lib2to3)/")
 library.startswith(sys.argv[1]) and compileall.compile_dir(library, rx=skipped, quiet=2)' "$tree" >/dev/null 2>&1
-must "$user cannot run its Python" as_user "$tree/bin/python" -B -I -c "$(start_check "$tree")"
+must "$user cannot run its Python" starts "$tree" as_user "$tree/bin/python" -B
 
 rm -f "$tree/.checksum" "$tree/.identity"
 echo "$checksum" >"$tree/.checksum" && echo "$identity" >"$tree/.identity" || fail "$dir cannot be written, or is full"
