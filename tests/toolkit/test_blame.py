@@ -1,9 +1,10 @@
-"""The ladder of collectives with PyTorch's ranks alone, on simulated GPUs."""
+"""The ladder with PyTorch's ranks alone, on simulated GPUs."""
 
 import pytest
 from lab.simulator import build
-from support.ladder import benchmark_problems, play_collectives
-from support.runs import inspected
+from support.ladder import benchmark_problems, play_collectives, play_framework, play_ladder, statuses
+from support.runs import inspected, problems
+from support.toolkits import as_if_built, bare_cluster, equip
 
 
 @pytest.mark.parametrize(
@@ -18,3 +19,19 @@ def test_the_node_at_fault_is_named_without_nccl_tests(tmp_path, fault, check):
 
     failed = {(node, name) for node, name, status, _part in benchmark_problems(run) if status == "fail"}
     assert failed == {("node002", check)}
+
+
+def test_the_toolkit_takes_bare_nodes_to_ready_and_names_a_slow_gpu(tmp_path):
+    cluster = bare_cluster(tmp_path, 3, "h100", ["3:slow_gpu:2"])
+    as_if_built(tmp_path / "cache", "cuda13")
+    assert not equip(cluster).failed
+    run = inspected(cluster, readiness_benchmark_profile="quick")
+    run.forks = 1
+
+    play_framework(run)
+    play_ladder(run)
+
+    assert statuses(run) == ["ready", "ready", "not_ready"], problems(run)
+    assert ("node003", "framework.matmul_speed", "fail", "GPU2") in problems(run)
+    (pool,) = run.measurements.values()
+    assert pool.collectives[0].program == "torch.distributed in the toolkit cuda13 with PyTorch 2.11.0"

@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.framework import stages as framework
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
-from support.ladder import play_collectives, play_framework, play_ladder, play_within_nodes, statuses
+from support.ladder import play_collectives, play_framework, play_within_nodes, statuses
 from support.modules import run_module
 from support.runs import inspected, problems
 from support.toolkits import as_if_built, bare_cluster, equip, tools_of
@@ -36,18 +36,6 @@ def test_without_a_toolkit_every_missing_tool_names_the_playbook(tmp_path):
 
     unknown = [finding for finding in run.nodes["node001"].findings if finding.status == "unknown"]
     assert len(unknown) == 3 and all("cluster_tools.yml" in finding.remedy.advice for finding in unknown)
-
-
-def test_the_toolkit_takes_bare_nodes_to_ready_and_names_a_slow_gpu(tmp_path):
-    run = inspected(equipped(tmp_path, 3, ["3:slow_gpu:2"]), **QUICK)
-    run.forks = 1  # The calls are made one after another here, so none may wait for the others.
-
-    play_framework(run)
-    play_ladder(run)
-
-    assert statuses(run) == ["ready", "ready", "not_ready"], problems(run)
-    assert ("node003", "framework.matmul_speed", "fail", "GPU2") in problems(run)
-    assert [it.partition(" cuda")[0] for it in programs(run)] == ["torch.distributed in the toolkit"]
 
 
 def test_the_sites_benchmarks_and_the_teams_python_come_first(tmp_path):
