@@ -6,8 +6,8 @@ import threading
 
 NAMES_THE_LOG = "COMMAND_LOG"  # an environment variable
 _NODE_CODE = "/plugins/module_utils/"
-# A setting's Command may only ever be written into a boot script.
-_SEAMS = {"start": "_host.py", "run_all": "_host.py", "__init__": "_settings/actions.py"}  # a function's file
+# Each function with its file. A setting's Command may only ever be written into a boot script.
+_SEAMS = {"start": "_base/host.py", "run_all": "_base/host.py", "__init__": "_settings/actions.py"}
 
 
 def record(log):
