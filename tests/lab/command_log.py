@@ -6,8 +6,8 @@ import threading
 
 NAMES_THE_LOG = "COMMAND_LOG"  # an environment variable
 _NODE_CODE = "/plugins/module_utils/"
-# Each function with its file. A setting's Command may only ever be written into a boot script.
-_SEAMS = {"start": "_base/host.py", "run_all": "_base/host.py", "__init__": "_settings/actions.py"}
+# Each function with its file. A setting's Command may only ever be written into a boot script, so it counts too.
+_SEAMS = {"start": "_base/host.py", "run_all": "_base/host.py"}
 
 
 def record(log):
@@ -15,7 +15,8 @@ def record(log):
 
     def trace(frame, _event, _argument):
         code = frame.f_code
-        if code.co_name in _SEAMS and code.co_filename.endswith(_NODE_CODE + _SEAMS[code.co_name]):
+        is_command = code.co_name == "__init__" and code.co_varnames == ("self", "argv")
+        if is_command or (code.co_name in _SEAMS and code.co_filename.endswith(_NODE_CODE + _SEAMS[code.co_name])):
             given, places = frame.f_locals, list(_places(frame))
             with open(log, "ab", buffering=0) as file:
                 for argv in [given["argv"]] if "argv" in given else given.get("commands", ()):

@@ -24,9 +24,10 @@ pytestmark = pytest.mark.skipif("SLOW_TESTS" not in os.environ, reason="`make te
 
 BUILDS = [build for build in choice.BUILDS if build.vendor and build.architecture == platform.machine()]
 DESCRIBE = """
-import json, torch, torch.distributed
+import json, os, torch, torch.distributed
 print(json.dumps({
     "torch": torch.__version__.partition("+")[0],
+    "glibc": os.confstr("CS_GNU_LIBC_VERSION"),
     "cuda": torch.version.cuda,
     "nccl": ".".join(map(str, torch.cuda.nccl.version())),
     "has_nccl": torch.distributed.is_nccl_available(),
@@ -41,7 +42,7 @@ ALL_REDUCE = {
     "min_bytes": 1 << 20,
     "max_bytes": 1 << 23,
     "duration_s": 0,
-    "timeout_s": 600,
+    "timeout_s": 120,
     "iterations": 5,
     "warmup_iterations": 1,
     "check_iterations": 1,
@@ -118,17 +119,20 @@ def test_no_file_needs_a_newer_glibc_than_announced(build, tree):
 
 
 @pytest.mark.skipif(not shutil.which("micromamba"), reason="the old glibc comes from conda-forge, by micromamba")
-def test_it_imports_with_nothing_but_the_oldest_glibc(build, tree, tmp_path):
+def test_it_imports_with_nothing_but_the_oldest_glibc(build, tree, described, tmp_path):
     subdir = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}[build.architecture]
     create = ["micromamba", "create", "--quiet", "--yes", "--prefix", tmp_path / "old", "--channel", "conda-forge"]
     subprocess.run([*create, f"sysroot_{subdir}={build.glibc}"], check=True)
     (loader,) = tmp_path.glob(f"old/*/sysroot/lib64/ld-{build.glibc}.so")
+    usual = library(described, "ld-")
 
-    command = [loader, "--library-path", loader.parent, tree / "bin/python", "-I", "-c", DESCRIBE]
-    seen = json.loads(subprocess.check_output(command, env={}))
+    # In a namespace it takes the place of the machine's loader. Started by its own name, 2.17's cannot load Python.
+    script = 'mount --bind "$0" "$1" && shift && LD_LIBRARY_PATH=${0%/*} exec "$@"'
+    in_namespace = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, loader, usual]
+    seen = json.loads(subprocess.check_output([*in_namespace, tree / "bin/python", "-I", "-c", DESCRIBE], env={}))
 
     others = [it for it in seen["libraries"] if not it.startswith((str(tree), str(tmp_path))) and "libcuda." not in it]
-    assert (seen["product"], others) == (512, [])
+    assert (seen["glibc"], seen["product"], others) == (f"glibc {build.glibc}", 512, [usual])
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -150,7 +154,8 @@ def test_the_products_own_code_multiplies_and_reduces_with_it(tree, described, d
         "backend": "gloo" if on_cpu else "nccl",
         "device_count": ranks,
     }
-    table = subprocess.check_output([python, "-", json.dumps(work)], input=inspect.getsource(torch_ranks), text=True)
+    command = ["timeout", "300", python, "-", json.dumps(work)]
+    table = subprocess.check_output(command, input=inspect.getsource(torch_ranks), text=True)
     (run,) = nccl_tests.parse(table).runs
     assert (run.complete, run.wrong_values, run.ranks) == (True, 0, ranks)
 

@@ -53,6 +53,12 @@ dist.TCPStore, dist.destroy_process_group = old_store, end
 sys.argv = sys.argv[1:]
 exec(sys.stdin.read())
 """
+# Runs it with the store of PyTorch 2.6, whose default server refuses a socket.
+LIBUV = OLD.replace("wait_for_workers=True):", "wait_for_workers=True, use_libuv=True, **socket):").replace(
+    "    return real_store(host, port, size, is_master, timeout, wait_for_workers, use_libuv=False)",
+    "    if socket and use_libuv: raise NotImplementedError\n"
+    "    return real_store(host, port, size, is_master, timeout, wait_for_workers, use_libuv=False, **socket)",
+)
 # Runs it with a library that logs as NCCL's src/debug.cc does: only if NCCL_DEBUG asks, into NCCL_DEBUG_FILE, which it
 # empties first, or else to C's standard output, which it never flushes. A set-up script has asked for less, elsewhere.
 CHATTY = """
@@ -78,6 +84,7 @@ PROGRAMS = {
     "faulty": FAULTY,
     "unsampled": UNSAMPLED,
     "old": OLD,
+    "libuv": LIBUV,
     "chatty": CHATTY.replace("SUFFIX", 'b""'),
     "confined": CHATTY.replace("SUFFIX", 'b"/out/of/sight"'),
 }
@@ -124,8 +131,9 @@ def test_the_load_goes_on_until_the_watch_has_its_sample(measure):
     assert result["output"].endswith("sampled")
 
 
-def test_a_pytorch_that_takes_no_socket_listens_on_one_address_too(measure):
-    result = measure("old")
+@pytest.mark.parametrize("python", ["old", "libuv"])
+def test_a_pytorch_that_takes_no_socket_listens_on_one_address_too(measure, python):
+    result = measure(python)
     assert result["problem"] is None, result["output"]
     assert {line for line in result["output"].splitlines() if "listens on" in line} == {"listens on 0100007F"}
 

@@ -6,6 +6,7 @@ The table has standard output to itself: what a library prints there goes to sta
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import datetime
 import importlib
@@ -173,6 +174,8 @@ class Rank:
         self.devices = None if work["device"] == "cpu" else getattr(torch, work["device"])
         self.device = f"{work['device']}:{local_rank}" if self.devices else "cpu"
         self._wrong = 0  # of all ranks so far; only rank 0 knows
+        # A library's thread that frees a tensor needs Python's lock, which PyTorch 2.6 holds while it ends that thread.
+        self._kept_alive: collections.deque[Any] = collections.deque(maxlen=16)
 
     def run(self) -> int:
         work = self.work
@@ -244,6 +247,7 @@ class Rank:
     def _sum(self, value: float) -> float:
         """Also the barrier. The ranks agree only by sums of float32, which every NCCL_ALGO can do."""
         tensor = self.torch.tensor([float(value)], dtype=self.torch.float32, device=self.device)
+        self._kept_alive.append(tensor)
         self.dist.all_reduce(tensor)
         return float(tensor.item())
 
@@ -316,8 +320,12 @@ def serve_store(dist: Any, address: str, port: int, size: int, timeout: datetime
     listener.bind((address, port))
     listener.listen(max(size, socket.SOMAXCONN))
     descriptor = listener.detach()
+    given = {"wait_for_workers": False, "master_listen_fd": descriptor}
     with contextlib.suppress(TypeError):
-        return dist.TCPStore(address, port, size, True, timeout, wait_for_workers=False, master_listen_fd=descriptor)
+        try:
+            return dist.TCPStore(address, port, size, True, timeout, **given)
+        except NotImplementedError:  # The server that is the default from 2.4 on took no socket at first.
+            return dist.TCPStore(address, port, size, True, timeout, use_libuv=False, **given)
     # Before 2.1 it takes no socket. It opens one on a port that nobody knows, and ours takes that one's place at once.
     store = dist.TCPStore("127.0.0.1", 0, size, True, timeout, wait_for_workers=False)
     store.add("accepted", 1)  # Our own connection must not go with the old socket.
