@@ -15,6 +15,6 @@ fi
 
 # Each node leaves its name, since another may come to share the folder. The last to be restored removes the toolkit.
 if [ ! -e "$tools/nodes/$node" ]; then
-  mkdir -p "$tools/nodes" && (umask 077; machine >"$tools/nodes/$node") || fail "$dir cannot be written"
+  mkdir -p "$tools/nodes" && machine >"$tools/nodes/$node" || fail "$dir cannot be written"
   say changed yes
 fi

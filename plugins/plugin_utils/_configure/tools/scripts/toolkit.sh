@@ -9,7 +9,9 @@ as_user() {
 is_noted() { [ "$({ echo "$default_dir"; cat "$root$dirs_file" 2>/dev/null; } | tail -n 1)" = "$dir" ]; }
 
 # Tells this machine from the others that share the folder, whatever the inventory calls it.
-machine() { cat "$root/etc/machine-id" "$root/etc/hostname" "$root/sys/class/dmi/id/product_uuid" 2>/dev/null; uname -n; }
+machine() {
+  { cat "$root/etc/machine-id" "$root/etc/hostname" "$root/sys/class/dmi/id/product_uuid"; uname -n; } 2>/dev/null | sha256sum
+}
 
 # Keeps two runs from switching and sweeping at once. Some shared file systems have no locks.
 lock() { exec 9>>"$tools/$mark" && flock -w 600 9 2>/dev/null; }
