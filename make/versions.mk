@@ -2,6 +2,7 @@
 CORE ?= 2.16
 CORE_VENV := .venv-core-$(CORE)
 CORE_TESTS := $(addprefix tests/integration/test_,checklist_site.py bad_input.py roles.py)
+NEWEST_CORE_TESTS ?= $(CORE_TESTS)
 
 # A Python of that version from the PATH or from pyenv. Failing those, micromamba installs one.
 python_of = $$(for it in python$(1) "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/$(1).*/bin/python .lab/python$(1)/bin/python; do \
@@ -18,4 +19,4 @@ test-core: ## The main job, bad input and the roles on ansible-core CORE, with a
 
 test-cores: ## The same on the oldest and the newest supported ansible-core
 	$(MAKE) test-core CORE=2.16 PYTHON="$(call python_of,3.10)"
-	$(MAKE) test-core CORE=2.22 PYTHON="$(call python_of,3.13)"
+	$(MAKE) test-core CORE=2.22 PYTHON="$(call python_of,3.13)" CORE_TESTS="$(NEWEST_CORE_TESTS)"
