@@ -1,11 +1,1 @@
-import pytest
-from lab.namespace_hosts.lab import Lab, why_unavailable
-
-
-@pytest.fixture(scope="session")
-def lab():
-    if reason := why_unavailable():
-        pytest.skip(reason)
-    lab = Lab.create()
-    yield lab
-    lab.destroy()
+from lab.namespace_hosts.fixture import lab  # noqa: F401

@@ -403,21 +403,14 @@ MOMENTS = [
 
 
 @pytest.mark.parametrize("moment", MOMENTS)
-def test_a_rerun_completes_a_killed_installation(system, node, moment):
+@pytest.mark.parametrize("then", ["rerun", "restore"])
+def test_a_killed_installation_is_completed_by_a_rerun_and_undone_by_a_restore(system, node, moment, then):
     before = system.installed()
     kill_at(system, moment)
     assert node.module() is None
 
-    assert_completes(system, before)
-    assert_restores(system, before)
-
-
-@pytest.mark.parametrize("moment", MOMENTS)
-def test_a_restore_undoes_a_killed_installation(system, node, moment):
-    before = system.installed()
-    kill_at(system, moment)
-    assert node.module() is None
-
+    if then == "rerun":
+        assert_completes(system, before)
     assert_restores(system, before)
 
 

@@ -1,12 +1,1 @@
-import pytest
-from lab.namespace_hosts.lab import Lab, why_unavailable
-
-
-@pytest.fixture(scope="session")
-def lab():
-    """A lab of this pytest process's own. A test or module begins with `lab.start_hosts(count)`."""
-    if reason := why_unavailable():
-        pytest.skip(reason)
-    lab = Lab.create()
-    yield lab
-    lab.destroy()
+from lab.namespace_hosts.fixture import lab  # noqa: F401

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from urllib.parse import quote
 
@@ -44,8 +43,8 @@ def send_place(run: Run, node: Node, archive: Archive, login: int, totals: Total
     url = node.options.tools_url
     if url:
         url = quote(url + archive.path.name if url.endswith("/") else url, safe="%/:=&?~+!$,;'@()*[]")
-        scheme, place, *rest = re.split("(?<=//)([^/]*)", url, maxsplit=1)
-        url = "".join([scheme, place.replace("@", "%40", max(place.count("@") - 1, 0)), *rest])  # in a password
+        user_info = url.split("/")[2].rpartition("@")[0]
+        url = url.replace(user_info, user_info.replace("@", "%40"), 1)  # curl would end the password at its first @.
         bring = _step(run, node, "download", _DOWNLOAD_S, bytes=archive.bytes)
         bring.update({"as_root": False, "stdin": f'url = "{url}"\n', "fetches_bytes": archive.bytes})
     else:
