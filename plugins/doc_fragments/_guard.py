@@ -8,7 +8,7 @@ class ModuleDocFragment:
 options:
   ignore_busy:
     description:
-      - Work on the node even if its accelerators are in use, or Slurm has given it to someone or may do so.
+      - Work on the node even if its accelerators are in use, or a scheduler has given it to someone or may do so.
       - Another run's O(lease) is still respected.
     type: bool
     default: false
@@ -20,6 +20,12 @@ options:
   slurm_job_id:
     description: The Slurm job that holds the node for this work, and so does not make it busy.
     type: str
+  cordoned:
+    description:
+      - Says that Kubernetes has the node cordoned, with no pod on its accelerators. The node cannot find that out.
+      - Without it, a node on which a kubelet runs is not loaded. The collection's playbooks ask the API and set it.
+    type: bool
+    default: false
   lease:
     description:
       - Keeps other runs off the node between this task and the next. The collection's playbooks set it.

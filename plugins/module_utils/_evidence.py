@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import contextlib
 import json
-import posixpath
 import re
 import zlib
 from dataclasses import asdict, dataclass
@@ -56,7 +55,7 @@ def collect(host: Host) -> VendorEvidence:
     recorder = _RecordingHost(host)
     registry.probe(recorder, pci.probe(host))
     rdma.probe(recorder)
-    by_tool = [(posixpath.basename(result.argv[0]), result) for result in recorder.results]
+    by_tool = [(result.program, result) for result in recorder.results]
     logs = [result for tool, result in by_tool if tool in _KERNEL_LOG_TOOLS] or [host.run(["dmesg"])]
     outputs = {result.command: _output(result) for tool, result in by_tool if tool in _HARDWARE_TOOLS}
     return VendorEvidence(dict(sorted(outputs.items())), "".join(map(_hardware_lines, logs)))

@@ -12,8 +12,9 @@ from ._base.paths import TOOLS_DIR
 from ._base.problem import UNREADABLE, Problem
 from ._base.process import TIMED_OUT
 from ._benchmarks import benchmark_tools
-from ._probes import activity, cpu, errors, kernel_log, network, pci, rdma, software
+from ._probes import activity, bmc, cpu, errors, kernel_log, network, pci, rdma, software
 from ._probes import host as machine
+from ._probes.bmc import BmcFacts
 from ._probes.errors import ErrorFacts
 from ._settings import facts as settings
 from ._settings.facts import SettingsFacts
@@ -33,6 +34,7 @@ SUBSETS = {
     "software": ("software", "tools"),
     "host": ("host", "activity", "settings"),
     "errors": ("pci", "errors"),
+    "bmc": ("bmc",),
 }
 # No section runs more commands than this one after the other.
 _COMMANDS_IN_A_ROW = 5
@@ -60,6 +62,7 @@ class NodeFacts:
     settings: SettingsFacts
     firewall: FirewallFacts
     errors: ErrorFacts = field(default_factory=ErrorFacts)
+    bmc: BmcFacts = field(default_factory=BmcFacts)
 
     def gpu_as(self, kind: type[VendorFacts]) -> VendorFacts:
         """`gpu`, for a vendor's own code. Raises TypeError on a node of another vendor."""
@@ -124,6 +127,7 @@ def gather(host: Host, subsets: Sequence[str] = tuple(SUBSETS), tools_dir: str =
         "tools": lambda: benchmark_tools.probe(host, tools_dir),
         "activity": lambda: activity.probe(host),
         "firewall": lambda: firewall.probe(host),
+        "bmc": lambda: bmc.probe(host),
         "settings": lambda: settings.probe(host),
     }
     if "pci" in wanted:

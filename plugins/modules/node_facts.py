@@ -11,7 +11,7 @@ description:
   - Reads kernel state from sysfs and procfs, and runs the vendor's tools side by side, each under a deadline.
   - A tool that is missing, hangs or prints something unreadable does not fail the task.
     The value is null, and the section's C(problems) say why.
-  - Without root, ACS, the firewall and the kernel log cannot be read.
+  - Without root, ACS, the firewall, the BMC, the memory modules and the kernel log cannot be read.
 author: gpu_cluster.readiness maintainers
 extends_documentation_fragment:
   - gpu_cluster.readiness._node
@@ -35,7 +35,7 @@ options:
     description: What to gather. V(gpu) and V(errors) include V(pci).
     type: list
     elements: str
-    choices: [all, gpu, rdma, pci, cpu, network, firewall, software, host, errors]
+    choices: [all, gpu, rdma, pci, cpu, network, firewall, software, host, errors, bmc]
     default: [all]
 """
 
@@ -90,8 +90,12 @@ ansible_facts:
         errors:
           description:
             - C(counts) of the PCIe, CPU, memory, NVMe and mlx5 errors that the kernel has logged or counted since boot.
+            - C(link_flaps) says how often each link has gone down in the last day.
           type: dict
           sample: {counts: [{kind: pcie_fatal, part: "0000:00:03.0", count: 1, last_s: 8112.4}]}
+        bmc:
+          description: The C(fans), C(power_supplies) and last day's C(events), where C(ipmitool) works in band.
+          type: dict
         rdma:
           description:
             - C(ports), each with state, rate, PCI address, interfaces, RoCE v2 GIDs, partitions and error counters.
@@ -114,10 +118,14 @@ ansible_facts:
           description: The benchmarks, launchers and toolkit found. Part of the V(software) subset.
           type: dict
         host:
-          description: Identity, kernel, memory, disks, NVMe drives, mounts and limits. Part of the V(host) subset.
+          description:
+            - Identity, kernel, memory and its modules, disks, NVMe drives, mounts, limits and stuck processes.
+            - Part of the V(host) subset.
           type: dict
         activity:
-          description: Slurm's view of the node, and any run that holds it or left load. Part of the V(host) subset.
+          description:
+            - Slurm's view of the node, whether a kubelet runs, and any run that holds it or left load.
+            - Part of the V(host) subset.
           type: dict
         settings:
           description: What this collection has set, and what would undo it. Part of the V(host) subset.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .host import DEFAULT_TIMEOUT_S, Host
+from .paths import DRIVER_LINKS
 
 
 def node_argument_spec(**options: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -22,4 +23,6 @@ def host_of(module: Any) -> Host:
     host = Host(params["root"], params["probe_timeout"], params["tool_paths"], params["library_paths"])
     if not params["root"] or not host.is_dir("/"):
         module.fail_json(msg=f"root '{params['root']}' is not a folder")
+    if host.is_dir(DRIVER_LINKS):
+        host.library_paths.append(DRIVER_LINKS)
     return host

@@ -14,6 +14,7 @@ TOOLS_DIRS = f"{STATE_DIR}/toolkits"  # a line for each folder, the newest last,
 
 RUN_DIR = "/run/gpu_cluster_readiness"
 SESSIONS_FOLDER = f"{RUN_DIR}/launch"
+DRIVER_LINKS = f"{RUN_DIR}/driver-libraries"
 LOCK = f"{RUN_DIR}/lock.json"
 
 # The last file wins, and packages also use names that start with a letter.

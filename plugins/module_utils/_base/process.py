@@ -41,6 +41,10 @@ class CommandResult:
     def command(self) -> str:
         return " ".join(shlex.quote(word) for word in self.argv)
 
+    @property
+    def program(self) -> str:
+        return os.path.basename(self.argv[2 if self.argv[0] == "chroot" else 0])
+
 
 class Running:
     """A command that has been started."""
@@ -100,7 +104,7 @@ class Process(Running):
             self._read(pipe)
         stdout, stderr = (bytes(stream).decode("utf-8", "replace") for stream in self._output.values())
         result = CommandResult(self.argv, self._child.returncode, stdout, stderr)
-        name = os.path.basename(self.argv[0])
+        name = result.program
         if self._too_large:
             result.problem, result.reason = TOO_LARGE, f"{name} printed more than {MAX_OUTPUT_BYTES >> 20} MiB"
         elif timed_out:

@@ -14,7 +14,7 @@ from .._probes.lease import Lease
 from .._probes.processes import ancestors, find_processes
 from .._vendors import registry
 from .._vendors.base import DeviceError, DeviceProcess
-from . import busy, lock
+from . import busy, driver_links, lock
 
 # Every load that the collection starts has this variable in its environment.
 OWN_LOAD_VARIABLE = "GPU_CLUSTER_READINESS_SESSION"
@@ -33,6 +33,7 @@ def guard_argument_spec() -> dict[str, dict[str, Any]]:
         "ignore_busy": {"type": "bool", "default": False},
         "resident_processes": {"type": "list", "elements": "str", "default": list(busy.RESIDENT_PROCESSES)},
         "slurm_job_id": {"type": "str"},
+        "cordoned": {"type": "bool", "default": False},
         "lease": {"type": "dict", "options": lease},
     }
 
@@ -45,6 +46,7 @@ class Guard:
     slurm_job_id: str | None = None
     lease: Lease | None = None
     replaces: str | None = None  # a run whose lease may be taken over
+    is_cordoned: bool = False  # the caller's word, since a node cannot ask Kubernetes
     own_starters: Sequence[str] = ()  # programs whose descendants are our load, though they lack its variable
     _own_pids: set[int | None] = field(default_factory=set)
     _pci: pci.PciFacts | None = None
@@ -64,7 +66,8 @@ class Guard:
     def before_load(self) -> str | None:
         """Why no load may start now, or None. Takes or renews the run's lease."""
         slurm = self._slurm("slurmd")
-        return self._claim() or self._usage(slurm) or busy.in_service_reason(slurm, self.slurm_job_id)
+        reason = self._claim() or self._usage(slurm) or busy.in_service_reason(slurm, self.slurm_job_id)
+        return reason or self._kubelet() or self._link_driver()
 
     def during_load(self) -> str | None:
         """Why a test must stop and its result be discarded, or None. Renews the run's lease."""
@@ -82,6 +85,18 @@ class Guard:
                 lock.require_free(self.host, self.lease, self.replaces)
         except (BusyError, SettingError) as error:
             return str(error)
+        return None
+
+    def _kubelet(self) -> str | None:
+        if self.ignore_busy or self.is_cordoned or not find_processes(self.host, *activity.KUBELETS):
+            return None
+        return "a kubelet runs, so Kubernetes may start a pod at any moment; cordon the node and set `cordoned`"
+
+    def _link_driver(self) -> str | None:
+        try:
+            driver_links.make(self.host)
+        except OSError as error:
+            return f"the driver's libraries are in a container, and cannot be linked to: {error.strerror}"
         return None
 
     def _slurm(self, daemon: str) -> activity.Slurm | None:
@@ -128,6 +143,7 @@ class Guard:
 def guard_of(module: Any) -> Guard:
     params, lease = module.params, module.params["lease"]
     guard = Guard(host_of(module), params["ignore_busy"], params["resident_processes"], params["slurm_job_id"])
+    guard.is_cordoned = params["cordoned"]
     if lease:
         guard.lease = Lease(lease["run"], lease["owner"], lease["process"], lease["duration_s"])
         guard.replaces = lease["replaces"]

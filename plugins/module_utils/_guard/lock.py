@@ -17,6 +17,7 @@ from .._base.errors import BusyError, SettingError
 from .._base.host import Host
 from .._base.paths import LOCK, RUN_DIR
 from .._probes.lease import Lease, read_lease
+from . import driver_links
 
 VERSION = 1
 _POLL_S = 0.1
@@ -45,6 +46,7 @@ def release(host: Host, run: str, replaces: str | None = None) -> None:
     with exclusive(host):
         held = read_lease(host)
         if held is None or held.run in (run, replaces):
+            driver_links.remove(host)
             host.remove_with_drafts(LOCK)
 
 

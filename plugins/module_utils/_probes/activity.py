@@ -1,4 +1,4 @@
-"""Who else is using the node: Slurm, and other runs of this collection."""
+"""Who else is using the node: Slurm, Kubernetes, and other runs of this collection."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from .processes import find_processes
 
 # Slurm starts no job of others on a node with one of these in its state.
 _OUT_OF_SERVICE = {"DOWN", "DRAIN", "FAIL", "MAINT", "MAINTENANCE", "RESERVED"}
+# k3s and MicroK8s have theirs inside a program of another name.
+KUBELETS = ("kubelet", "k3s", "k3s-server", "k3s-agent", "kubelite", "hyperkube")
 SLURM_FOLDERS = ("/opt/slurm*/bin", "/opt/slurm/*/bin", "/cm/*/apps/slurm/current/bin")
 
 
@@ -45,17 +47,19 @@ class Activity:
     lease: Lease | None = None
     own_loads: list[str] = field(default_factory=list)  # the jobs, sessions and test folders that a run has open
     stored_soaks: list[str] = field(default_factory=list)  # those whose samples no report holds yet
+    has_kubelet: bool = False
 
 
 def probe(host: Host) -> Activity:
-    slurm = probe_slurm(host) if find_processes(host, "slurmd") else None
+    daemons = find_processes(host, "slurmd", *KUBELETS)
+    slurm = probe_slurm(host) if "slurmd" in daemons else None
     srun = host.which("srun", SLURM_FOLDERS)
     # srun lists its plugins' options. Without a controller to get its configuration from, it could only time out.
     if slurm and srun and not slurm.problem:
         slurm.has_pyxis = "--container-image" in host.run([srun, "--help"]).stdout
     loads = [*jobs.running(host), *host.list_dir(SESSIONS_FOLDER), *host.list_dir(STORAGE_NOTES_DIR)]
     soaks = [name[: -len(".json")] for name in of_runs(host.list_dir(SOAKS_DIR)) if name.endswith(".json")]
-    return Activity(slurm, read_lease(host), of_runs(loads), soaks)
+    return Activity(slurm, read_lease(host), of_runs(loads), soaks, has_kubelet=any(it in daemons for it in KUBELETS))
 
 
 def of_runs(names: list[str]) -> list[str]:

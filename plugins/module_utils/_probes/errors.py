@@ -8,8 +8,10 @@ from typing import Iterator
 
 from .._base.host import Host
 from .._base.problem import Problem
-from .._parsers import aer, kernel_errors
+from .._base.text import to_float
+from .._parsers import aer, kernel_errors, link_flaps
 from .._parsers.kernel_errors import ErrorCount
+from .._parsers.link_flaps import LinkFlaps
 from .kernel_log import KernelLog
 from .pci import DEVICES, PciFacts
 
@@ -19,6 +21,7 @@ _COUNTERS = {
     aer.NON_FATAL: ("nonfatal", "nonfatal"),
     aer.FATAL: ("fatal", "fatal"),
 }
+_DAY_S = 24 * 3600
 
 
 @dataclass
@@ -27,6 +30,7 @@ class ErrorFacts:
     has_log: bool = False
     problems: list[Problem] = field(default_factory=list)
     log_is_whole: bool = True
+    link_flaps: list[LinkFlaps] | None = None  # in the last day; None without a log
 
 
 def probe(host: Host, pci: PciFacts, log: KernelLog) -> ErrorFacts:
@@ -37,7 +41,11 @@ def probe(host: Host, pci: PciFacts, log: KernelLog) -> ErrorFacts:
         other = merged.get((count.kind, count.part), count)
         most, last_s = max(count.count, other.count), max(count.last_s, other.last_s)
         merged[count.kind, count.part] = replace(count, count=most, last_s=last_s)
-    return ErrorFacts(list(merged.values()), bool(log.texts), [log.problem] if log.problem else [], log.is_whole)
+    facts = ErrorFacts(list(merged.values()), bool(log.texts), [log.problem] if log.problem else [], log.is_whole)
+    if log.texts:
+        # The ring buffer, since the journal is asked only for warnings, and a link that comes back is none.
+        facts.link_flaps = link_flaps.parse(log.texts[-1], (to_float(host.read("/proc/uptime")) or 0) - _DAY_S)
+    return facts
 
 
 def _aer_counters(host: Host, pci: PciFacts) -> Iterator[ErrorCount]:

@@ -6,31 +6,17 @@ import re
 from dataclasses import dataclass, field
 
 from .._base.host import Host
-from .._base.problem import Problem, parse_result
-from .._base.text import ParseError, clean, find
-from . import memlock, nvme
+from .._base.problem import Problem
+from .._base.text import find
+from .._parsers import smbios
+from . import file_systems, memlock, nvme, stuck
+from .file_systems import Disk, Mount
 
 # Only these are kept, since a kernel command line can also hold passwords.
 _KERNEL_OPTIONS = re.compile(
     r"(\w*iommu[\w.]*|pci|pcie_\w+|numa\w*|\w*hugepage\w*|isolcpus|\w+_pstate|\w+\.max_cstate|idle|mitigations)(=.*)?"
 )
 _GUEST_PRODUCTS = re.compile(r"KVM|QEMU|VMware|Virtual Machine|HVM domU|OpenStack|Google Compute", re.IGNORECASE)
-_NOT_DISKS = {"tmpfs", "devtmpfs", "squashfs", "iso9660", "efivarfs", "erofs"}
-_CONTAINER_MOUNTS = re.compile(r"/(proc|sys|dev|run|snap|var/lib/(docker|kubelet|containerd|containers))/")
-_DF_ROW = re.compile(r"^.*?\s(\d+)\s+\d+\s+(\d+)\s+(\d+)%\s+(/.*)$", re.MULTILINE)
-
-
-@dataclass
-class Disk:
-    mount_point: str
-    used_percent: int
-    free_mib: int
-
-
-@dataclass
-class Mount:
-    type: str
-    read_only: bool
 
 
 @dataclass
@@ -53,6 +39,11 @@ class HostFacts:
     mounts: dict[str, Mount] = field(default_factory=dict)
     disks: list[Disk] = field(default_factory=list)
     drives: list[nvme.Drive] | None = None  # None in a report from before they were read
+    fstab: dict[str, bool] = field(default_factory=dict)  # by mount point, whether it is mounted
+    memory_modules: dict[str, int] = field(default_factory=dict)  # MiB by slot
+    stuck_processes: list[stuck.StuckProcess] | None = None
+    machine_id: str | None = None
+    system_uuid: str | None = None
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -74,10 +65,15 @@ def probe(host: Host) -> HostFacts:
         corrected_memory_errors=_memory_errors(host, "ce_count"),
         uncorrected_memory_errors=_memory_errors(host, "ue_count"),
         memlock=memlock.probe(host),
-        mounts=_mounts(host),
+        mounts=file_systems.read_mounts(host),
         drives=nvme.probe(host),
+        memory_modules=smbios.memory_modules(host.read_bytes("/sys/firmware/dmi/tables/DMI") or b""),
+        stuck_processes=stuck.probe(host),
+        machine_id=host.read("/etc/machine-id"),
+        system_uuid=host.read("/sys/class/dmi/id/product_uuid"),
     )
-    facts.disks = _disks(host, facts)
+    facts.disks = file_systems.read_disks(host, facts.mounts, facts.problems)
+    facts.fstab = file_systems.read_fstab(host, facts.disks)
     return facts
 
 
@@ -92,29 +88,3 @@ def is_virtual_machine(host: Host) -> bool:
 def _memory_errors(host: Host, counter: str) -> int | None:
     counts = [host.read_int(path) for path in host.glob(f"/sys/devices/system/edac/mc/mc*/{counter}")]
     return sum(count or 0 for count in counts) if counts else None
-
-
-def _mounts(host: Host) -> dict[str, Mount]:
-    rows = [line.split() for line in (host.read("/proc/mounts") or "").splitlines()]
-    return {
-        row[1].replace("\\040", " "): Mount(row[2], "ro" in row[3].split(","))
-        for row in rows
-        if len(row) >= 4 and (row[1] == "/dev/shm" or not _CONTAINER_MOUNTS.match(row[1]))
-    }
-
-
-def _disks(host: Host, facts: HostFacts) -> list[Disk]:
-    # Local file systems only, and in a child: asking a dead network mount would block for ever.
-    result = host.run(["df", "-P", "-k", "-l"])
-    if result.returncode == 1 and _DF_ROW.search(result.stdout):
-        result.problem = None  # one unreadable mount, such as a user's FUSE folder
-    disks = parse_result(result, _parse_df, "disks", facts.problems) or []
-    writable = {point for point, mount in facts.mounts.items() if not mount.read_only and mount.type not in _NOT_DISKS}
-    return [disk for disk in disks if disk.mount_point in writable or disk.mount_point == "/"]
-
-
-def _parse_df(text: str) -> list[Disk]:
-    rows = _DF_ROW.findall(clean(text))
-    if not rows:
-        raise ParseError("df listed no file system")
-    return [Disk(point, int(percent), int(free) // 1024) for _size, free, percent, point in rows]

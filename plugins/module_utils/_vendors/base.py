@@ -32,8 +32,14 @@ class Accelerator:
     uuid: str | None = None
     firmware_version: str | None = None
     memory_mib: int | None = None
+    memory_used_mib: int | None = None
     temperature_c: float | None = None
     processes: list[DeviceProcess] = field(default_factory=list)
+
+    @property
+    def is_much_in_use(self) -> bool:
+        """Whether a quarter of its memory is."""
+        return bool(self.memory_mib) and 4 * (self.memory_used_mib or 0) >= (self.memory_mib or 0)
 
 
 @dataclass

@@ -40,4 +40,6 @@ class NodeVendor:
     # By device, the errors that the links between accelerators have counted. Raises DeviceError.
     link_errors: Callable[[Host], dict[str, int]] = lambda _host: {}
     note_kernel_log: Callable[[GpuFacts, KernelLog], None] = lambda _facts, _log: None
+    # The driver's libraries that programs on the host would not find, as when the driver runs in a container.
+    hidden_libraries: Callable[[Host], Sequence[str]] = lambda _host: ()
     own_ports: OwnPorts | None = None

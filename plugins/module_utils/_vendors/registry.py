@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from .._base.host import Host
 from .._probes import pci as pci_probe
 from .._probes.pci import PciFacts
@@ -11,6 +13,7 @@ from .interface import NodeVendor
 
 VENDORS = {vendor.name: vendor for vendor in vars(listed).values() if isinstance(vendor, NodeVendor)}
 OWN_PORTS = {vendor.own_ports.tool: vendor.own_ports for vendor in VENDORS.values() if vendor.own_ports}
+_EXIT_S = 10
 
 
 def detect(host: Host, pci: PciFacts) -> NodeVendor | None:
@@ -26,6 +29,9 @@ def probe(host: Host, pci: PciFacts) -> GpuFacts:
     if vendor is None:
         return GpuFacts()
     facts = vendor.probe(host, pci)
+    if any(it.is_much_in_use for it in facts.devices) and not any(it.processes for it in facts.devices):
+        time.sleep(_EXIT_S)  # A job that is ending leaves the list of processes before it gives its memory back.
+        facts = vendor.probe(host, pci)
     facts.vendor, facts.pci_addresses = vendor.name, _addresses(vendor, pci)
     # A head node often has the driver's tools and no card.
     return facts if facts.pci_addresses or facts.devices else GpuFacts()

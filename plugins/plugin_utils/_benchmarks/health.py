@@ -24,7 +24,7 @@ HEALTH = Check(
 )
 
 # What a node that has just been at work may rightly show.
-_EXPECTED_AFTER_LOAD = ("gpu.temperature", "node.idle")
+_EXPECTED_AFTER_LOAD = ("gpu.temperature", "gpu.idle_memory", "node.idle")
 
 
 def _loaded(nodes: Iterable[Node]) -> list[Node]:

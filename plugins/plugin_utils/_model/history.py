@@ -23,6 +23,7 @@ class Past:
     findings: list[Finding]  # with the failures that stood
     failures: list[Finding]  # what counts against it, with dates
     counts: Counter[str]  # of its parts, when it was last inspected
+    inspected: Node | None  # as it was then: `node`, unless later runs could not inspect it
 
 
 @dataclass
@@ -57,3 +58,9 @@ def standing_failures(run: Run, node: Node) -> list[Finding]:
     """The node's failures from earlier runs that no waiver of today covers."""
     past = run.state(History).past.get(node.name)
     return [failure for failure in past.failures if failure.waiver is None] if past else []
+
+
+def last_inspected(run: Run, node: Node) -> Node | None:
+    """A node of this run, as the last earlier run that could inspect it saw it."""
+    past = run.state(History).past.get(node.name)
+    return past.inspected if past and run.is_seen_now(node) else None

@@ -40,6 +40,7 @@ class Expect:
     kernel_version: str | None
     cpu_count: int | None
     host_memory_gib: float | None
+    dimm_count: int | None
     nvme_count: int | None
     mounts: list[str] | None
     containers: bool | None
@@ -56,6 +57,8 @@ class Thresholds:
     host_memory_tolerance_percent: float
     disk_warn_percent: float
     disk_fail_percent: float
+    idle_memory_mib: int
+    link_flaps: int
     clock_skew_s: float
     raw_bit_error_rate: float
 

@@ -31,11 +31,13 @@ from .._fabric import stages as fabric
 from .._inspect import stages as inspect
 from .._inspect.checks import (
     accelerators,
+    bmc,
     comparison,
     contact,
     custom,
     drives,
     ethernet,
+    file_systems,
     hardware_errors,
     host,
     identity,
@@ -56,7 +58,7 @@ from . import leaving
 CATALOGUE = Catalogue(
     [
         *(contact, identity, accelerators, host, drives, pcie, rails, ethernet, hardware_errors, comparison, custom),
-        *(traffic, rail_check, plan_check, reach_check, switch_checks, error_checks),
+        *(file_systems, bmc, traffic, rail_check, plan_check, reach_check, switch_checks, error_checks),
         *(file for vendor in VENDORS.values() for file in vendor.checks),
         *(configure, record, host_settings, pci_acs, nvidia, dcu, firewall),
         *(tools, nccl_settings, load_test, under_load, pair_rounds, health),

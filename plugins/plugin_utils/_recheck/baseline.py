@@ -12,6 +12,7 @@ from .._model.cabling import Cabling
 from .._model.cluster_size import unlisted_nodes
 from .._model.evidence import acceptance, failures
 from .._model.history import Baseline, History, Past
+from .._model.report_types import NodeRecord
 from .._model.run import Node, Run
 from .._model.subnets import KnownSubnets, newest_of
 from .._store import json_file
@@ -118,8 +119,12 @@ def _add_baseline(earlier: Earlier, baseline: Baseline) -> None:
 
 def _past(node: Node, result: NodeResult) -> Past:
     with json_file.blaming(f"No node was changed: {result.source.name}"):
-        findings = result.restore(node)
-    return Past(node, {**result.record, "facts": {}, "findings": []}, result.checked_at, findings, [], result.counts)
+        findings, inspected = result.restore(node), node if "facts" in result.record else None
+        if result.last_inspected:
+            inspected = Node(node.name, node.options)
+            result.last_inspected.restore_facts(inspected)
+    record: NodeRecord = {**result.record, "facts": {}, "findings": []}
+    return Past(node, record, result.checked_at, findings, [], result.counts, inspected)
 
 
 def _apply_todays_waivers(run: Run, history: History) -> None:

@@ -41,10 +41,10 @@ PORT_GROWTH = Check(
 
 MISSING_PARTS = Check(
     "history.missing_parts",
-    title="The node has as many accelerators and rails as it had",
+    title="The node has as many accelerators, rails and memory modules as it had",
     reads="earlier reports",
-    rule="Fails if the same machine has lost an accelerator or a rail's adapter, even if its whole pool has, unless "
-    "`readiness_expect` declares the new number.",
+    rule="Fails if the same machine has lost an accelerator, a rail's adapter or a memory module, even if its whole "
+    "pool has, unless `readiness_expect` declares the new number.",
 )
 
 # Checks whose evidence a reboot or a driver reload wipes, or that the next run takes as its starting point.
@@ -176,6 +176,10 @@ def _missing_parts(run: Run) -> Iterator[tuple[Node, Finding]]:
             "accelerator": (node.facts.gpu.installed_count, had["accelerator"], node.options.expect.accelerator_count),
             "rail": (len(node.networks.rails), had["rail"] if has_lost_adapter else 0, node.options.expect.rail_count),
         }
+        host = node.facts.host
+        if host.memory_modules and not host.is_virtual_machine:
+            had_modules = len(past.inspected.facts.host.memory_modules) if past.inspected else 0
+            counts["dimm"] = (len(host.memory_modules), had_modules, node.options.expect.dimm_count)
         for kind, (now, then, declared) in counts.items():
             lost_before = (it.expected for it in past.failures if (it.check, it.component) == (MISSING_PARTS.id, kind))
             most = max([then, *(count for count in lost_before if isinstance(count, int))])
@@ -190,7 +194,7 @@ def _missing_parts(run: Run) -> Iterator[tuple[Node, Finding]]:
 def _growth(run: Run) -> Iterator[tuple[Node, Finding]]:
     history = run.state(History)
     known = [
-        *(past.node for past in history.past.values()),
+        *(past.inspected for past in history.past.values() if past.inspected),
         *(history.baseline.nodes.values() if history.baseline else ()),
     ]
     earlier = [node.facts for node in known if node.inspected]

@@ -39,6 +39,7 @@ class NodeResult:
     source: StoredReport
     record: NodeRecord
     others: list[Testimony] = field(default_factory=list)
+    last_inspected: NodeResult | None = None  # an older result, if this one has no facts
     counts: Counter[str] = field(init=False)  # of its parts by kind, and of its rails, when it was last inspected
 
     def __post_init__(self) -> None:
@@ -66,6 +67,9 @@ class NodeResult:
         if machine_in(self.record).is_other(machine_in(other.record)):
             return
         self.counts = self.counts or other.counts
+        if "facts" not in self.record:
+            known = filter(None, (self.last_inspected, other if "facts" in other.record else other.last_inspected))
+            self.last_inspected = max(known, key=_rank, default=None)
         said = other.testimony()
         kept = list(filter(failures.bears_on_failures, said.findings))
         self.others += [*other.others, Testimony(said.run_id, said.accounts_for, said.checked_at, kept)]

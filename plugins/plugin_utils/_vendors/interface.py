@@ -65,6 +65,13 @@ class Vendor:
     checks: Sequence[ModuleType] = ()  # the files that declare them
     # Of one of its devices: the totals that a later run compares.
     memory_counters: Callable[[Any], MemoryCounters] = lambda _device: MemoryCounters()
+    # Of one of its devices: what an administrator can set, by a name for people. A later run reports what has changed.
+    device_settings: Callable[[Any], dict[str, object]] = lambda _device: {}
+    # By device, the errors that the links between accelerators have counted.
+    link_errors: Callable[[NodeFacts], Mapping[str, int]] = lambda _facts: {}
+    idle_memory_mib: int = 0  # what its driver keeps on a device that runs nothing
+    lists_processes_by_device: bool = True  # or else all of them under the first
+    resource_domain: str | None = None  # of the resources that its device plugin offers to Kubernetes
     # For accelerators with network ports of their own, in place of discovery among the HCAs.
     own_rails: Callable[[NodeFacts], list[Rail]] | None = None
     # Whether two accelerators, by name, reach each other's memory over PCIe, and not over a link of their own.

@@ -22,6 +22,7 @@ argument_specs:
           kernel_version: {description: "The kernel release, or its leading numbers.", type: str}
           cpu_count: {description: Logical CPUs that are online., type: int}
           host_memory_gib: {description: Installed memory., type: float}
+          dimm_count: {description: Memory modules in the node., type: int}
           nvme_count: {description: NVMe drives in the node., type: int}
           mounts: {description: Mount points that must be there., type: list, elements: path}
           containers: {description: "Whether jobs run in containers, which makes Docker and its GPU toolkit required.", type: bool}
@@ -56,6 +57,8 @@ argument_specs:
           host_memory_tolerance_percent: {description: How much less memory than expected a node may show., type: float, default: 3}
           disk_warn_percent: {description: A disk this full warns., type: float, default: 85}
           disk_fail_percent: {description: A system disk this full fails., type: float, default: 98}
+          idle_memory_mib: {description: Memory that no process owns on an accelerator warns from here on., type: int, default: 1024}
+          link_flaps: {description: A rail that goes down this often in a day fails., type: int, default: 5}
           clock_skew_s: {description: A clock this far from the others warns., type: raw, default: 2.0}
           raw_bit_error_rate: {description: A cable's bad signal is ignored below this rate., type: float, default: 1.0e-7}
       readiness_waivers:

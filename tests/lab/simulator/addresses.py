@@ -58,3 +58,11 @@ def network(cidr):
 def contains(cidr, address):
     first, last = bounds(cidr)
     return first <= to_number(address) <= last
+
+
+def system_uuid(number):
+    return f"51a00000-0000-4000-8000-{number:012x}"
+
+
+def machine_id(number):
+    return f"{number:032x}"

@@ -24,6 +24,12 @@ CONNECTX7 = (0x1021, "MT4129", "MT_0000000838", "28.41.1000")
 CONNECTX8 = (0x1023, "MT4131", "NVD0000000072", "40.48.1000")
 COLLECTIVE_TESTS = ("all_reduce_perf", "all_gather_perf", "reduce_scatter_perf", "alltoall_perf")
 _BASE_TOOLS = ("ip", "systemctl", "modprobe", "modinfo", "dmesg", "df", "ufw", "iptables")
+_FSTAB = """# <file system> <mount point> <type> <options> <dump> <pass>
+LABEL=root / ext4 defaults 0 1
+LABEL=raid /raid/ ext4 defaults,nofail 0 2
+/swap.img none swap sw 0 0
+/dev/sr0 /media/cdrom0 udf,iso9660 user,noauto 0 0
+"""
 
 
 def _take_bus(machine):
@@ -173,6 +179,7 @@ def remove_daemon(machine, unit):
 def add_linux(machine):
     """The operating system, as delivered or as the site tuned it. Every machine gets this before its profile."""
     machine.disks = {"/": 31, "/raid": 4}
+    machine.files["/etc/fstab"] = _FSTAB
     machine.memory_errors = {"ce_count": 0, "ue_count": 0}
     machine.interfaces.append(Interface(name="lo", addresses=["127.0.0.1/8"], mtu=65536))
     machine.processes.append(Process(pid=1, name="systemd", parent=0))
@@ -244,3 +251,20 @@ def add_slurmd(machine):
     add_daemon(machine, "slurmd", "slurmd", memlock_bytes=None)
     for name in ("scontrol", "squeue"):
         add_tool(machine, name, "tools.slurm")
+
+
+def add_bmc(machine, fan="ok  | 29.2 | 8300 RPM", supply="Presence detected", event=None):
+    """In the layout of the real ipmitool's output in tests/unit/facts/ipmitool."""
+    machine.files["/dev/ipmi0"] = ""
+    log = ["   1 | 01/02/25 | 08:10:44 UTC | Power Supply #0x11 | Power Supply AC lost | Asserted"]
+    answers = {
+        "sdr type 0x04": ["FAN1             | 01h | ok  | 29.1 | 8400 RPM", f"FAN2             | 02h | {fan}"],
+        "sdr type 0x08": [
+            "PS1 Status       | 10h | ok  | 10.1 | Presence detected",
+            f"PS2 Status       | 11h | ok  | 10.2 | {supply}",
+        ],
+        "sel time get": ["01/15/25 09:00:00 UTC"],
+        "sel list last 200": log + [f"   2 | 01/15/25 | 07:31:02 UTC | {event}"] * bool(event),
+    }
+    for query, lines in answers.items():
+        add_answer(machine, f"ipmitool -I open {query}", "\n".join(lines))

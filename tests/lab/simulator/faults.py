@@ -153,6 +153,58 @@ def mount_missing(machine):
 
 
 @fault
+def inodes_full(machine):
+    """the root file system has room, but no inode left"""
+    machine.inodes["/"] = 100
+
+
+@fault
+def dimm_missing(machine):
+    """one memory module of sixteen is gone"""
+    machine.empty_slots.append("CPU1_DIMM_C1")
+    machine.memory_kib = machine.memory_kib * 15 // 16
+
+
+@fault
+def stuck_process(machine):
+    """a process waits in the kernel for ever"""
+    machine.processes.append(Process(pid=47000, name="python3", state="D"))
+
+
+@fault
+def kubelet(machine):
+    """the node belongs to Kubernetes, and not to Slurm"""
+    parts.remove_daemon(machine, "slurmd")
+    parts.add_daemon(machine, "kubelet", "kubelet")
+
+
+@fault
+def slurm_in_service(machine):
+    """Slurm may give the node a job, since it is not drained"""
+    need(machine, "slurmd.service" in machine.units, "Slurm")
+    machine.quirks["slurm_state"] = "IDLE"
+
+
+@fault
+def bmc(machine):
+    """harmless: ipmitool works in band, and finds nothing"""
+    parts.add_bmc(machine)
+
+
+@fault
+def fan_stopped(machine):
+    """the BMC says that a fan has stopped"""
+    event = "Fan #0x02 | Lower Critical going low  | Asserted"
+    parts.add_bmc(machine, fan="lcr | 29.2 | 400 RPM", event=event)
+
+
+@fault
+def power_supply_failed(machine):
+    """the BMC says that a power supply has failed"""
+    parts.add_bmc(machine, supply="Presence detected, Failure detected")
+
+
+@fault
 def slurmd_memlock(machine):
     """slurmd runs with 64 KiB of locked memory, whatever limits.conf says"""
     parts.remove_daemon(machine, "slurmd")

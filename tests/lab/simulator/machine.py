@@ -197,6 +197,8 @@ class Machine(Record):
     iommu: str | None = "identity"  # the groups' type; None: off
     disk_speed: float = 1.0  # the share of normal speed
     disks: dict[str, int]  # mount point: percentage used
+    inodes: dict[str, int]  # the same, where it is not 2
+    empty_slots: list[str]  # of memory modules, beyond those that are empty as built
     pci: list[PciDevice]
     next_bus: int = 1
     accelerators: list[Accelerator]

@@ -49,8 +49,22 @@ def write(tree, machine):
         sys_vendor=machine.maker,
         product_name=machine.product,
         product_serial=f"SIM{machine.number:07}",
+        product_uuid=addresses.system_uuid(machine.number),
         bios_version=machine.bios,
     )
+    tree.constant("/sys/firmware/dmi/tables/DMI", _memory_devices(machine))
+
+
+def _memory_devices(machine):
+    """SMBIOS 2.8 structures of type 17, and the table's end. Every second slot holds 128 GiB."""
+    table = b""
+    slots = [f"CPU{cpu}_DIMM_{channel}{slot}" for cpu in (0, 1) for channel in "ABCDEFGH" for slot in (1, 2)]
+    for handle, slot in enumerate(slots, 0x1100):
+        size, extended = (0x7FFF, 131072) if slot.endswith("1") and slot not in machine.empty_slots else (0, 0)
+        table += struct.pack("<BBHHHHHHBBBB", 17, 0x28, handle, 0x1000, 0xFFFE, 80, 64, size, 9, 0, 1, 2)
+        table += struct.pack("<BHHBBBBBIHHHH", 0x22, 0x80, 4800, 0, 0, 0, 0, 0, extended, 4800, 1100, 1100, 1100)
+        table += f"{slot}\0NODE {slot[3]}\0\0".encode()
+    return table + struct.pack("<BBH", 127, 4, 0xFEFF) + b"\0\0"
 
 
 def _config_space(device):

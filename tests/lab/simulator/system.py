@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from . import firewall
+from . import addresses, firewall
 from .node import STATE, serialize
 from .tools import df, modprobe, systemctl
 
@@ -29,6 +29,7 @@ def write(tree, machine):
         for path, content in modprobe.module_files(name, module).items() if module.loaded else ():
             tree.constant(path, content)
     files = {"/etc/os-release": _os_release(machine), "/etc/hostname": f"{machine.name}\n"}
+    files["/etc/machine-id"] = f"{addresses.machine_id(machine.number)}\n"
     for path, content in {**files, **firewall.delivered_files(machine.firewall_on), **machine.files}.items():
         tree.file(path, content)
     for path, mode in machine.modes.items():
@@ -91,6 +92,7 @@ def _write_proc(tree, machine):
         tree.attributes(
             f"/proc/{process.pid}",
             comm=process.name[:15],
+            status=f"State:\t{process.state}\nvoluntary_ctxt_switches:\t812\nnonvoluntary_ctxt_switches:\t3",
             limits="\n".join("{:<26}{:<21}{:<21}{:<10}".format(*row) for row in rows),
             stat=f"{process.pid} ({process.name[:15]}) {process.state} {process.parent} {process.pid} {process.pid} "
             f"0 -1 4194560 0 0 0 0 12 7 0 0 20 0 1 0 {process.pid + 800}" + " 0" * 30,

@@ -210,6 +210,7 @@ def test_required_mount_and_containers():
 
     assert problems(run) == {
         ("node2", "host.mounts", "fail", "/raid/"),
+        ("node2", "host.fstab", "fail", "/raid"),
         ("node2", "software.docker", "fail", None),
         ("node2", "software.container_toolkit", "fail", None),
     }

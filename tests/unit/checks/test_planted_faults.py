@@ -66,10 +66,19 @@ H100 = {
     "low_memory": ["host.memory_size warn"],
     "memory_errors": ["host.memory_errors fail"],
     "disk_full": ["host.disk_space fail /"],
+    "inodes_full": ["host.inodes fail /"],
+    "mount_missing": ["host.fstab fail /raid"],
+    "dimm_missing": ["host.memory_modules warn CPU1_DIMM_C1", "host.memory_size warn"],
+    "stuck_process": ["host.stuck_processes warn"],
+    "memory_leaked:3": ["gpu.idle_memory fail GPU3"],
+    "link_flapped:mlx5_2": ["network.link_flaps fail mlx5_2"],
+    "fan_stopped": ["bmc.fans fail FAN2", "bmc.events warn Fan #0x02"],
+    "power_supply_failed": ["bmc.power_supplies fail PS2 Status"],
     "cpu_capped": ["cpu.frequency_limit warn"],
 }
 OTHER_PROFILES = {
     ("l40s", "no_roce_gid:mlx5_1"): ["rdma.roce_gid fail mlx5_1"],
+    ("l40s", "link_flapped:mlx5_1"): ["network.link_flaps fail mlx5_1"],
     ("l40s", "wrong_mtu:mlx5_2"): ["rdma.roce_mtu fail mlx5_2"],
     ("a800", "bond_degraded"): ["network.bond warn bond0"],
     ("a800", "rail_down:mlx5_5"): ["rdma.port_state fail mlx5_5"],
@@ -92,7 +101,7 @@ def test_fault_is_named(profile, fault):
 
 
 def test_odd_but_harmless_things_raise_nothing():
-    odd = facts("h100", "unused_port", "old_port_errors", "remap_repaired", "harmless_xid", "no_docker")
+    odd = facts("h100", "unused_port", "old_port_errors", "remap_repaired", "harmless_xid", "no_docker", "bmc")
     run = among_healthy(odd)
 
     assert problems(run) == set()

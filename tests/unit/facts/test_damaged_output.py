@@ -10,8 +10,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.host i
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._base.text import ParseError
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers import iproute
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._parsers.pci_config import parse_acs
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import host as host_probe
-from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import pci, software
+from ansible_collections.gpu_cluster.readiness.plugins.module_utils._probes import file_systems, pci, software
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._vendors.saved_output import KINDS
 from lab.simulator import build
 from support.fleets import facts, fleet
@@ -29,7 +28,8 @@ PARSERS = {
     "ip -o addr show": iproute.parse_addresses,
     "ip -o route show table all": iproute.parse_routes,
     "ip rule show": iproute.parse_rule_selectors,
-    "df -P -k -l": host_probe._parse_df,
+    "df -P -k -l": file_systems._parse_df,
+    "df -P -i -l": file_systems._parse_inodes,
     "ofed_info -s": software.parse_ofed_info,
     "docker info --format {{json\0.}}": software._parse_info,
 }

@@ -43,7 +43,6 @@ class Npu(Accelerator):
     health_codes: list[str] = field(default_factory=list)
     health_details: list[str] = field(default_factory=list)
     power_draw_w: float | None = None
-    memory_used_mib: int | None = None
     is_firmware_compatible: bool | None = None  # None if npu-smi did not judge
     firmware_compatibility: str | None = None  # in its words: OK, NOK, UNKNOWN or NOT SUPPORT
     memory_errors: MemoryErrors | None = None

@@ -83,6 +83,7 @@ def _card(index: int, fields: dict[str, str]) -> Dcu:
         return next((fields[key] for key in keys if key in fields), None)
 
     memory_bytes = to_int(first("vram total memory (b)"))
+    used_bytes = to_int(first("vram total used memory (b)"))
     return Dcu(
         name=f"DCU{index}",
         index=index,
@@ -94,6 +95,7 @@ def _card(index: int, fields: dict[str, str]) -> Dcu:
         uuid=first("unique id"),
         firmware_version=first("vbios version"),
         memory_mib=to_int(first("vram total memory (mib)")) if memory_bytes is None else memory_bytes >> 20,
+        memory_used_mib=to_int(first("vram total used memory (mib)")) if used_bytes is None else used_bytes >> 20,
         temperature_c=to_float(first("temperature (sensor edge) (c)", "temperature (sensor junction) (c)")),
         junction_temperature_c=to_float(first("temperature (sensor junction) (c)")),
         memory_temperature_c=to_float(first("temperature (sensor mem) (c)", "temperature (sensor memory) (c)")),

@@ -15,7 +15,7 @@ from ..._probes.kernel_log import KernelLog
 from ..._probes.pci import PciDevice, PciFacts
 from ..._probes.processes import find_processes
 from ..base import DEVICES, DeviceError, DeviceProcess, GpuFacts, read_devices
-from . import kernel_log, smi_nvlink, smi_topo, smi_xml, stack
+from . import driver_container, kernel_log, smi_nvlink, smi_topo, smi_xml, stack
 from . import software as cuda
 
 _VENDOR_ID = "10de"
@@ -47,7 +47,17 @@ class NvidiaFacts(GpuFacts):
 
 
 def smi_command(host: Host, *arguments: str) -> list[str]:
+    if _is_in_container(host):
+        return ["chroot", driver_container.ROOT, driver_container.SMI, *arguments]
     return [host.command_for("nvidia-smi", _TOOL_FOLDERS), *arguments]
+
+
+def _is_in_container(host: Host) -> bool:
+    return driver_container.has_tool(host) and not host.which("nvidia-smi", _TOOL_FOLDERS)
+
+
+def hidden_libraries(host: Host) -> list[str]:
+    return driver_container.libraries(host) if _is_in_container(host) else []
 
 
 def read_gpus(host: Host) -> list[smi_xml.NvidiaGpu]:
@@ -127,4 +137,4 @@ def _is_nvswitch(device: PciDevice) -> bool:
 
 
 def has_tool(host: Host) -> bool:
-    return host.which("nvidia-smi", _TOOL_FOLDERS) is not None
+    return host.which("nvidia-smi", _TOOL_FOLDERS) is not None or driver_container.has_tool(host)

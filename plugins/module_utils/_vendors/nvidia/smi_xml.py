@@ -123,6 +123,7 @@ def _gpu(index: int, gpu: Element) -> NvidiaGpu:
         raise ParseError(f"the nvidia-smi report is damaged: GPU {index} has no product name")
     top_memory, top_graphics = _top_clocks(gpu)
     link = "pci/pci_gpu_link_info"
+    virtualization = _text(gpu, "gpu_virtualization_mode/virtualization_mode")
     return NvidiaGpu(
         name=f"GPU{index}",
         index=index,
@@ -134,8 +135,10 @@ def _gpu(index: int, gpu: Element) -> NvidiaGpu:
         uuid=_text(gpu, "uuid"),
         firmware_version=_text(gpu, "vbios_version"),
         memory_mib=to_int(_text(gpu, "fb_memory_usage/total")),
+        # A virtual GPU counts what its host keeps as used.
+        memory_used_mib=None if virtualization == "VGPU" else to_int(_text(gpu, "fb_memory_usage/used")),
         processes=[_process(entry) for entry in gpu.findall("processes/process_info")],
-        virtualization=_text(gpu, "gpu_virtualization_mode/virtualization_mode"),
+        virtualization=virtualization,
         persistence=_flag(gpu, "persistence_mode"),
         mig_enabled=_flag(gpu, "mig_mode/current_mig"),
         compute_mode=_text(gpu, "compute_mode"),

@@ -8,6 +8,7 @@ from ..._base.host import Host
 from ..._base.problem import Problem, parse_result
 from ..._base.text import find, version_in, version_key
 from ..._probes.processes import find_processes
+from . import driver_container
 
 _PEER_MEMORY_MODULES = {
     "nvidia_peermem": ("/sys/module/nvidia_peermem/version",),
@@ -61,7 +62,7 @@ def gpudirect(host: Host) -> GpuDirectRoutes:
         has_dma_buf=module.is_open
         and kernel >= _DMA_BUF_KERNEL
         and version_key(module.version or "") >= _DMA_BUF_DRIVER,
-        is_operator_managed=bool(host.list_dir("/run/nvidia/driver")),
+        is_operator_managed=bool(host.list_dir(driver_container.ROOT)),
         nv_peer_mem_version=host.read("/sys/module/nv_peer_mem/version"),
     )
 

@@ -47,5 +47,6 @@ NVIDIA = NodeVendor(
     sample=lambda host: [_sample(gpu) for gpu in probe.read_gpus(host)],
     samples_clocks=True,
     link_errors=probe.link_errors,
+    hidden_libraries=probe.hidden_libraries,
     note_kernel_log=probe.note_kernel_log,
 )

@@ -131,3 +131,30 @@ def temperature(check: Check, node: Node) -> Iterator[Finding]:
             yield check.advised(
                 device.temperature_c < limit, reading, f"under {limit:g} C", remedy, component=device.name
             )
+
+
+@node_check(
+    "gpu.idle_memory",
+    title="Idle accelerators have their memory free",
+    reads="the vendor's tool",
+    rule="For a device without a process. Warns from `idle_memory_mib` (1024, this project's choice) above what the "
+    "driver keeps. Fails from a quarter of its memory, if the whole node is idle and a second reading agrees. Where "
+    "the kernel uses that memory as a NUMA node, as with Grace, its file cache counts too, so it only warns.",
+)
+def idle_memory(check: Check, node: Node) -> Iterator[Finding]:
+    vendor, devices = vendor_of(node), node.facts.gpu.devices
+    limit = vendor.idle_memory_mib + node.options.thresholds.idle_memory_mib
+    has_process = any(device.processes for device in devices)
+    is_certain = not (has_process or node.busy) and all(node.facts.cpu.numa_nodes.values())
+    remedy = Remedy("reset", "end whatever still has the device open, which `fuser` shows; otherwise reboot the node.")
+    for device in devices:
+        if device.memory_used_mib is None:
+            yield check.not_applicable("not reported", component=device.name)
+        elif device.processes or (has_process and not vendor.lists_processes_by_device):
+            yield check.not_applicable("in use", component=device.name)
+        elif device.memory_used_mib < limit:
+            yield check.passed("free", f"under {limit} MiB", component=device.name)
+        else:
+            judge = check.failed if is_certain and device.is_much_in_use else check.warned
+            observed = f"{device.memory_used_mib} MiB held by no process"
+            yield judge(observed, f"under {limit} MiB", remedy, component=device.name)

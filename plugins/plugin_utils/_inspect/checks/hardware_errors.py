@@ -1,4 +1,4 @@
-"""What the kernel has logged or counted against PCIe links, CPUs, memory, disks and adapters."""
+"""What the kernel has logged or counted against PCIe links, CPUs, memory, disks, adapters and cables."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from ..._model.error_counts import (
     unread_log,
 )
 from ..._model.finding import Check, Finding, NotTested, Remedy
+from ..._model.rules import node_check
 from ..._model.run import Node
 
 _NVME_CLASS = "0108"
@@ -187,3 +188,35 @@ def adapter_errors(check: Check, node: Node) -> Iterator[Tally | Finding | NotTe
             yield _tally(count, rails[0], what, gravity, remedy)
         elif count.kind in (logged.ADAPTER_FATAL, logged.ADAPTER_HOT):
             yield _tally(count, names.get(count.part, count.part), what, MINOR, remedy)
+
+
+@node_check(
+    "network.link_flaps",
+    title="No link keeps going down",
+    reads="dmesg",
+    rule="Counts the last day, without the first ten minutes after boot. A rail warns from 2 times and fails from "
+    "`link_flaps` (5, as Azure's health checks). Any other link with an address only warns. Kernels before 6.14 do "
+    "not log InfiniBand's links; `history.port_errors` shows those.",
+)
+def link_flaps(check: Check, node: Node) -> Iterator[Finding]:
+    if node.facts.errors.link_flaps is None:
+        yield check.not_applicable("the kernel log was not read")
+        return
+    counts = {it.name: it.count for it in node.facts.errors.link_flaps}
+    interfaces = {it.name: it for it in node.facts.network.interfaces}
+
+    def below(name: str | None) -> list[str]:
+        own = interfaces.get(name or "")
+        return [own.name, *(it for lower in own.lower for it in below(lower))] if own else []
+
+    rails = {rail.name: [rail.name, *below(rail.interface)] for rail in node.networks.rails}
+    in_use = {name for it in interfaces.values() if it.addresses for name in below(it.name)}
+    others = {name: [name] for name in sorted(in_use.difference(*rails.values()))}
+    advice = "clean and reseat the cable, or replace it. The count starts again with a reboot, or after a day."
+    drops = {link: max(counts.get(name, 0) for name in names) for link, names in {**rails, **others}.items()}
+    flapping = {link: count for link, count in drops.items() if count >= min(2, node.options.thresholds.link_flaps)}
+    for link, count in flapping.items():
+        judge = check.failed if link in rails and count >= node.options.thresholds.link_flaps else check.warned
+        yield judge(f"down {count} times in the last day", "at most once", Remedy("reseat", advice), component=link)
+    if not flapping:
+        yield check.passed("none", "none")

@@ -1,16 +1,18 @@
-"""The machine around the accelerators: memory, CPUs, disks, mounts, clock and containers."""
+"""The machine around the accelerators: memory, CPUs, processes, clock and containers."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from statistics import median_high, median_low
 
 from ....module_utils._base.problem import problem_with
-from ..._model.finding import Check, Finding, Remedy, Status
-from ..._model.rules import node_check, pool_check
-from ..._model.run import Node
+from ..._model.finding import Check, Finding, Remedy
+from ..._model.history import last_inspected
+from ..._model.rules import node_check, pool_check, rule_for, usual_or_greatest
+from ..._model.run import Node, Run
 
-_SYSTEM_DISKS = ("/", "/var", "/tmp", "/var/log", "/var/tmp")
+_MOST_NAMED = 3
 
 
 @pool_check(
@@ -32,6 +34,34 @@ def memory_size(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding
         enough = sizes[node] >= (declared or usual) * (1 - node.options.thresholds.host_memory_tolerance_percent / 100)
         judge = check.required if declared else check.advised
         yield node, judge(enough, f"{sizes[node]:.0f} GiB", f"{declared or usual:.0f} GiB", remedy)
+
+
+@pool_check(
+    "host.memory_modules",
+    title="All memory modules are there",
+    reads="/sys/firmware/dmi/tables/DMI",
+    rule="Fails below `readiness_expect.dimm_count`. Without that, warns below most servers of the same product in the "
+    "pool, and names the slots that they have filled. A guest's modules are made up, and are left out.",
+)
+def memory_modules(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
+    by_product: dict[str | None, list[Node]] = {}
+    for node in nodes:
+        if node.facts.host.memory_modules and not node.facts.host.is_virtual_machine:
+            by_product.setdefault(node.facts.host.product, []).append(node)
+        elif node.options.expect.dimm_count:
+            yield node, check.unknown("the firmware lists no real memory module")
+        else:
+            yield node, check.not_applicable("the firmware lists no real memory module")
+    remedy = Remedy("reseat", "reseat or replace the module; the BMC's log says whether the firmware turned it off.")
+    for alike in by_product.values():
+        usual = int(usual_or_greatest(len(node.facts.host.memory_modules) for node in alike) or 0)
+        slots = Counter(slot for node in alike for slot in node.facts.host.memory_modules).most_common(usual)
+        for node in alike:
+            modules, declared = node.facts.host.memory_modules, node.options.expect.dimm_count
+            expected, empty = declared or usual, [slot for slot, _nodes in slots if slot not in modules]
+            component = ",".join(empty) if len(empty) == expected - len(modules) > 0 else None
+            judge = check.required if declared else check.advised
+            yield node, judge(len(modules) >= expected, len(modules), expected, remedy, component=component)
 
 
 @node_check(
@@ -68,37 +98,28 @@ def frequency_limit(check: Check, node: Node) -> Iterator[Finding]:
             yield check.advised(is_free, f"{group.limit_mhz} MHz", f"{group.max_mhz} MHz", remedy, component=component)
 
 
-@node_check(
-    "host.disk_space",
-    title="Local disks have room",
-    reads="df -P -k -l",
-    rule="Warns from `disk_warn_percent` (85, as facebookresearch/gcm). The disks of /, /var and /tmp fail from "
-    "`disk_fail_percent` (98, this project's choice).",
+STUCK = Check(
+    "host.stuck_processes",
+    title="No process is stuck in the kernel",
+    reads="/proc/*/stat and /proc/*/status",
+    rule="Warns of a process that is in uninterruptible sleep and does not run for five seconds. On a busy node a job "
+    "may wait that long for its storage, so there the process must not have run since the last inspection either.",
 )
-def disk_space(check: Check, node: Node) -> Iterator[Finding]:
-    problem, warn_at = problem_with("disks", node.facts.host.problems), node.options.thresholds.disk_warn_percent
-    remedy = Remedy("configure", "free space on it.")
-    if problem:
-        yield check.unreadable(problem)
-    for disk in node.facts.host.disks:
-        is_critical = (
-            disk.mount_point in _SYSTEM_DISKS and disk.used_percent >= node.options.thresholds.disk_fail_percent
-        )
-        status: Status = "fail" if is_critical else "warn" if disk.used_percent >= warn_at else "pass"
-        yield check.finding(status, f"{disk.used_percent}% used", f"under {warn_at:g}%", remedy, disk.mount_point)
 
 
-@node_check(
-    "host.mounts",
-    title="The required file systems are mounted",
-    reads="/proc/mounts",
-    rule="Fails for a mount point in `readiness_expect.mounts` with nothing mounted on it.",
-)
-def mounts(check: Check, node: Node) -> Iterator[Finding]:
-    remedy = Remedy("configure", "mount it, and make sure that it is mounted at boot.")
-    for point in node.options.expect.mounts or ():
-        mount = node.facts.host.mounts.get(point.rstrip("/") or "/")
-        yield check.required(bool(mount), mount.type if mount else "not mounted", "mounted", remedy, component=point)
+@rule_for(STUCK)
+def stuck_processes(run: Run) -> Iterator[tuple[Node, Finding]]:
+    remedy = Remedy("reset", "read /proc/PID/stack for the mount or driver that it waits on; a reboot may be needed.")
+    for node in run.accelerator_nodes:
+        stuck = node.facts.host.stuck_processes
+        if stuck is None:
+            continue
+        if node.busy:
+            earlier = last_inspected(run, node)
+            stuck = [it for it in stuck if earlier and it in (earlier.facts.host.stuck_processes or ())]
+        named = ", ".join(f"{it.name} (pid {it.pid})" for it in stuck[:_MOST_NAMED])
+        more = f" and {len(stuck) - _MOST_NAMED} more" * (len(stuck) > _MOST_NAMED)
+        yield node, STUCK.advised(not stuck, named + more or "none", "none", remedy)
 
 
 @pool_check(

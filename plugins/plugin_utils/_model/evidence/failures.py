@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from ..finding import Finding, LoadTest
 from . import proofs
 
-# Where its tool is missing this check does not apply, which is no pass.
-_NEEDS_A_TOOL = "rdma.cable"
+# Where their tool is missing or says nothing these checks do not apply, which is no pass.
+_NEEDS_A_TOOL = ("rdma.cable", "bmc.fans", "bmc.power_supplies", "network.link_flaps")
 _APPLIED = "settings.applied"
 # A run may see nothing of the fabric and still be ready, so only a verdict of the same check clears one of these.
 _FABRIC = "fabric."
@@ -30,7 +30,7 @@ class Testimony:
 
 def bears_on_failures(finding: Finding) -> bool:
     """Of an older result, only these findings need to be kept."""
-    is_answer = finding.check in (proofs.INSPECTED, proofs.PATH, _NEEDS_A_TOOL) or finding.check.startswith(_FABRIC)
+    is_answer = finding.check in (proofs.INSPECTED, proofs.PATH, *_NEEDS_A_TOOL) or finding.check.startswith(_FABRIC)
     return finding.is_problem or is_answer or proofs.is_measurement(finding)
 
 
@@ -95,7 +95,7 @@ def _was_inspected(failure: Finding, later: Sequence[Finding]) -> bool:
     if failure.check == _APPLIED:
         return not any(finding.is_pending for finding in later)
     answers = [finding for finding in later if finding.check == failure.check]
-    if failure.check == _NEEDS_A_TOOL and any(
+    if failure.check in _NEEDS_A_TOOL and any(
         it.status == "not_applicable" and it.component in (None, failure.component) for it in answers
     ):
         return False

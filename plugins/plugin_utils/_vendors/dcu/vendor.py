@@ -54,6 +54,10 @@ def _memory_counters(card: Dcu) -> MemoryCounters:
     return MemoryCounters(card.uncorrected_errors, corrected=card.corrected_errors)
 
 
+def _device_settings(card: Dcu) -> dict[str, object]:
+    return {"power limit in W": card.power_limit_w, "performance level": card.performance_level}
+
+
 VENDOR = Vendor(
     "hy-smi",
     _compared_values,
@@ -61,6 +65,9 @@ VENDOR = Vendor(
     compute_device="/dev/kfd",
     checks=(checks,),
     memory_counters=_memory_counters,
+    device_settings=_device_settings,
+    lists_processes_by_device=False,
+    resource_domain="hygon.com",
     peers_use_pcie=_peers_use_pcie,
     framework_build="rocm",
     setup_script=lambda facts: facts.gpu_as(DcuFacts).setup_script,

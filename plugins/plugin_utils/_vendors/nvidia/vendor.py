@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from ....module_utils._facts import NodeFacts
@@ -54,12 +55,33 @@ def _memory_counters(gpu: NvidiaGpu) -> MemoryCounters:
     return MemoryCounters(memory.lifetime_uncorrected, memory.remapped_rows_uncorrected, memory.lifetime_corrected)
 
 
+def _device_settings(gpu: NvidiaGpu) -> dict[str, object]:
+    switches = {"ECC": gpu.memory_health.ecc_enabled, "MIG": gpu.mig_enabled, "persistence mode": gpu.persistence}
+    return {
+        **{name: "on" if is_on else "off" for name, is_on in switches.items() if is_on is not None},
+        "power limit in W": gpu.power_limit_w,
+        "compute mode": gpu.compute_mode,
+        "application clock in MHz": gpu.application_graphics_mhz,
+    }
+
+
+def _link_errors(facts: NodeFacts) -> Counter[str]:
+    gpu = facts.gpu_as(NvidiaFacts)
+    totals = Counter({device.name: 0 for device in gpu.devices if gpu.nvlink_errors is not None})
+    for counted in gpu.nvlink_errors or ():
+        totals[counted.gpu] += counted.count
+    return totals
+
+
 VENDOR = Vendor(
     "nvidia-smi",
     _compared_values,
     models.describe,
     checks=(device_checks, generations, nvlink_checks, nvlink_sharp, software_checks, xids),
     memory_counters=_memory_counters,
+    device_settings=_device_settings,
+    link_errors=_link_errors,
+    resource_domain="nvidia.com",
     peers_use_pcie=_peers_use_pcie,
     exit_remedies=_EXIT_REMEDIES,
     matmul_peak=models.matmul_peak,

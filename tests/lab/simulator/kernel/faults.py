@@ -95,3 +95,13 @@ def hca_firmware_stopped(machine, device):
         f"{start} print_health_info:431:(pid 0): Health issue observed, firmware internal error, severity(3) ERROR:",
         f"{start} print_health_info:445:(pid 0): synd 0x1: firmware internal error",
     ]
+
+
+@fault
+def link_flapped(machine, device):
+    """a rail went down six times today, and is up now; drivers/infiniband/core/cache.c logs that from 6.14 on"""
+    hca = machine.pick_hca(device)
+    port, netdev = f"{hca.name}: Port: {hca.port} Link", f"{hca.netdev}: Link"
+    lines = [f"{port} {state}" for state in ("DOWN", "INIT", "ACTIVE")]
+    lines = lines if hca.link_layer == "InfiniBand" else [f"{netdev} down", f"{netdev} up"]
+    machine.quirks["logs_today"] = [f"mlx5_core {hca.address} {line}" for line in lines] * 6

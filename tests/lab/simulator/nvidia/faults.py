@@ -347,3 +347,24 @@ def dcgm_fail(machine, device):
 def peermem_broken(machine):
     """nvidia_peermem was built against another RDMA stack and does not load"""
     _driver(machine).peermem_error = "Invalid argument"
+
+
+@fault
+def memory_leaked(machine, device):
+    """half of a GPU's memory is held, though it has no process"""
+    gpu = machine.pick_accelerator(device)
+    gpu.leaked_mib = gpu.memory_mib // 2
+
+
+@fault
+def driver_container(machine):
+    """harmless: the GPU Operator runs the driver, so its tools and libraries are under /run/nvidia/driver"""
+    root, version = "/run/nvidia/driver", _driver(machine).version
+    machine.tools[f"{root}/usr/bin/nvidia-smi"] = machine.tools.pop("/usr/bin/nvidia-smi")
+    machine.tools["/usr/sbin/chroot"] = "tools.chroot"
+    machine.quirks["driver_container"] = True
+    folder = f"{root}/usr/lib/x86_64-linux-gnu"
+    machine.files[f"{folder}/libc.so.6"] = ""
+    for library in ("libcuda", "libnvidia-ml"):
+        machine.files[f"{folder}/{library}.so.{version}"] = ""
+        machine.links[f"{folder}/{library}.so.1"] = f"{folder}/{library}.so.{version}"

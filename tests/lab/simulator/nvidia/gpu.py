@@ -1,5 +1,7 @@
 """NVIDIA's GPUs and driver."""
 
+import os
+
 from ..machine import Accelerator, Driver, Module, Process
 
 VENDOR = 0x10DE
@@ -8,6 +10,10 @@ FABRIC_MANAGER = "nvidia-fabricmanager.service"
 _LIBRARIES = "/usr/lib/x86_64-linux-gnu"
 # The newest CUDA that each driver branch supports.
 _CUDA = {470: "11.4", 525: "12.0", 535: "12.2", 550: "12.4", 560: "12.6", 570: "12.8", 580: "13.0", 595: "13.2"}
+
+
+def _finds(library):
+    return any(os.path.exists(f"{folder}/{library}") for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":"))
 
 
 class Gpu(Accelerator):
@@ -31,6 +37,7 @@ class Gpu(Accelerator):
     slowdowns: list[str]
     slowdown_us: int = 0  # time spent too hot
     overheats: bool = False
+    leaked_mib: int = 0
     ecc: bool = True
     ecc_corrected: int = 0
     ecc_uncorrected: int = 0
@@ -125,6 +132,8 @@ class NvidiaDriver(Driver):
     def problem(self, machine):
         if not self.loaded or not machine.accelerators:
             return "no CUDA-capable device is detected"
+        if "driver_container" in machine.quirks and not _finds("libcuda.so.1"):
+            return "CUDA driver version is insufficient for CUDA runtime version"
         if self.library_version:
             return "system has unsupported display driver / cuda driver combination"
         if int(self.toolkit.partition(".")[0]) > int(self.cuda.partition(".")[0]):

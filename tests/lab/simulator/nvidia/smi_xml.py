@@ -51,7 +51,7 @@ def describe(machine, gpu):
     """One GPU's elements, as nested dicts."""
     branch = machine.driver.branch
     mig = NA if gpu.architecture == "Ada Lovelace" else _enabled(gpu.mig)
-    used = sum(process["memory_mib"] for process in gpu.processes)
+    used = gpu.leaked_mib + sum(process["memory_mib"] for process in gpu.processes)
     reset = {"reset_required": _yes(gpu.recovery_action != "None"), "drain_and_reset_recommended": "No"}
     peer = "Switch Connected" if gpu.architecture == "Blackwell" else NA
     return {

@@ -16,5 +16,6 @@ def main(node, name, args):
     boot = [f"Linux version {machine.kernel} (builder@build.example) #1 SMP", *machine.quirks.get("logs_at_boot", ())]
     stamped = [(position * 0.204817, line) for position, line in enumerate(boot)]
     stamped += [(position * 61.804213, line) for position, line in enumerate(machine.kernel_log, 1)]
-    for seconds, line in stamped:
+    stamped += [(80000 + position * 7.3, line) for position, line in enumerate(machine.quirks.get("logs_today", ()))]
+    for seconds, line in sorted(stamped):
         print(line if "-t" in options else f"[{seconds:12.6f}] {line}")
