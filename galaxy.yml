@@ -17,9 +17,11 @@ build_ignore:
   - "*.egg-info"
   - ansible.cfg
   - build
+  - cluster_drain.yml
   - cluster_ready.yml
   - cluster_restore.yml
   - cluster_tools.yml
+  - cluster_watch.yml
   - collections
   - diagnose_job.yml
   - expect.yml
@@ -42,6 +44,7 @@ build_ignore:
   - tests/job_cases
   - tests/lab
   - tests/packaging
+  - tests/services
   - tests/support
   - tests/toolkit
   - tests/unit

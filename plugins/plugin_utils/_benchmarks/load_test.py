@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .._engine.leases import guard_args, keep_load_off_slurm_nodes
+from .._engine.leases import guard_args, keep_load_off_nodes_in_service
+from .._kubernetes import asking
 from .._model.calls import Call, Reply
 from .._model.cluster_size import unlisted_nodes
 from .._model.evidence.proofs import RESTARTED_DURING
@@ -29,14 +30,16 @@ _CRASHED = Remedy("reset", "read its console and BMC log for a crash or a power 
 
 
 def begin(run: Run, tag: str | None = None, title: str | None = None) -> dict[str, list[Node]]:
-    """Each pool's nodes that may be loaded: none under --check, and none that is busy, in Slurm's service or failed.
+    """Each pool's nodes that may be loaded: none under --check, and none that is busy, failed or in service.
 
     `tag` makes the test's proofs due. With a `title`, the report says of the other nodes that they missed this test.
     """
     if run.check_mode:
         return {}
     run.benchmarks_asked.update([tag] if tag else [])
-    keep_load_off_slurm_nodes(run)
+    # Again before each test, since somebody may have uncordoned a node in the meantime.
+    asking.ask(run, (it for it in run.accelerator_nodes if takes_part(it) and not it.options.ignore_busy))
+    keep_load_off_nodes_in_service(run)
     for node in run.accelerator_nodes:
         if title and not takes_part(node):
             node.not_tested[title] = why_left_out(node)

@@ -26,6 +26,7 @@ def guard_args(run: Run, node: Node) -> dict[str, Any]:
         "ignore_busy": node.options.ignore_busy,
         "resident_processes": _resident_processes(node),
         "slurm_job_id": _slurm_job_id(node),
+        "cordoned": node.in_kubernetes is not None and not node.in_kubernetes.against_load(),
         "lease": lease_args(run, node),
     }
 
@@ -60,12 +61,13 @@ def send_release(run: Run, node: Node, remove_files: bool = False) -> None:
     node.has_lease = False
 
 
-def keep_load_off_slurm_nodes(run: Run) -> None:
-    """Call before planning a load. A node that is idle but in Slurm's service may be changed, but not loaded."""
-    for node in run.accelerator_nodes:
-        reason = rules.in_service_reason(node.facts.activity.slurm, _slurm_job_id(node))
-        if reason and not node.options.ignore_busy:
+def keep_load_off_nodes_in_service(run: Run) -> None:
+    """Call before planning a load. An idle node that a scheduler may give work can be changed, but not loaded."""
+    for node in (node for node in run.accelerator_nodes if not node.options.ignore_busy):
+        if reason := rules.in_service_reason(node.facts.activity.slurm, _slurm_job_id(node)):
             node.mark_busy(Busy("work", reason))
+        if node.in_kubernetes and (busy := node.in_kubernetes.against_load()):
+            node.mark_busy(busy)
 
 
 def busy_by_facts(run: Run, node: Node) -> Busy | None:
@@ -77,7 +79,9 @@ def busy_by_facts(run: Run, node: Node) -> Busy | None:
     processes = [process for device in node.facts.gpu.devices for process in device.processes]
     allocation = rules.allocation_reason(node.facts.activity.slurm, _slurm_job_id(node))
     reason = allocation or rules.process_reason(processes, _resident_processes(node))
-    return Busy("work", reason) if reason else None
+    if reason:
+        return Busy("work", reason)
+    return node.in_kubernetes.work() if node.in_kubernetes else None
 
 
 def _is_abandoned(lease: Lease, node: Node) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 from ...module_utils._facts import NodeFacts, deadline_s
 from .._base.deserialize import load
 from .._engine.leases import busy_by_facts
+from .._kubernetes import asking
 from .._model.calls import Answered, Call, Failed, Failure
 from .._model.networks import Networks
 from .._model.rules import apply_rules
@@ -35,6 +36,7 @@ def absorb_facts(run: Run) -> None:
         if isinstance(answer, Answered | Failed):
             _take_facts(node, answer)
     run.catalogue.read_history(run)
+    asking.ask(run, (node for node in run.nodes.values() if node.in_kubernetes is None))
     for node in run.accelerator_nodes:
         node.networks = _networks(node)
     fleet = run.with_earlier_nodes()

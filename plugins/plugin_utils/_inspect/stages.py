@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from .._base.lines import join_lines
 from .._base.node_ranges import compress
 from .._model.run import Decision, Node, Run
@@ -15,7 +17,18 @@ def plan(run: Run) -> Decision:
 
 def judge(run: Run) -> Decision:
     absorb_facts(run)
-    return Decision(join_lines(_describe(name, nodes) for name, nodes in run.pools.items()))
+    pools = (_describe(name, nodes) for name, nodes in run.pools.items())
+    return Decision(join_lines([*pools, *_unknown_to_kubernetes(run)]))
+
+
+def _unknown_to_kubernetes(run: Run) -> Iterator[str]:
+    by_problem: dict[str, list[str]] = {}
+    for node in run.accelerator_nodes:
+        if node.in_kubernetes and node.in_kubernetes.problem and not node.options.ignore_busy:
+            by_problem.setdefault(node.in_kubernetes.problem, []).append(node.name)
+    outcome = "" if run.is_watch else ", so no load can run there"
+    for problem, names in by_problem.items():
+        yield f"Kubernetes cannot say what {compress(names)} are doing{outcome}: {problem}"
 
 
 def _describe(pool: str, nodes: list[Node]) -> str:

@@ -34,6 +34,6 @@ def write(run: Run) -> Decision:
     whole = cluster.join(run, *slices.read_all(files))
     report = document.build(whole)
     written = report_stages.write_files(whole.run, report)
-    error = digest.headline(report) if report["verdict"] == "not_ready" else None
-    run.summary = replace(whole.run.summary or Decision(), error=error)
+    summary = whole.run.summary or Decision()
+    run.summary = replace(summary, error=digest.headline(report)) if report["verdict"] == "not_ready" else summary
     return Decision(values={key: value for key, value in written.values.items() if key != "failing"})

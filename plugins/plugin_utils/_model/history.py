@@ -12,7 +12,7 @@ from .report_types import NodeRecord, PoolCollectiveRecord, ReportedStatus, Susp
 from .run import Node, Run
 
 
-@packs("record", "findings", "failures")
+@packs("record", "findings", "failures", "warnings")
 @dataclass
 class Past:
     """A node as it was last known."""
@@ -24,6 +24,7 @@ class Past:
     failures: list[Finding]  # what counts against it, with dates
     counts: Counter[str]  # of its parts, when it was last inspected
     inspected: Node | None  # as it was then: `node`, unless later runs could not inspect it
+    warnings: list[Finding] = field(default_factory=list)  # and what was unknown
 
 
 @dataclass

@@ -14,6 +14,8 @@ SCHEMA_VERSION = 1
 ReportedStatus = Literal[NodeStatus, "not_selected"]
 ReportVerdict = Literal["ready", "audited", "not_ready"]
 PartKind = Literal["system", "accelerator", "adapter"]
+SchedulerName = Literal["slurm", "kubernetes"]
+NewsKind = Literal["failure", "recovery", "warning", "part", "setting", "counter"]
 
 
 class WaiverRecord(TypedDict):
@@ -156,7 +158,37 @@ class CablingRecord(TypedDict):
     leaf_group: str | None
 
 
+class KnownAsRecord(TypedDict):
+    inspected_at: str
+    pool: str | None
+    schedulers: list[SchedulerName]
+    hostname: str | None
+    slurm_name: str | None
+    kubernetes_name: str | None
+    machine_id: str | None
+    system_uuid: str | None
+    boot_id: str | None
+
+
+class FailureRecord(TypedDict):
+    check: str
+    since: str
+    cleared_at: str | None
+
+
+class NewsRecord(TypedDict):
+    kind: NewsKind
+    subject: str
+    component: str | None
+    before: object
+    after: object
+
+
 class _OnSomeNodes(TypedDict, total=False):
+    known_as: KnownAsRecord
+    failures: list[FailureRecord]
+    is_held: bool
+    news: list[NewsRecord]
     variables: int  # on those with a result; the other keys are on those that were inspected
     networks: NetworksRecord
     cabling: CablingRecord
@@ -346,7 +378,14 @@ class MergeRecord(TypedDict):
     pools_named_apart: list[list[str]]
 
 
+class WatchRecord(TypedDict):
+    since: str | None
+    at_work: list[str]
+    news: list[NewsRecord]
+
+
 class _InNewerReports(TypedDict, total=False):
+    watch: WatchRecord | None
     subnets: list[SubnetRecord]
 
 

@@ -16,7 +16,7 @@ from .._base import clock
 from .._base.packing import packs
 from .._options.typed import Options
 from . import waivers as _waivers
-from .busy import IDLE, Busy
+from .busy import IDLE, Busy, InKubernetes
 from .cabling import Cabling
 from .calls import Answer, Answered, Call, Declined, Failed, Reply, SentCall, Value
 from .evidence import proofs
@@ -74,6 +74,7 @@ class Node(_HasState):
     cabling: Cabling = field(default_factory=Cabling)
     pool: str | None = None
     busy: Busy | None = None
+    in_kubernetes: InKubernetes | None = None  # None without a kubelet
     measurements: Measurements = field(default_factory=Measurements)  # of its rails, and the collectives within it
     inspection_findings: list[Finding] = field(default_factory=list)  # replaced whenever facts are judged
     stage_findings: list[Finding] = field(default_factory=list)
@@ -194,6 +195,7 @@ class Run(_HasState):
     inventory_sources: list[str] = field(default_factory=list)
     check_mode: bool = False
     diff_mode: bool = False
+    is_watch: bool = False  # it only reads, and expects the nodes to be at work
     tags: list[str] = field(default_factory=lambda: ["all"])
     skip_tags: list[str] = field(default_factory=list)
     forks: int = 5

@@ -80,6 +80,12 @@ def _expiry(text: str, name: str) -> str:
     return days[0]
 
 
+def _percent(value: float, name: str) -> float:
+    if not 0 <= value <= 100:
+        raise UserError(f"{name} is {value:g}; it must be from 0 to 100.")
+    return value
+
+
 def _not_negative(value: int, name: str) -> int:
     if value < 0:
         raise UserError(f"{name} is {value}; it must be 0 or more.")
@@ -242,8 +248,9 @@ def _spelled_out(expect: dict[str, Any], name: str) -> dict[str, Any]:
 
 REFINEMENTS: dict[str, Callable[[Any, str], Any]] = {
     **dict.fromkeys(("probe_timeout", "max_parallel", "lease_s", "peer_timeout_s", "launcher_timeout_s"), _positive),
-    **dict.fromkeys(("collective_max_bytes", "collective_iterations"), _positive),
+    **dict.fromkeys(("collective_max_bytes", "collective_iterations", "keep_reports"), _positive),
     "firewall_confirm_within_s": _not_negative,
+    "drain_cap_percent": _percent,
     "soak_stagger_s": _stagger,
     "soak_s": _soak,
     "storage_paths": _storage_paths,

@@ -118,6 +118,9 @@ class Options:
     log_signatures: list[dict[str, Any]]
     log_max_events: int
     log_scan_timeout_s: int
+    drain_cap_percent: float
+    drain_max_age_hours: float
+    drain_schedulers: list[Literal["slurm", "kubernetes"]]
     fabric_dump: list[str]
     cabling_plan: str | None
     framework_python: str
@@ -160,11 +163,15 @@ class Options:
     library_paths: list[str]
     max_parallel: int | None
     root: str
+    kubeconfig: str | None
+    kube_context: str | None
     baseline: str | None
     max_age_hours: float
     partner: str | None
     report_copy_host: str | None
     report_copy_dir: str
+    keep_reports: int | None
+    prometheus_dir: str | None
     node_count: int | None
     storage_paths: list[str]
     storage_size_mib: int

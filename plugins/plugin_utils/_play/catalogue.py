@@ -26,9 +26,11 @@ from .._configure.settings import dcu, nvidia, pci_acs
 from .._configure.settings import host as host_settings
 from .._configure.tools import stages as toolkit
 from .._diagnosis import stages as diagnose
+from .._drain import stages as drain
 from .._fabric import error_checks, plan_check, rail_check, reach_check, switch_checks
 from .._fabric import stages as fabric
 from .._inspect import stages as inspect
+from .._inspect import watch
 from .._inspect.checks import (
     accelerators,
     bmc,
@@ -71,6 +73,8 @@ CATALOGUE = Catalogue(
 
 STAGE_FILES = {
     "inspect": inspect,
+    "watch": watch,
+    "drain": drain,
     "fabric": fabric,
     "configure": configure,
     "restore": restore,

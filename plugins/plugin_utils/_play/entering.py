@@ -29,6 +29,9 @@ _ADDRESS = "ansible_host"
 _MARK, _ENTERED = "_readiness_role", "entered"  # as roles/prepare/tasks/catch_up.yml sets it on each host
 _TESTS = {"benchmark_rdma": "rdma", "benchmark_collective": "collective"}
 _LAST_ROLES = ("report", "restore", "merge", "tools")
+_BY_THEMSELVES = ("merge", "drain")  # They work from stored reports, and are runs of their own.
+_INSPECTING = ("inspect", "watch")
+_IN_A_WATCH = (*_INSPECTING, "prepare", "fabric", "release", "report")
 _UNJUDGED = ("restore", "tools")  # They serve a node whatever inspection has found.
 # What one role was allowed is not allowed to the next.
 _PERMISSIONS = {"ignore_busy", "resident_processes", "slurm_job_id", "take_over"}
@@ -68,16 +71,16 @@ def enter_role(action: PlayAction) -> dict[str, bool]:
     run = workspace.load(CATALOGUE)
     if run and (run.state(_Play).id != task.play_id or run.summary or (needs_history > run.state(_Play).has_history)):
         run = None
-    if run and role == "merge" and any(node.contact for node in run.nodes.values()):
-        raise UserError("The role merge cannot come between the roles of a run. Put the role report before it.")
+    if run:
+        _require_its_place(run, role)
     changed: set[str] = set()
-    is_new = run is None or role == "merge"
+    is_new = run is None or role in _BY_THEMSELVES
     if run is None or is_new:
         workspace.clear()
         run = _new_run(action, task, role, needs_history, is_alone)
-    if not (is_new and role in ("prepare", "merge")):
+    if not (is_new and role in ("prepare", *_BY_THEMSELVES)):
         plans_before = [run.will_run(test) for test in _TESTS.values()]
-        run.check_mode, run.diff_mode = action.check_mode, task.diff_mode
+        run.check_mode, run.diff_mode = action.check_mode or run.is_watch, task.diff_mode
         _note_what_the_play_does(action, run, task, [role, *(it.name for it in later)])
         try:
             changed = _take_variables(action, run, task, role)
@@ -90,16 +93,25 @@ def enter_role(action: PlayAction) -> dict[str, bool]:
     workspace.save(run)
 
     present = [node for node in run.nodes.values() if not node.is_absent]
-    is_idle = role in ("diagnose", "prepare", "merge", "tools") or (role == "configure" and not run.chosen_settings)
+    is_idle = role in ("diagnose", "prepare", "tools", *_BY_THEMSELVES) or (
+        role == "configure" and not run.chosen_settings
+    )
     inspects = not is_idle and (bool(changed & _READ_ON_THE_NODE) or any(node.contact is None for node in present))
     is_held = any(node.under_test or node.has_lease for node in present)
     return {
         "is_alone": is_alone,
-        "releases": is_held and (inspects or role in ("inspect", "report", "tools")),
-        "inspects": inspects and role != "inspect",
+        "releases": is_held and (inspects or role in (*_INSPECTING, "report", "tools")),
+        "inspects": inspects and role not in _INSPECTING,
         "publishes": not is_idle,
         "gives_verdict": not (is_idle or only_reads or "report" in (role, follows)),
     }
+
+
+def _require_its_place(run: Run, role: str) -> None:
+    if role in _BY_THEMSELVES and any(node.contact for node in run.nodes.values()):
+        raise UserError(f"The role {role} cannot come between the roles of a run. Put the role report before it.")
+    if run.is_watch and role not in _IN_A_WATCH:
+        raise UserError(f"The role {role} cannot be part of a watch, which only reads. Put the role report before it.")
 
 
 def _require_one_linear_play(task: TaskInfo) -> None:

@@ -79,12 +79,13 @@ def catch_up(run: Run) -> None:
 
 
 def _read_reports(run: Run, history: History) -> None:
+    is_first_reading = history.folders is None
     inventory, history.folders = _blank(history.inventory), folders_in(run.options.report_dir)
     earlier = Earlier(inventory, {name: machine_of(node) for name, node in run.nodes.items() if node.inspected})
     if history.is_afresh:
         earlier.accounts_for = dict.fromkeys(folder.name for folder in history.folders)
     earlier.read_folder(run.options.report_dir, run.not_selected if history.is_afresh else inventory)
-    if history.baseline:
+    if history.baseline and (is_first_reading or not _was_pruned(run, history.baseline)):
         _add_baseline(earlier, history.baseline)
     note_sources(history, earlier)
     for source in reversed(earlier.sources):
@@ -95,6 +96,12 @@ def _read_reports(run: Run, history: History) -> None:
         name: _past(inventory[name], earlier.results[name]) for name in inventory if name in earlier.results
     }
     _apply_todays_waivers(run, history)
+
+
+def _was_pruned(run: Run, baseline: Baseline) -> bool:
+    """By a later run, under `readiness_keep_reports`. That run's report has taken over all that stood in it."""
+    path = Path(baseline.path)
+    return not path.exists() and path.parent.parent == Path(run.options.report_dir).expanduser().resolve()
 
 
 def note_sources(history: History, earlier: Earlier) -> None:
@@ -139,6 +146,7 @@ def _apply_todays_waivers(run: Run, history: History) -> None:
         past.findings = [waivers.apply(holders[name].waivers, finding) for finding in past.findings]
         past.failures = failures.dated(past.findings, past.checked_at)
         if name in run.nodes:
+            past.warnings = [it for it in past.findings if it.is_problem and not it.is_against]
             past.findings = []
             now, then = holders[name].measurements, past.node.measurements
             now.figures, now.ballots = {**then.figures, **now.figures}, now.ballots or then.ballots

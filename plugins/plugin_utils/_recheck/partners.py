@@ -9,7 +9,7 @@ from .._base import clock
 from .._base.errors import UserError
 from .._base.node_ranges import compress
 from .._benchmarks.load_test import takes_part
-from .._engine.leases import keep_load_off_slurm_nodes
+from .._engine.leases import keep_load_off_nodes_in_service
 from .._inspect.inspection import ask_for_facts, inspected_again
 from .._model.evidence import proofs
 from .._model.finding import Check, Finding, Remedy
@@ -86,7 +86,7 @@ def choose(run: Run) -> list[Node]:
     if not run.borrowed:
         return []
     tried = inspected_again(run, run.borrowed.values())
-    keep_load_off_slurm_nodes(replace(run, nodes=tried))
+    keep_load_off_nodes_in_service(replace(run, nodes=tried))
     for name, node in tried.items():
         if node.inspected and not node.has_failed and _serials(node) != _serials(run.earlier_nodes[name]):
             remedy = Remedy("rerun", f"check it again with --limit {name}.")

@@ -213,7 +213,7 @@ def _growth(run: Run) -> Iterator[tuple[Node, Finding]]:
 
 
 def _memory_growth(node: Node, then: Accelerator, now: Accelerator) -> Finding:
-    before, after = _memory_counters(node, then), _memory_counters(node, now)
+    before, after = memory_counters(node, then), memory_counters(node, now)
     if not before.keys() & after.keys():
         return MEMORY_GROWTH.not_applicable("the device counts no memory errors", component=now.name)
     grown = _grown(before, after)
@@ -225,14 +225,18 @@ def _memory_growth(node: Node, then: Accelerator, now: Accelerator) -> Finding:
     return MEMORY_GROWTH.advised(is_calm, grown.get(_CORRECTED, "no growth"), "no growth", remedy, component=now.name)
 
 
-def _memory_counters(node: Node, device: Accelerator) -> dict[str, int]:
+def memory_counters(node: Node, device: Accelerator) -> dict[str, int]:
     it = vendor_of(node).memory_counters(device)
     named = {"uncorrected errors": it.uncorrected, "remapped rows": it.remapped_rows, _CORRECTED: it.corrected}
     return {name: count for name, count in named.items() if count is not None}
 
 
+def port_errors(port: RdmaPort) -> dict[str, int]:
+    return {name: count for name, count in port.counters.items() if name != _NOT_A_FAULT}
+
+
 def _port_growth(then: RdmaPort, now: RdmaPort) -> Finding:
-    grown = [text for name, text in _grown(then.counters, now.counters).items() if name != _NOT_A_FAULT]
+    grown = list(_grown(port_errors(then), port_errors(now)).values())
     remedy = Remedy("reseat", "unless the repair itself explains it, clean and reseat the cable, or replace it.")
     return PORT_GROWTH.advised(not grown, ", ".join(grown) or "no growth", "no growth", remedy, component=now.name)
 

@@ -11,25 +11,27 @@ from pathlib import Path
 from .._base.lines import join_lines, printable
 from .._base.node_ranges import compress
 from .._model.report_types import Report
-from . import digest
+from . import digest, figures, news_lines
 from .digest import SharedLine, SharedProblem
 
 _WIDTH = 120
 _HEIGHT = 50
 _CASES_SHOWN = 3
+_NEWS_SHOWN = 14
 _RANGE_WIDTH = 60
 
 
 def summary(document: Report, folder: Path | None) -> str:
-    top = [digest.headline(document), *map(_cut, digest.caveats(document))]
+    top = [digest.headline(document), *_news(document), *map(_cut, digest.caveats(document))]
     selected = [name for name, record in document["nodes"].items() if record["status"] != "not_selected"]
     checked_now = document["baseline"]["rechecked"] if document["baseline"] else selected
     this_run: Report = {**document, "nodes": {name: document["nodes"][name] for name in checked_now}}
     current = _without_old_news(document)
+    maker = "cluster_ready.yml" if document.get("watch") else "a run without --check"
     bottom = [
-        *map(_cut, digest.figures(document)),
+        *map(_cut, figures.lines(document)),
         *_listing("Since the baseline:", digest.changes(this_run, "since_baseline")),
-        *_listing("Pending changes, which a run without --check makes:", digest.changes(this_run, "pending_changes")),
+        *_listing(f"Pending changes, which {maker} makes:", digest.changes(this_run, "pending_changes")),
         *_listing("Changed:", digest.changes(this_run, "changes")),
         *_not_tested(current),
         *([f"Report: {folder / 'report.html'}"] if folder else []),
@@ -41,6 +43,15 @@ def summary(document: Report, folder: Path | None) -> str:
     room = max(_HEIGHT // 2, _HEIGHT - len(top) - len(reasons) - len(bottom) - 2)
     middle = [*_fitted(problems, room), *reasons]
     return join_lines([*top, *([""] if middle else []), *middle, "", *bottom])
+
+
+def _news(document: Report) -> list[str]:
+    title, entries = news_lines.title(document), news_lines.entries(document)
+    if not entries:
+        return [f"{title}."] if title else []
+    lines = list(_listing(f"{title}:", entries))
+    left_out = len(lines) - 1 - _NEWS_SHOWN
+    return [*lines[: 1 + _NEWS_SHOWN], *[f"  ... and {left_out} more in the report"] * (left_out > 0), ""]
 
 
 def _without_old_news(document: Report) -> Report:
@@ -103,7 +114,7 @@ def _listing(title: str, entries: list[SharedLine]) -> Iterator[str]:
         yield title
     for subject, group in groupby(entries, key=lambda entry: entry.subject):
         first, *others = group
-        nodes = _ranges(node for entry in (first, *others) for node in entry.nodes)
+        nodes = _ranges(node for entry in (first, *others) for node in entry.nodes) or "the fabric"
         more = f" (and {len(others)} more)" if others else ""
         yield _cut(f"  {subject} on {nodes}: {first.detail}", _WIDTH - len(more)) + more
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from .._base.clock import length
 from .._base.lines import printable
 from .._base.node_ranges import compress
-from .._fabric.switch_checks import oversubscription
 from .._model.evidence.proofs import describe
 from .._model.evidence.rule import GOOD
 from .._model.finding import LoadTest
@@ -22,13 +19,8 @@ from .._model.report_types import (
     MergeRecord,
     NodeRecord,
     Report,
-    SoakSummaryRecord,
-    StorageRecord,
-    TrainingRecord,
     WaiverRecord,
 )
-from .._model.subnets import Subnet
-from .._store.records import subnet_in
 from .document import STATUSES
 
 Key = TypeVar("Key", bound=Hashable)
@@ -36,7 +28,6 @@ _Cause = tuple[str, str, str | None, str | None]  # the check, its status, the k
 
 _SEVERITY = ("fail", "unknown", "warn")
 _PORTS_SHOWN = 4
-_SUBNETS_SHOWN = 4
 
 
 @dataclass
@@ -171,7 +162,10 @@ def caveats(document: Report) -> list[str]:
     ]
     if earlier and not document["merge"]:
         notes.append("The fabric was not read now. It is as of {}, from {}.".format(*map(as_text, min(earlier))))
-    if run["check_mode"]:
+    if watch := document.get("watch"):
+        at_work = f" At work: {compress(watch['at_work'])}." if watch["at_work"] else ""
+        notes.append(f"This was a watch: nothing was changed and no benchmark ran.{at_work}")
+    elif run["check_mode"]:
         notes.append("This was --check: nothing was changed and no benchmark ran.")
     elif "audited" in document["counts"]:
         notes.append("Audited nodes were inspected, but not fully benchmarked.")
@@ -243,76 +237,6 @@ def slices(document: Report) -> list[SharedLine]:
     return [SharedLine(it["started_at"], as_text(it["path"]), it["nodes"]) for it in given if it["nodes"]]
 
 
-def figures(document: Report) -> Iterator[str]:
-    """The first collective across each pool, then its other tests. In a merge, the slice where each was worst."""
-    for name, pool in document["pools"].items():
-        results = pool["collectives"][:1]
-        if results and document["merge"]:
-            alike = [it for it in pool["collectives"] if it["operation"] == results[0]["operation"]]
-            results = [min(alike, key=lambda it: it["busbw_gbytes_s"] or math.inf)]
-        for result in results:
-            if result["busbw_gbytes_s"] is not None:
-                mark = f" (pass mark {result['pass_mark_gbytes_s']:.1f})" if result["pass_mark_gbytes_s"] else ""
-                earlier = (
-                    "" if result["checked_at"] == document["run"]["started_at"] else f", on {result['checked_at']}"
-                )
-                across = f"{result['operation']} across {counted(result['nodes'], 'node')}"
-                where = ", slowest part" if document["merge"] else ""
-                yield f"Pool {name}{where}: {across} at {result['busbw_gbytes_s']:.1f} GB/s{mark}{earlier}"
-                if result.get("program"):
-                    yield f"Pool {name}: measured by {as_text(result['program'])}"
-        soaks = sorted(pool.get("soaks", ()), key=lambda it: it["duration_s"])
-        yield from (soak_line(name, soak) for soak in (soaks[:1] if document["merge"] else soaks))
-        trained = sorted(pool.get("training", ()), key=lambda it: (-it["nodes"], it["tokens_s"]))
-        yield from (_training_line(name, result) for result in trained[:1])
-        storage = {
-            (it["path"], it["nodes"] > 1): it
-            for it in sorted(pool.get("storage", ()), key=lambda it: -it["read_gbytes_s"])
-        }
-        yield from (_storage_line(name, storage[key]) for key in sorted(storage))
-    yield from (fabric_line(subnet_in(subnet)) for subnet in document.get("subnets", ())[:_SUBNETS_SHOWN])
-
-
-def fabric_line(subnet: Subnet) -> str:
-    ratios, said = oversubscription(subnet), ""
-    if ratios:
-        usual, worst = (f"{ratio:.3g}:1" for ratio in (ratios.usual, ratios.worst))
-        said = f"; oversubscription {usual}" + (f", and {worst} on {as_text(ratios.worst_leaf)}" * (worst != usual))
-    return f"Fabric: {subnet.summary()}{said}"
-
-
-def soak_line(pool: str, soak: SoakSummaryRecord) -> str:
-    what = f"an earlier run's soak, from {as_text(soak['began_at'])}," if soak["is_recovered"] else "the soak"
-    shortest = (
-        f", the shortest for {length(soak['shortest_s'])}" if soak["shortest_s"] < 0.9 * soak["duration_s"] else ""
-    )
-    loaded = counted(soak["nodes"], "node") + "' CPUs" * soak["is_on_cpu"]
-    lasted = f"{length(soak['duration_s'])} ({length(soak['planned_s'])} planned)"
-    return f"Pool {pool}: {what} loaded {loaded} for {lasted}{shortest}"
-
-
-def _training_line(pool: str, result: TrainingRecord) -> str:
-    shares = {
-        "model FLOPs utilisation": result["flops_utilisation"],
-        "scaling efficiency": result["scaling_efficiency"],
-    }
-    parts = [
-        f"{result['tokens_s']:,.0f} tokens/s",
-        *(f"{name} {it:.0%}" for name, it in shares.items() if it is not None),
-    ]
-    loss = f"loss from {result['first_loss']:.3g} to {result['last_loss']:.3g}"
-    where = f"Pool {pool}: training on {counted(result['nodes'], 'node')}"
-    return f"{where} at {', '.join(parts)}; {loss} ({as_text(result['model'])})"
-
-
-def _storage_line(pool: str, speeds: StorageRecord) -> str:
-    who = "one node" if speeds["nodes"] == 1 else f"{speeds['nodes']} nodes at once"
-    rates = f"{speeds['write_gbytes_s']:.3g} GB/s written, {speeds['read_gbytes_s']:.3g} read"
-    return (
-        f"Pool {pool}: {as_text(speeds['path'])} from {who}: {rates}, {speeds['read_iops']:,.0f} random reads a second"
-    )
-
-
 def problems(document: Report) -> list[SharedProblem]:
     """The worst first, and the waived ones last."""
     cases: dict[tuple[_Cause, tuple[str, str, str, str, str]], Case] = {}
@@ -347,10 +271,10 @@ def _sightings(findings: list[FindingRecord]) -> Iterator[tuple[_Cause, tuple[st
             alike[cause, (observed, expected, remedy, source)].append(finding)
     for (cause, seen), some in alike.items():
         ports = [as_text(port) for it in some for port in it.get("switch_ports", ()) if port not in seen[0]]
-        yield cause, (_components(it["component"] for it in some), *seen), ports
+        yield cause, (components(it["component"] for it in some), *seen), ports
 
 
-def _components(names: Iterable[str | None]) -> str:
+def components(names: Iterable[str | None]) -> str:
     return compress(as_text(name) for name in names if name)
 
 
@@ -362,12 +286,12 @@ def _waiver(waiver: WaiverRecord | None) -> str | None:
 
 def changes(document: Report, kind: Literal["changes", "pending_changes", "since_baseline"]) -> list[SharedLine]:
     def of_node(record: NodeRecord) -> Iterable[tuple[str, str]]:
-        components = defaultdict(list)
+        alike = defaultdict(list)
         for change in record[kind]:
             shown = f"{as_text(change['before'])} \u2192 {as_text(change['after'])}"
-            components[change["setting"], shown].append(change["component"])
-        for (setting, shown), names in components.items():
-            yield setting, f"{_components(names)}: {shown}" if any(names) else shown
+            alike[change["setting"], shown].append(change["component"])
+        for (setting, shown), names in alike.items():
+            yield setting, f"{components(names)}: {shown}" if any(names) else shown
 
     return _entries(document, of_node)
 
@@ -397,7 +321,7 @@ def networks(document: Report) -> list[SharedLine]:
             devices[port["role"], port["reason"]].append(name)
         if found["management"]:
             devices["management", found["management"]["reason"]].append(found["management"]["interface"])
-        return ((role, f"{_components(names)}: {as_text(reason)}") for (role, reason), names in devices.items())
+        return ((role, f"{components(names)}: {as_text(reason)}") for (role, reason), names in devices.items())
 
     return _entries(document, of_node)
 

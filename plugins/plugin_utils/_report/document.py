@@ -23,6 +23,7 @@ from .._model.report_types import (
     BaselineRecord,
     CollectiveRecord,
     FindingRecord,
+    KnownAsRecord,
     MergeRecord,
     NodeRecord,
     PoolCollectiveRecord,
@@ -35,7 +36,7 @@ from .._model.report_types import (
 )
 from .._model.run import Node, Run
 from .._model.subnets import under_waivers
-from .._recheck import differences, parts
+from .._recheck import differences, lasting, news, parts
 from .._store import deltas, variables
 from .._store.records import finding_record, subnet_record
 from . import soak_summary
@@ -96,6 +97,7 @@ def assemble(
             "tags": run.tags,
             "skip_tags": run.skip_tags,
         },
+        "watch": news.of_run(run) if run.is_watch else None,
         "baseline": _about_baseline(run, history),
         "history": {
             "is_afresh": history.is_afresh,
@@ -180,21 +182,38 @@ def _judged(run: Run, node: Node, findings: list[Finding], asked: Collection[str
 
 
 def _checked_now(run: Run, node: Node) -> NodeRecord:
-    return {
+    past, now = run.state(History).past.get(node.name), clock.written(run.started_at)
+    # Also what stood in reports that overlapped the last one, or that a release without this list wrote.
+    stood = lasting.failures(past.record.get("failures", ()), past.failures, past.checked_at) if past else []
+    record: NodeRecord = {
         **_judged(run, node, node.findings, run.benchmarks_asked, age_hours=0),
         "address": node.connection_address,
         "is_live": node.options.root == "/" if node.inspected is None else node.facts.is_live,
-        "checked_at": clock.written(run.started_at),
+        "checked_at": now,
+        "failures": lasting.failures(stood, node.findings, now),
+        "is_held": node.busy is not None and node.busy.kind == "other_run",
         "pending_changes": deltas.plain(node.pending_changes),
         "changes": deltas.plain(node.changes),
         "since_baseline": deltas.plain(list(differences.since_baseline(run, node))),
         "not_tested": node.not_tested,
     }
+    known = _known_as(past.inspected or past.node, past.record) if past else None
+    if known := lasting.known_as(node, now, known) if node.inspected else known:
+        record["known_as"] = known
+    if run.is_watch:
+        record["news"] = news.of_node(run, node)
+    return record
+
+
+def _known_as(node: Node, earlier: NodeRecord) -> KnownAsRecord | None:
+    if "known_as" in earlier or not node.inspected:
+        return earlier.get("known_as")
+    return lasting.known_as(node, str(earlier["checked_at"]))
 
 
 def judged_again(run: Run, node: Node, findings: list[Finding], earlier: NodeRecord) -> NodeRecord:
     """An earlier record, with the status that its findings give today."""
-    return {
+    record: NodeRecord = {
         **_judged(run, node, findings, earlier["asked"], run.hours_since(str(earlier["checked_at"]))),
         "address": earlier["address"],
         "is_live": earlier["is_live"],
@@ -202,7 +221,12 @@ def judged_again(run: Run, node: Node, findings: list[Finding], earlier: NodeRec
         "pending_changes": earlier["pending_changes"],
         "changes": earlier["changes"],
         "not_tested": earlier["not_tested"],
+        "failures": lasting.failures(earlier.get("failures", ()), findings, str(earlier["checked_at"])),
+        "is_held": earlier.get("is_held", False),
     }
+    if known := _known_as(node, earlier):
+        record["known_as"] = known
+    return record
 
 
 def _finding_record(node: Node, finding: Finding) -> FindingRecord:

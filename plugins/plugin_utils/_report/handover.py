@@ -10,7 +10,7 @@ from .._benchmarks.launch.environment import handover, suite_of
 from .._model.evidence.rule import GOOD
 from .._model.report_types import NodeRecord, Report, ReportedStatus
 from .._model.run import Node
-from . import switch_tree
+from . import drain_reason, switch_tree
 from .names import file_name, is_plain
 
 # A busy or unproven node is no more trusted than these, but nothing is known against it.
@@ -27,7 +27,7 @@ def files(document: Report, nodes: Mapping[str, Node]) -> Iterator[tuple[str, st
         )
         yield (
             "topology.conf",
-            switch_tree.topology_conf(branches, {it: _slurm_name(it, nodes.get(it)) for it in members}),
+            switch_tree.topology_conf(branches, {it: _slurm_name(it, document["nodes"][it]) for it in members}),
         )
     for pool, content in pools.items():
         folder = f"pools/{file_name(pool)}/" if len(pools) > 1 else ""
@@ -40,7 +40,7 @@ def files(document: Report, nodes: Mapping[str, Node]) -> Iterator[tuple[str, st
     if not pools:
         yield "hostfile", ""
     unfit = [name for name, status in statuses.items() if status not in (*GOOD, "not_selected")]
-    slurm_names = {name: _slurm_name(name, nodes.get(name)) for name in unfit}
+    slurm_names = {name: _slurm_name(name, document["nodes"][name]) for name in unfit}
     yield "slurm_exclude", for_slurm(filter(is_plain, slurm_names.values())) + "\n" * bool(unfit)
     bad = {name: slurm_names[name] for name in unfit if statuses[name] in _BAD}
     if bad:
@@ -67,12 +67,17 @@ def _hostfile_line(node: Node) -> str:
     return f"{host} slots={len(node.facts.gpu.devices)}\n"
 
 
-def _slurm_name(name: str, node: Node | None) -> str:
-    slurm = node.inspected.activity.slurm if node and node.inspected else None
-    if slurm and slurm.node_name:
-        return slurm.node_name
+def _slurm_name(name: str, record: NodeRecord) -> str:
+    if known := "known_as" in record and record["known_as"]["slurm_name"]:
+        return known
     label = name.partition(".")[0]
     return label if label and not label.isdigit() else name
+
+
+def _kubernetes_name(name: str, record: NodeRecord) -> str | None:
+    """None for a node with a kubelet that the API has not named, since the inventory's name could be another's."""
+    known = record.get("known_as")
+    return known["kubernetes_name"] if known and "kubernetes" in known["schedulers"] else name
 
 
 def _drain_commands(document: Report, slurm_names: dict[str, str]) -> str:
@@ -80,19 +85,23 @@ def _drain_commands(document: Report, slurm_names: dict[str, str]) -> str:
     for name, slurm_name in slurm_names.items():
         record = document["nodes"][name]
         failed = {it["check"] for it in record["findings"] if it["status"] == "fail" and not it["waiver"]}
-        reason = f"readiness: {', '.join(sorted(failed)[:3]) or _last_known(record)}"
+        reason = drain_reason.written(dict.fromkeys(sorted(failed), ()))
         by_reason.setdefault(reason, []).extend([slurm_name] if is_plain(slurm_name) else [])
+    in_slurm = {reason: f"NodeName={for_slurm(names)}" for reason, names in by_reason.items() if names}
+    named = {name: _kubernetes_name(name, document["nodes"][name]) for name in slurm_names}
+    in_kubernetes = [it for it in named.values() if it and is_plain(it)]
     odd = [name for name in slurm_names if not (is_plain(name) and is_plain(slurm_names[name]))]
     lines = [
-        "# Nothing here was run. Read it, then paste the lines for your scheduler.",
+        "# Nothing here was run. Read it, then paste the lines for your scheduler, or run cluster_drain.yml.",
         *(f"# Take care of {name!a} yourself: no scheduler takes that name." for name in odd),
         "\n# Slurm",
-        *(
-            shlex.join(["scontrol", "update", f"NodeName={for_slurm(names)}", "State=DRAIN", f"Reason={reason}"])
-            for reason, names in by_reason.items()
-            if names
-        ),
+        *(shlex.join(["scontrol", "update", it, "State=DRAIN", f"Reason={why}"]) for why, it in in_slurm.items()),
         "\n# Kubernetes",
-        *(f"kubectl cordon {name}" for name in slurm_names if is_plain(name)),
+        *(f"kubectl cordon {name}" for name in in_kubernetes),
+        *(f"# Kubernetes' name for {name!a} is not known." for name in named if named[name] is None),
+        # As comments, so that pasting the whole file does not undo it.
+        "\n# Once a node is repaired and has passed what it failed:",
+        *(f"# {shlex.join(['scontrol', 'update', it, 'State=RESUME'])}" for it in in_slurm.values()),
+        *(f"# kubectl uncordon {name}" for name in in_kubernetes),
     ]
     return "\n".join(lines) + "\n"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._base.node_ranges import compress
 from .._model.report_types import Report
-from . import charts, digest, fabric_picture, soak_charts, tables
+from . import charts, digest, fabric_picture, figures, news_lines, soak_charts, tables
 from .page import page_environment
 
 _TEMPLATES = page_environment(ranges=compress, label=digest.label, counted=digest.counted)
@@ -23,10 +23,12 @@ def text(document: Report) -> str:
         rows_shown=_ROWS_SHOWN,
         verdict=digest.verdict(document),
         tally=digest.tally(document),
-        figures=list(digest.figures(document)),
+        figures=list(figures.lines(document)),
         caveats=digest.caveats(document),
         names_fit=len(document["nodes"]) <= _MAX_NAMED_TILES,
         fine_nodes={name for name, record in document["nodes"].items() if tables.is_fine(record)},
+        news_title=news_lines.title(document),
+        news=news_lines.entries(document),
         problems=[problem for problem in problems if not problem.waiver],
         waived=[problem for problem in problems if problem.waiver],
         parts=digest.slices(document),

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from .._base.node_ranges import compress
 from .._model.report_types import Report
-from . import digest
+from . import digest, figures, news_lines
 from .digest import SharedLine, SharedProblem
 
 _ROWS_SHOWN = 10
@@ -21,7 +21,8 @@ def text(document: Report) -> str:
     blocks = [
         f"# {digest.headline(document)}",
         f"Run {run['id']}, finished {run['finished_at']}.",
-        *map(_escaped, (*digest.figures(document), *digest.caveats(document))),
+        *_news(document),
+        *map(_escaped, (*figures.lines(document), *digest.caveats(document))),
         *(block for problem in digest.problems(document) for block in _problem(problem)),
         *_section("Without a result", digest.reasons(document)),
         *_section("Parts that were merged", digest.slices(document)),
@@ -31,6 +32,13 @@ def text(document: Report) -> str:
         *_section("Not tested", digest.not_tested(document)),
     ]
     return "\n\n".join(blocks) + "\n"
+
+
+def _news(document: Report) -> list[str]:
+    title = news_lines.title(document)
+    if title is None:
+        return []
+    return list(_section(_escaped(title), news_lines.entries(document))) or [f"{_escaped(title)}."]
 
 
 def _problem(problem: SharedProblem) -> Iterator[str]:

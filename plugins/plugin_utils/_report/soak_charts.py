@@ -10,7 +10,7 @@ from .._base.clock import length
 from .._model.report_types import BandRecord, Report
 from .._model.soaks import FIGURES
 from .charts import BOTTOM, HEIGHT, LEFT, RIGHT, TOP, WIDTH, round_spacing
-from .digest import soak_line
+from .figures import soak_line
 
 _TIME_STEPS_S = (
     5,

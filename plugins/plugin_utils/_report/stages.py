@@ -19,7 +19,20 @@ from .._model.standing import add_standing_failures
 from .._recheck.baseline import catch_up
 from .._recheck.waiver_review import review
 from .._store import folder, json_file
-from . import cabling_csv, console, digest, document, handover, html_file, junit, markdown, soak_csv, vendor_archive
+from . import (
+    cabling_csv,
+    console,
+    digest,
+    document,
+    handover,
+    html_file,
+    junit,
+    markdown,
+    metrics,
+    pruning,
+    soak_csv,
+    vendor_archive,
+)
 from .names import file_name
 from .publishing import publication
 
@@ -45,10 +58,11 @@ def write(run: Run) -> Decision:
 def write_files(run: Run, report: Report) -> Decision:
     masker = Masker.of(run)
     report = masker.document(report)
+    samples = metrics.text(report, document.reported_nodes(run))
 
     def write_into(target: Path) -> None:
         json_file.write(report, target)
-        for path, text in _text_files(run, report):
+        for path, text in (*_text_files(run, report), (metrics.NAME, samples)):
             masker.write(target / path, text)
         soak_csv.write(run, target)
         vendor_archive.write_all(run, report, target, masker)
@@ -56,14 +70,19 @@ def write_files(run: Run, report: Report) -> Decision:
     stored = folder.store(run.options.report_dir, run.started_at, write_into)
     if stored.folder:
         soak.forget(run)
-    summary = join_lines(["", console.summary(report, stored.folder), *filter(None, [stored.problem])])
+    chores = [metrics.place(samples, run.options.prometheus_dir) if run.options.prometheus_dir else None]
+    # A merge has not taken over what its parts say of other nodes, and they may be in the same folder.
+    if stored.folder and not stored.problem and run.options.keep_reports and not report["merge"]:
+        chores.append(pruning.prune(report, stored.folder, run.options.keep_reports))
+    left_undone = " ".join(filter(None, chores))
+    summary = join_lines(["", console.summary(report, stored.folder), *filter(None, [stored.problem, left_undone])])
     unready = {name: record["status"] for name, record in report["nodes"].items() if record["status"] not in GOOD}
     failing = {
         name: digest.label(unready[name]) for name, node in run.nodes.items() if name in unready and not node.is_absent
     }
     # No host fails for a node that is absent or still bad in the baseline, but the exit code follows the verdict.
     is_silent = report["verdict"] == "not_ready" and not failing
-    run.summary = Decision(summary, error=_why_not_ready(report) if is_silent else None)
+    run.summary = Decision(summary, error=_why_not_ready(report) if is_silent else left_undone or None)
     return Decision(values={"failing": failing, **publication(run, stored, **_artifacts(report))})
 
 

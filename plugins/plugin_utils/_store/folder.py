@@ -51,9 +51,14 @@ def store(report_dir: str, started_at: datetime.datetime, write: Callable[[Path]
 
 def create(report_dir: str | Path, started_at: datetime.datetime) -> Path:
     """Make a run's folder. Its name ends at random, since slices start in the same second and are copied together."""
-    folder = _absolute(report_dir) / f"{started_at:%Y-%m-%dT%H%M%SZ}-{secrets.token_hex(4)}"
+    folder = _absolute(report_dir) / f"{name_for(started_at)}-{secrets.token_hex(4)}"
     folder.mkdir(parents=True)
     return folder
+
+
+def name_for(started_at: datetime.datetime) -> str:
+    """How the name of a run's folder begins."""
+    return f"{started_at:%Y-%m-%dT%H%M%SZ}"
 
 
 def mark_latest(folder: Path) -> None:

@@ -14,7 +14,7 @@ import fastjsonschema
 from .._base import clock
 from .._base.errors import UserError
 from .._model.evidence.rule import GOOD
-from .._model.report_types import SCHEMA_VERSION, Report
+from .._model.report_types import SCHEMA_VERSION, NodeRecord, Report
 from . import upgrade
 
 NAME = "report.json"
@@ -131,16 +131,26 @@ def _respell_times(report: Report) -> None:
         for result in pool["collectives"]:
             result["checked_at"] = _time(result["checked_at"], f"a checked_at in pools.{name}.collectives")
     for name, record in report["nodes"].items():
-        if record["checked_at"] is not None:
-            record["checked_at"] = _time(record["checked_at"], f"nodes.{name}.checked_at")
-        for finding in (it for it in record["findings"] if "seen_at" in it):
-            finding["seen_at"] = _time(finding["seen_at"], f"a seen_at in nodes.{name}.findings")
+        _respell_node_times(name, record)
     for subnet in report.get("subnets", ()):
         subnet["read_at"] = _time(subnet["read_at"], "a read_at in subnets")
         for finding in (it["finding"] for it in subnet["findings"] if "seen_at" in it["finding"]):
             finding["seen_at"] = _time(finding["seen_at"], "a seen_at in subnets")
     for suspect in report["suspects"]:
         suspect["seen_on"] = _day(suspect["seen_on"])
+
+
+def _respell_node_times(name: str, record: NodeRecord) -> None:
+    if record["checked_at"] is not None:
+        record["checked_at"] = _time(record["checked_at"], f"nodes.{name}.checked_at")
+    for finding in (it for it in record["findings"] if "seen_at" in it):
+        finding["seen_at"] = _time(finding["seen_at"], f"a seen_at in nodes.{name}.findings")
+    if known := record.get("known_as"):
+        known["inspected_at"] = _time(known["inspected_at"], f"nodes.{name}.known_as.inspected_at")
+    for failure in record.get("failures", ()):
+        failure["since"] = _time(failure["since"], f"a since in nodes.{name}.failures")
+        if failure["cleared_at"]:
+            failure["cleared_at"] = _time(failure["cleared_at"], f"a cleared_at in nodes.{name}.failures")
 
 
 def _time(text: str, where: str) -> str:

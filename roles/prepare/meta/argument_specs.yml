@@ -36,3 +36,9 @@ argument_specs:
         description: The node's file system root. Under another root, the report says that the node was not a live machine.
         type: path
         default: /
+      readiness_kubeconfig:
+        description: The kubeconfig on the controller, for nodes on which a kubelet runs. By default the one that kubectl finds.
+        type: path
+      readiness_kube_context:
+        description: The context in it. By default the current one.
+        type: str

@@ -10,6 +10,14 @@ argument_specs:
         description: The folder on that host. Relative to the home of the user that Ansible logs in as.
         type: path
         default: readiness-reports
+      readiness_keep_reports:
+        description: >-
+          How many of the newest runs to keep in `readiness_report_dir`. By default all are kept.
+          A run that holds the evidence of a standing failure is never removed.
+        type: int
+      readiness_prometheus_dir:
+        description: The folder of a textfile collector on the controller. Each report's metrics replace `gpu_cluster_readiness.prom` in it.
+        type: path
       readiness_node_count:
         description: >-
           How many nodes the cluster has. An inventory with fewer, such as one slice of an AWX job, gives a partial report,

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.filter.parse_output import parse_output
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.subnets import KnownSubnets
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import digest
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import figures
 from support import fabrics
 from support.corpus import CORPUS, needs_corpus
 from support.fabrics import cabled, move, named_cables, of_nodes, of_switches, pool, surveyed, swap
@@ -207,4 +207,4 @@ def test_a_real_fabric():
     assert (node.startswith("b08-p1-dgx-08"), check, status, parts) == (True, "fabric.rails", "fail", "mlx5_2,mlx5_3")
     assert Counter(check for check, _switch in of_switches(run)) == {"fabric.uplinks": 12}
     (subnet,) = run.state(KnownSubnets).now
-    assert digest.fabric_line(subnet).startswith("Fabric: 40 switches (31 of them leaves) and 1074 cables")
+    assert figures.fabric_line(subnet).startswith("Fabric: 40 switches (31 of them leaves) and 1074 cables")

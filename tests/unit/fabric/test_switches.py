@@ -7,7 +7,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._base.errors
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._fabric import paths
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._fabric.rail_layout import Plug
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.subnets import KnownSubnets
-from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import digest
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import figures
 from lab.simulator import assemble, build
 from lab.simulator.fabric.network import Network
 from support import fabrics
@@ -155,7 +155,7 @@ def test_the_oversubscription_is_by_bandwidth():
     network.unplug((switch(network, "leaf1-3"), 101))
     (subnet,) = surveyed(pool(NODES, 4), network).state(KnownSubnets).now
 
-    assert digest.fabric_line(subnet).endswith("oversubscription 2:1, and 2.67:1 on leaf1-3")
+    assert figures.fabric_line(subnet).endswith("oversubscription 2:1, and 2.67:1 on leaf1-3")
 
 
 def test_a_slow_path_names_the_faulty_link_that_it_may_cross_and_no_other(network):

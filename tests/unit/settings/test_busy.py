@@ -84,7 +84,7 @@ def test_the_node_and_the_controller_agree_about_slurm(tmp_path, monkeypatch, qu
 
     run = inspected(cluster, readiness_slurm_job_id=own_job)
     assert run.nodes["node001"].is_usable == may_change
-    leases.keep_load_off_slurm_nodes(run)
+    leases.keep_load_off_nodes_in_service(run)
     assert run.nodes["node001"].is_usable == may_load
 
 

@@ -103,7 +103,9 @@ def _inspected(node: Node, reply: Reply) -> Iterator[Finding]:
 @rule_for(IDLE)
 def idle(run: Run) -> Iterator[tuple[Node, Finding]]:
     for node in run.accelerator_nodes:
-        if node.busy:
+        if node.busy and run.is_watch:
+            yield node, IDLE.not_applicable(node.busy.reason)
+        elif node.busy:
             yield node, node.busy.finding()
         elif node.facts.gpu.devices and node.options.ignore_busy:
             yield node, IDLE.not_applicable("readiness_ignore_busy is set")

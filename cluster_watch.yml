@@ -1,0 +1,3 @@
+---
+- name: Watch the cluster at work
+  ansible.builtin.import_playbook: playbooks/cluster_watch.yml
