@@ -4,7 +4,7 @@
   hosts: >-
     {{ query('gpu_cluster.readiness.internal_hosts', readiness_hosts | default('all', true),
     playbook='cluster_restore') }}
-  strategy: linear
+  strategy: "{{ lookup('gpu_cluster.readiness.internal_strategy') }}"
   gather_facts: false
   become: true
   tags: [always]

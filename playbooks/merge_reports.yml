@@ -4,7 +4,7 @@
   hosts: >-
     {{ query('gpu_cluster.readiness.internal_hosts', readiness_hosts | default('all', true),
     playbook='merge_reports', on_controller=true) }}
-  strategy: linear
+  strategy: "{{ lookup('gpu_cluster.readiness.internal_strategy') }}"
   gather_facts: false
   tags: [always]
   tasks:

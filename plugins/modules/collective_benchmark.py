@@ -343,6 +343,9 @@ watch:
 from dataclasses import asdict
 from typing import Any
 
+# Mitogen knows a module in Python by this import.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils._base.discreet_module import DiscreetModule
 from ..module_utils._base.module import node_argument_spec
 from ..module_utils._benchmarks.collective import states
@@ -376,7 +379,7 @@ def main() -> None:
         "node_rank": _option("int", 0),
         "node_count": _option("int", 1),
     }
-    module = DiscreetModule(
+    module: AnsibleModule = DiscreetModule(
         argument_spec=node_argument_spec(
             **guard_argument_spec(),
             state=_option(default="measured", choices=list(states.STATES)),

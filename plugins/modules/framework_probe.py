@@ -146,6 +146,9 @@ frameworks:
 
 from dataclasses import fields
 
+# Mitogen knows a module in Python by this import.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils._base.discreet_module import DiscreetModule
 from ..module_utils._base.module import node_argument_spec
 from ..module_utils._benchmarks.framework.runner import FRAMEWORKS, NO_RESULT, ProbeRequest, probe
@@ -155,7 +158,7 @@ _POSITIVE = ("device_count", "matrix_size", "linear_algebra_size", "duration_s",
 
 
 def main() -> None:
-    module = DiscreetModule(
+    module: AnsibleModule = DiscreetModule(
         argument_spec=node_argument_spec(
             python={"type": "str", "default": "python3"},
             image={"type": "str"},

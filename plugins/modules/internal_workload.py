@@ -64,6 +64,9 @@ is_over:
   type: bool
 """
 
+# Mitogen knows a module in Python by this import.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils._base.discreet_module import DiscreetModule
 from ..module_utils._base.jobs import JobError
 from ..module_utils._base.module import node_argument_spec
@@ -98,7 +101,7 @@ def main() -> None:
         boot_id={"type": "str"},
         **guard_argument_spec(),
     )
-    module = DiscreetModule(spec, supports_check_mode=True)
+    module: AnsibleModule = DiscreetModule(spec, supports_check_mode=True)
     if module.check_mode and module.params["state"] != "recovered":
         module.exit_json(changed=False, skipped=True, msg="Check mode starts no load.")
     try:

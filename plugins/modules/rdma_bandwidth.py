@@ -256,6 +256,9 @@ port_errors:
 from dataclasses import asdict, fields
 from typing import Any
 
+# Mitogen knows a module in Python by this import.
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils._base import jobs
 from ..module_utils._base.discreet_module import DiscreetModule
 from ..module_utils._base.module import host_of, node_argument_spec
@@ -358,7 +361,7 @@ def argument_spec() -> dict[str, dict[str, Any]]:
 
 
 def main() -> None:
-    module = DiscreetModule(
+    module: AnsibleModule = DiscreetModule(
         argument_spec(),
         required_if=[
             ("state", "started", ("rails",)),

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from lab.simulator import build
+from lab.simulator.standin import CPU_LOG
 from support.call_counts import CallCounts
 from usage import measure
 
@@ -59,13 +60,34 @@ def counted_run(label, folder, cluster, *arguments, returncode=0):
     return run(label, folder, *command, returncode=returncode), counts.by_node()
 
 
+def with_stand_ins(cluster, measured):
+    """Also the CPU time that went to the stand-in tools, which is not the product's."""
+    log = cluster.directory / CPU_LOG
+    log.write_text("")
+    usage = measured()
+    return usage, sum(map(float, log.read_text().split()))
+
+
 def baselines(folder):
-    """--check against `ansible -m ping` and against 35 command tasks"""
+    """--check and a watch against `ansible -m ping`"""
     cluster = build(folder / "cluster", 64, tuned=True)
     ping = ("ansible -m ping", folder, "ansible", "all", "-i", cluster.inventory, "-m", "ping")
-    before, ours, after = run(*ping), check(folder, cluster), run(*ping)
+    before = run(*ping)
+    ours, stand_ins_s = with_stand_ins(cluster, lambda: check(folder, cluster))
+    command = ("ansible-playbook", "-i", cluster.inventory, PROJECT / "cluster_watch.yml")
+    watch, in_watch_s = with_stand_ins(cluster, lambda: run("a watch, with that report as history", folder, *command))
+    ping_s = (before.cpu_s + run(*ping).cpu_s) / 2
+    yield at_most("CPU of --check over that of ping", ours.cpu_s / ping_s, 2.5)
+    show("the same without the stand-in tools", f"{(ours.cpu_s - stand_ins_s) / ping_s:.2f}")
+    yield at_most("CPU of the watch over that of ping", watch.cpu_s / ping_s, 2.5)
+    show("the same without the stand-in tools", f"{(watch.cpu_s - in_watch_s) / ping_s:.2f}")
+
+
+def tasks(folder):
+    """--check against 35 command tasks"""
+    cluster = build(folder / "cluster", 64, tuned=True)
+    ours = check(folder, cluster)
     usual = run("35 command tasks", folder, "ansible-playbook", "-i", cluster.inventory, HERE / "command_tasks.yml")
-    yield at_most("CPU of --check over that of ping", 2 * ours.cpu_s / (before.cpu_s + after.cpu_s), 4)
     saving = usual.cpu_s / ours.cpu_s
     yield judged("CPU of the 35 tasks over that of --check", f"{saving:.2f}", "at least 8", saving >= 8)
 
@@ -136,7 +158,7 @@ def demo(folder):
 
 
 def main():
-    cases = {case.__name__: case for case in (baselines, calls, growth, reports, faults, demo)}
+    cases = {case.__name__: case for case in (baselines, tasks, calls, growth, reports, faults, demo)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="CASE", help=f"of {', '.join(cases)}; by default all")
     names = parser.parse_args().names or list(cases)

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from . import zip_imports
 from .host import DEFAULT_TIMEOUT_S, Host
 from .paths import DRIVER_LINKS
+
+# Every module imports this file before the bulk of its code.
+zip_imports.compile_once()
 
 
 def node_argument_spec(**options: dict[str, Any]) -> dict[str, dict[str, Any]]:

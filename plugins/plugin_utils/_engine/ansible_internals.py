@@ -103,14 +103,16 @@ class NodeAction(ActionPlugin):
         usual = connection.get_option("ssh_args")
         connection.set_option("ssh_args", f"-o ControlPath=none {usual or ''}")  # ssh keeps an option's first value
         try:
+            if "mitogen" in type(connection).__module__:
+                connection.reset()  # It keeps its own ssh running between calls.
             yield
         finally:
             connection.set_option("ssh_args", usual)
 
-    def _parse_returned_data(self, res: dict[str, Any], *more: Any) -> Any:
+    def _parse_returned_data(self, res: dict[str, Any], *more: Any, **named: Any) -> Any:
         """Ansible would print whatever a node writes after its result, as it is and on lines of its own."""
         kept = _UP_TO_THE_RESULT.match(res.get("stdout") or "")
-        return super()._parse_returned_data({**res, "stdout": kept[0]} if kept else res, *more)
+        return super()._parse_returned_data({**res, "stdout": kept[0]} if kept else res, *more, **named)
 
 
 class PlayAction(ActionPlugin):

@@ -97,15 +97,20 @@ def _attempt(action: NodeAction, call: SentCall, task_vars: dict[str, Any]) -> R
         reply.failure, reply.reason = "timed_out", f"no answer within {waited_s:g} s"
     except AnsibleError as error:
         reply.reason = _one_line(str(error))
-        is_connection = isinstance(error, AnsibleConnectionFailure)
-        reply.failure = (
-            "no_root" if _ROOT_REFUSED.search(reply.reason) else "unreachable" if is_connection else "failed"
-        )
+        reply.failure = _kind_of(error, reply.reason)
     if reply.failure in ("unreachable", "timed_out"):
         action.leave_temporary_folder()
     reply.received_at = time.time()
     reply.result = {key: value for key, value in reply.result.items() if key not in ("invocation", "exception")}
     return reply
+
+
+def _kind_of(error: AnsibleError, reason: str) -> Failure:
+    if _ROOT_REFUSED.search(reason):
+        return "no_root"
+    # Mitogen has no connection without a Python at the far end, but the node has answered.
+    is_without_python = _NO_PYTHON.search(reason) or reason.startswith("Child start failed")
+    return "unreachable" if isinstance(error, AnsibleConnectionFailure) and not is_without_python else "failed"
 
 
 def _result(action: NodeAction, call: SentCall, task_vars: dict[str, Any]) -> dict[str, Any]:

@@ -2,8 +2,12 @@
 
 import os
 import sys
+import time
 
 from .node import Node
+
+# If the cluster's folder has this file, each stand-in adds a line with the CPU seconds that it took.
+CPU_LOG = "stand-ins.cpu"
 
 
 class Refusal(Exception):
@@ -29,6 +33,9 @@ def run(script, path, module):
         status = refusal.status
     sys.stdout.flush()
     sys.stderr.flush()
+    if os.path.exists(f"{node.cluster}/{CPU_LOG}"):
+        with open(f"{node.cluster}/{CPU_LOG}", "a") as log:
+            log.write(f"{time.process_time()}\n")
     os._exit(status or 0)  # Python's own shutdown is a fifth of a short tool's time.
 
 
