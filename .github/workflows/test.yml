@@ -23,6 +23,7 @@ jobs:
             3.10
             3.13
             ${{ matrix.python }}
+      - uses: mamba-org/setup-micromamba@v2
       - name: Let mmdebstrap verify Debian's packages
         run: sudo apt-get update -qq && sudo apt-get install -y -qq debian-archive-keyring
       # .ci/run installs the rest and calls `make test`. The namespace hosts need root.

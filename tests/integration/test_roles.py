@@ -86,6 +86,7 @@ def test_configure_works_by_itself_under_the_variables_of_its_own_scope(tmp_path
     ("content", "reason"),
     [
         ({"serial": 1, "roles": roles("prepare", "inspect", "release", "report")}, "cannot run under `serial`"),
+        ({"roles": roles("watch", "configure", "report")}, "cannot be part of a watch"),
         ({"roles": roles("launcher")}, "step of another role"),
         ({"tasks": [imported("configure", when="inventory_hostname == 'node002'")]}, "skips the role on node001 only"),
     ],
@@ -242,6 +243,7 @@ EXAMPLES = {
     ],
     ("training", "storage"): ["Training on 1 nodes", "Storage at /raid"],
     ("fabric",): ["(fabric_facts)", "Fabric: 12 switches"],
+    ("watch", "drain"): ["This was a watch", "UPDATED: 0 drained"],
     ("tools",): ["WOULD EQUIP: 1 of 1"],
     ("report", "merge"): ['"cluster_readiness.headline": "AUDITED', "Write the report"],
 }

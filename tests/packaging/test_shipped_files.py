@@ -33,7 +33,10 @@ def test_awx_import_creates_the_templates_and_the_approval_between_audit_and_app
         for asset, created in zip(assets, awx.of_type(resource), strict=True):
             assert asset.keys() - {"related", "natural_key"} <= created.keys(), "the client dropped a field"
             assert awx.attached[created["id"], "survey_spec"] == [asset["related"]["survey_spec"]]
-    audit, approve, apply = awx.of_type("workflow_job_template_nodes")
+    audit, approve, apply, watch, approve_drain, drain = awx.of_type("workflow_job_template_nodes")
+    assert awx.attached[watch["id"], "always_nodes"] == [{"id": approve_drain["id"]}]
+    assert awx.attached[approve_drain["id"], "success_nodes"] == [{"id": drain["id"]}]
+    assert awx.objects[drain["unified_job_template"]]["playbook"] == "cluster_drain.yml"
     assert awx.objects[audit["unified_job_template"]]["job_type"] == "check"
     assert awx.attached[audit["id"], "always_nodes"] == [{"id": approve["id"]}]
     assert awx.attached[approve["id"], "create_approval_template"][0]["name"]

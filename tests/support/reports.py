@@ -9,7 +9,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.evidence.proofs import PROOFS_BY_TAG
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import stages
-from lab.simulator import build
+from lab.simulator import addresses, build
 from support.engine import set_options
 from support.runs import facts_of
 
@@ -29,6 +29,7 @@ def fleet_facts(count, usual, exceptions=None):
         name = f"gpu{number:0{max(2, len(str(count)))}}"
         facts = json.loads((exceptions or {}).get(number, usual))
         facts["host"].update(hostname=name, serial=f"S{number}")
+        facts["host"].update(machine_id=addresses.machine_id(number), system_uuid=addresses.system_uuid(number))
         if facts["activity"]["slurm"]:
             facts["activity"]["slurm"]["node_name"] = name
         for device in facts["gpu"]["devices"]:

@@ -1,6 +1,7 @@
 """Runs on simulated clusters: in process for speed, or through the real ansible-playbook."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import signal
@@ -73,6 +74,12 @@ def _compile_once():
     """The folder, which lasts as long as it is kept, and the environment for `compile_once/sitecustomize.py`."""
     folder = tempfile.TemporaryDirectory()
     return folder, {"PYTHONPATH": str(Path(__file__).with_name("compile_once")), "COMPILED_FOLDER": folder.name}
+
+
+def mitogen():
+    """The environment that chooses its strategy."""
+    plugins = Path(importlib.util.find_spec("ansible_mitogen").origin).parent / "plugins/strategy"
+    return {"ANSIBLE_STRATEGY": "mitogen_linear", "ANSIBLE_STRATEGY_PLUGINS": str(plugins)}
 
 
 def play(inventory, *arguments, cwd, **options):

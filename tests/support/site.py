@@ -28,7 +28,9 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.soak import stages as soak
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._benchmarks.workload import stages as workload
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import stages
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._drain import stages as drain
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import stages as inspect
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import watch
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._merge import stages as merge
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.calls import Reply
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.run import Node
@@ -51,6 +53,15 @@ VISIBLE = (
     "busy",
     "rail_missing:mlx5_3",
     "bad_cable",
+    "kubelet",
+    "fan_stopped",
+    "bmc",
+    "stuck_process",
+    "dimm_missing",
+    "ecc_off:1",
+    "low_power_limit:2",
+    "old_port_errors",
+    "no_subnet_manager:mlx5_5",
 )
 RAIL = "mlx5_3"
 _GONE = Reply(failure="unreachable", reason="No route to host")
@@ -158,6 +169,28 @@ class Site:
         soaks_s = tuple(it["duration_s"] for _name, it in workloads.starts if it["workload"] == "soak")
         exits_0 = not (written["failing"] or ending.error)
         return Outcome(Path(written["folder"]), ending.message, exits_0, self._loads, soaks_s)
+
+    def watch(self, *limit, **variables):
+        with mock.patch.object(clock, "now", lambda: self.now):
+            run = self._start(limit or list(self.numbers), **variables)
+            open_baseline(run, self._make)
+            for stage in (watch.begin, inspect.plan, inspect.judge, report.plan):
+                self._answer(run, stage)
+            written, ending = report.write(run).values, run.summary
+        return Outcome(Path(written["folder"]), ending.message, not (written["failing"] or ending.error), [])
+
+    def drain(self, *limit, check=False, **variables):
+        """cluster_drain.yml. Returns its last words. `self.scontrol(node, arguments)` answers for Slurm."""
+        with mock.patch.object(clock, "now", lambda: self.now):
+            run = self._start(limit or list(self.numbers), check, **variables)
+            open_baseline(run, self._make)
+            decision = drain.begin(run)
+            while name := decision.values.get("node"):
+                node, key = run.nodes.get(name) or run.borrowed[name], drain.SCONTROL.key()
+                arguments, is_gone = node.outbox.pop(key)["args"], "unreachable" in self.faults[name]
+                node.replies[key] = copy.copy(_GONE) if is_gone else self.scontrol(node, arguments)
+                decision = drain.go_on(run)
+        return run.summary
 
     def recheck(self, *limit, **variables):
         """The README's command."""

@@ -40,10 +40,13 @@ def carry_out(kubectl: Kubectl, step: DrainStep) -> None:
     node = kubectl.node(step.seat.name)
     if seat_of(node) != step.seat:
         raise KubernetesError("somebody has changed it in the meantime")
-    is_out = step.move != "return"
-    # With its version, the API refuses the change if another comes between.
-    about = {"resourceVersion": node.version, "annotations": {_REASON: step.reason if is_out else None}}
-    kubectl.patch(node.name, {"metadata": about, "spec": {"unschedulable": is_out or None}})
+    about = {"name": node.name, "resourceVersion": node.version}  # So the API refuses if another change comes between.
+    if step.move == "return":
+        kubectl.patch(
+            node.name, {"metadata": {**about, "annotations": {_REASON: None}}, "spec": {"unschedulable": None}}
+        )
+    else:
+        kubectl.apply({"metadata": {**about, "annotations": {_REASON: step.reason}}, "spec": {"unschedulable": True}})
 
 
 def news_for(verdict: NodeVerdict, node: ApiNode) -> list[dict[str, Any]]:

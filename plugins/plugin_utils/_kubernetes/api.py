@@ -76,7 +76,12 @@ class Kubectl:
     def patch(self, name: str, change: dict[str, Any], *options: str) -> None:
         self._run("patch", f"node/{name}", f"--field-manager={MANAGER}", f"--patch={json.dumps(change)}", *options)
 
-    def _run(self, *arguments: str) -> str:
+    def apply(self, change: dict[str, Any]) -> None:
+        """Unlike a patch, it makes the API note who has set each field even on a node that has no such notes yet."""
+        options = ("--server-side", "--force-conflicts", "--validate=false", f"--field-manager={MANAGER}")
+        self._run("apply", *options, "--filename=-", document={"apiVersion": "v1", "kind": "Node", **change})
+
+    def _run(self, *arguments: str, document: object = None) -> str:
         command = ["kubectl", f"--request-timeout={self.timeout_s}s", *arguments]
         command += [f"--kubeconfig={Path(self.kubeconfig).expanduser()}"] if self.kubeconfig else []
         command += [f"--context={self.context}"] if self.context else []
@@ -84,7 +89,7 @@ class Kubectl:
         try:
             done = subprocess.run(
                 command,
-                stdin=subprocess.DEVNULL,
+                input=json.dumps(document) if document else "",
                 capture_output=True,
                 encoding="utf-8",
                 errors="replace",
@@ -119,7 +124,8 @@ def _nodes_in(text: str) -> list[ApiNode]:
 def _node(item: dict[str, Any]) -> ApiNode:
     about, status = item["metadata"], item.get("status", {})
     machine = status.get("nodeInfo", {})
-    own_fields = (it.get("fieldsV1", {}) for it in about.get("managedFields", ()) if it.get("manager") == MANAGER)
+    notes = about.get("managedFields", ())
+    cordoners = {it.get("manager") for it in notes if "f:unschedulable" in it.get("fieldsV1", {}).get("f:spec", {})}
     return ApiNode(
         name=about["name"],
         version=about["resourceVersion"],
@@ -127,7 +133,7 @@ def _node(item: dict[str, Any]) -> ApiNode:
         system_uuid=machine.get("systemUUID", ""),
         boot_id=machine.get("bootID", ""),
         is_cordoned=bool(item.get("spec", {}).get("unschedulable")),
-        is_cordoned_by_us=any("f:unschedulable" in it.get("f:spec", {}) for it in own_fields),
+        is_cordoned_by_us=cordoners == {MANAGER},
         labels=about.get("labels", {}),
         annotations=about.get("annotations", {}),
         conditions={it["type"]: it for it in status.get("conditions", ())},

@@ -72,6 +72,12 @@ def test_the_roles_have_a_task_for_every_call_and_for_no_other():
         assert task["ignore_errors"] and ("{{" in module or task["name"].endswith(f"({module})")), task["name"]
 
 
+def test_mitogen_knows_every_module_that_runs_on_a_node_for_one_in_python():
+    texts = {path.name: path.read_text() for path in (PLUGINS / "modules").glob("*.py")}
+
+    assert [name for name, it in texts.items() if "def main" in it and "from ansible.module_utils." not in it] == []
+
+
 def test_the_checklist_has_each_setting_under_its_tag():
     checklist = yaml.safe_load((PROJECT / "roles/configure/tasks/checklist.yml").read_text())
     listed = [(task[ACTION + "dispatch"]["module"], task["tags"]) for task in checklist]

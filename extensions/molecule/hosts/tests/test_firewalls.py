@@ -8,7 +8,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.module_utils._settings.fi
 from lab.namespace_hosts import firewalls
 from lab.namespace_hosts.firewalls import each, listen, reached_by
 from lab.namespace_hosts.lab import CONTROLLER_ADDRESS
-from support.runs import PROJECT
+from support.runs import PROJECT, mitogen
 
 # What dockerd and kube-proxy leave in iptables, in short.
 CONTAINER_RULES = """*filter
@@ -237,6 +237,25 @@ def test_a_tool_that_cuts_every_connection_is_undone(lab, plain_site):
     assert ["the node undid the change" in result["msg"] for result in results.values()] == [True] * 3, results
     assert all(node.file("/run/cut").exists for node in nodes)
     assert each(rules, nodes) == before
+
+
+def test_under_mitogen_an_open_connection_does_not_confirm_a_change(lab, plain_site, monkeypatch):
+    """New connections are refused from the change on, while Mitogen's own ssh lives."""
+    (_ufw, _nftables, node), peer = plain_site
+    lab.write_inventory([node])
+    cut = "iptables -I INPUT -p tcp --dport 22 --syn -j REJECT"
+    once = f'case "$*" in --wait*) mkdir /run/cut-again 2>/dev/null && {cut};; esac'
+    node.write("/usr/local/sbin/iptables-restore", f'#!/bin/sh\n{once}\nexec /usr/sbin/iptables-restore "$@"\n', 0o755)
+    before = rules(node)
+    for name, value in mitogen().items():
+        monkeypatch.setenv(name, value)
+
+    result = lab.module("cluster_firewall", {"peers": [peer.address], "confirm_within_s": 3})[node.name]
+
+    assert "the node undid the change" in result["msg"], result
+    assert rules(node) == before
+    assert lab.module("cluster_firewall", {"peers": [peer.address]})[node.name]["changed"]
+    assert reached_by(peer, [node]) == {node.name}
 
 
 def test_ipv6_peers_and_rules_that_the_site_has_saved_over_ours(lab, plain_site):
