@@ -25,7 +25,7 @@ class Job:
     output: str
 
 
-def launch(name, cluster, tmp_path, limit=None, hosts="simulated", **answers):
+def launch(name, cluster, tmp_path, limit=None, hosts="simulated", reports=None, **answers):
     """Every answer is a string, and a question without one gets an empty string."""
     template = JOB_TEMPLATES[name]
     survey = {**dict.fromkeys(questions_of(template), ""), "readiness_node_count": str(len(cluster.roots))}
@@ -43,7 +43,7 @@ def launch(name, cluster, tmp_path, limit=None, hosts="simulated", **answers):
             **survey,
             **answers,
             "readiness_hosts": hosts,
-            "readiness_report_dir": str(folder / "reports"),
+            "readiness_report_dir": str(reports or folder / "reports"),
         },
         envvars={"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "ANSIBLE_NOCOLOR": "1"},
         quiet=True,
@@ -120,6 +120,17 @@ def test_an_audit_changes_nothing_and_fails_if_its_report_is_lost(tmp_path):
     assert (job.status, job.artifacts["verdict"]) == ("failed", "audited"), job.output
     assert job.output.index("The report was not copied to gone") < job.output.index("Pending changes")
     assert cluster.snapshot() == before
+
+
+def test_a_drain_acts_on_what_the_watch_before_it_has_found(tmp_path):
+    cluster = build(tmp_path / "cluster", 1, "b200", True, ["1:slurm_in_service", "1:busy", "1:xid:3"])
+
+    watched = launch("watch", cluster, tmp_path, reports=tmp_path / "lasting")
+    drained = launch("drain", cluster, tmp_path, reports=tmp_path / "lasting", readiness_drain_cap_percent="2.5")
+
+    assert (watched.status, watched.artifacts["nodes"]) == ("failed", {"not_ready": "node001"}), watched.output
+    assert drained.status == "successful", drained.output
+    assert drained.artifacts == {"verdict": "updated", "nodes": {"drained": "node001"}}
 
 
 def test_a_job_equips_a_bare_node(tmp_path):
