@@ -98,7 +98,9 @@ def _about_the_waits(job: FailedJob, conclusion: Conclusion) -> Iterator[str]:
         yield _PLOG
     elif job.said("recorder.dump"):
         dumped = {line.number("rank") for line in job.said("recorder.dump")}
-        lacking = [rank for rank in range(max(job.world_size or 0, *job.by_rank, 0)) if rank not in dumped]
+        lacking = [
+            rank for rank in range(max(job.world_size or 0, max(job.by_rank, default=-1) + 1)) if rank not in dumped
+        ]
         yield (
             f"Get the dumps of {rank_list(lacking)}; a rank that wrote none may have died." if lacking else _ALL_ENTERED
         )

@@ -7,9 +7,10 @@ import re
 from .grouping import only
 from .incidents import KERNEL_OOM, Incident, find_incidents, job_logs
 from .job import FailedJob
-from .model import JobCause, JobProcess, Verdict
+from .model import JobCause, JobProcess, LogSource, Verdict
 
 _CUT_OFF = ("job.node_vanished", "network.no_route")
+_SAME_END_S = 600
 _ADDRESS = re.compile(r"[\d.]+|.*:.*")
 # Causes that say where a job failed, but not why.
 _UNEXPLAINED = (
@@ -48,7 +49,7 @@ def join_hardware(job: FailedJob, verdict: Verdict | None) -> tuple[Verdict | No
 def _from_the_kernel_alone(job: FailedJob, incidents: list[Incident]) -> tuple[Verdict | None, list[JobCause]]:
     """A node that crashes, or a process that is killed, leaves a job's log that simply stops."""
     logs = job_logs(job)
-    if any(source.says_finished for source in logs):
+    if _has_finished(logs):
         return None, []
     strong = [at for at in incidents if at.is_copy or (logs and at.is_timely)]
     if not strong:
@@ -67,6 +68,12 @@ def _from_the_kernel_alone(job: FailedJob, incidents: list[Incident]) -> tuple[V
     return Verdict(
         first.cause("medium", observed), first.process or JobProcess(node=first.node, device=first.device)
     ), others
+
+
+def _has_finished(logs: list[LogSource]) -> bool:
+    """One rank's word is enough, but not that of an earlier job whose log lies beside this one's."""
+    last = max((source.last_time or 0 for source in logs), default=0)
+    return any(source.says_finished and last - (source.last_time or last) <= _SAME_END_S for source in logs)
 
 
 def _fits(incident: Incident, blamed: list[JobProcess], verdict: Verdict | None) -> bool:
@@ -95,7 +102,7 @@ def _fits(incident: Incident, blamed: list[JobProcess], verdict: Verdict | None)
 def _side_cause(incident: Incident, blamed: list[JobProcess]) -> JobCause | None:
     is_on_suspect = any(process.node == incident.node for process in blamed)
     if not incident.is_timely:
-        observed = f"On {incident.node}, at an unknown time: the line has no date."
+        observed = f"On {incident.node}, at an unknown time: the line or the failure has no date."
         return incident.cause("low", observed) if is_on_suspect else None
     if incident.signature.id == KERNEL_OOM and not (is_on_suspect or incident.process):
         return None

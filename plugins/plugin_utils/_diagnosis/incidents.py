@@ -27,7 +27,7 @@ class Incident:
     signature: Signature
     lines: list[Line]
     process: JobProcess | None  # the one it names, by pid or by device
-    is_timely: bool  # False if it has no stamp to judge by
+    is_timely: bool  # False if it or the failure has no stamp to judge by
     is_fatal: bool = False
     device: str | None = None
 
@@ -64,7 +64,7 @@ def find_incidents(job: FailedJob) -> list[Incident]:
     kinds = group_by(recent, lambda at: (at.node, at.id, *map(at.get, ("pci_address", "code", "port", "command"))))
     for lines in kinds.values():
         # A line in the job's own log is from this run, stamped or not.
-        is_timely = any(line.event.time or line.get("device") or line.get("rank") for line in lines)
+        is_timely = any(_is_within(job, line, windows) or line.get("device") or line.get("rank") for line in lines)
         incident = Incident(lines[0].signature, lines, _named_process(job, lines), is_timely, lines[0].id in _FATAL)
         if lines[0].id != "kernel.xid" or _explain_xid(job, incident):
             incident.is_timely |= incident.process is not None and any(line.get("pid") for line in lines)
@@ -114,10 +114,15 @@ def _windows(job: FailedJob) -> list[tuple[float, float]]:
 
 
 def _may_be_within(job: FailedJob, line: Line, windows: list[tuple[float, float]]) -> bool:
-    time = job.clocks.time(line)
+    # Where logs were copied, a window from their files' times alone may be that of the copying.
     is_copy = line.source.path != KERNEL_LOG
-    # A copy's own time says nothing, and syslog's stamps have no year.
-    if time is None or len(windows) <= is_copy:
-        return True
+    return job.clocks.time(line) is None or len(windows) <= is_copy or _is_within(job, line, windows)
+
+
+def _is_within(job: FailedJob, line: Line, windows: list[tuple[float, float]]) -> bool:
+    time, is_copy = job.clocks.time(line), line.source.path != KERNEL_LOG
+    if time is None:
+        return False
+    # Syslog's stamps have no year.
     shifts = _YEARS_IN_DAYS if is_copy and not re.search(r"\b20\d\d\b", line.event.text[:40]) else (0,)
     return any(start <= time - days * 86400 <= end for start, end in windows for days in shifts)

@@ -123,3 +123,8 @@ def test_one_size_in_another_shape_is_no_mismatch(tmp_path):
 
 def test_dumps_taken_during_a_job_that_finished_give_no_cause(tmp_path):
     assert cause_ids(job(tmp_path, [WAITING, WAITING, WAITING, DONE], "Training complete\n")) == []
+
+
+def test_the_highest_ranks_missing_dump_is_asked_for_too(tmp_path):
+    document = job(tmp_path, [WAITING, WAITING, WAITING, None], "".join(map(watchdog, range(4))))
+    assert "Get the dumps of rank 3" in document["console"]

@@ -1,6 +1,7 @@
 """The innermost reason, messengers, ends from outside, silent ranks and the kernel's evidence."""
 
 import os
+import re
 
 import pytest
 from support.diagnosis import cause_ids, diagnose, root_of, write_files
@@ -221,3 +222,23 @@ def test_copies_from_last_year_stay_one_run(tmp_path):
     for name, text in (("a", failed), ("b", stopped)):
         os.utime(write_files(tmp_path, {f"{name}/logs/job.log": text}) / name / "logs/job.log", (FAILURE + 86400,) * 2)
     assert root_of(diagnose(tmp_path, {"a": {}, "b": {}})) == ("a", 1, 1)
+
+
+def test_an_earlier_job_that_finished_does_not_hide_the_kernels_error(tmp_path):
+    files = {"job.log": STEPS, "syslog": f"May 28 22:26:10 b kernel: {XID}"}
+    finished = "2026-05-28 {} step 9 loss 0.5\nTraining complete\n"
+
+    assert cause_ids(diagnose(tmp_path / "1", {"b": {**files, "old.log": finished.format("08:00:00")}})) == [
+        "kernel.xid"
+    ]
+    assert cause_ids(diagnose(tmp_path / "2", {"b": {**files, "rank0.log": finished.format("22:26:00")}})) == []
+
+
+def test_a_dated_xid_is_not_certain_where_the_jobs_log_has_no_stamps(tmp_path):
+    killed = torchrun_report("b", [(3, 1, 103, -9), (2, 0, 102, -15)])
+    files = {
+        "job.log": re.sub(r".*\d\d:\d\d:\d\d.*", "", killed),
+        "syslog": f"2021-01-02T03:04:05+00:00 b kernel: {XID}",
+    }
+
+    assert first(diagnose(tmp_path, {"b": files}))[:2] == ("kernel.xid", "medium")
