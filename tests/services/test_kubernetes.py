@@ -54,7 +54,9 @@ def pod(name, on, limits, kind="containers", **more):
 def cordoned(api):
     nodes = api.items("nodes").items()
     return {
-        name: it["metadata"].get("annotations", {}).get(REASON) for name, it in nodes if it["spec"].get("unschedulable")
+        name: it["metadata"].get("annotations", {}).get(REASON, "").partition(", since ")[0]
+        for name, it in nodes
+        if it["spec"].get("unschedulable")
     }
 
 
@@ -139,6 +141,18 @@ def test_only_a_cordoned_node_without_a_pod_on_its_accelerators_is_loaded(api, t
     assert all(word in reason for word, reason in zip(words, reasons[2:], strict=True)), reasons
 
 
+def test_a_node_whose_kubelet_is_stopped_for_a_while_is_still_asked_about(api, site):
+    site.variables["readiness_kubeconfig"] = api.kubeconfig("reader")
+    api.create(pod("training", "gpu03", {"nvidia.com/gpu": 8}))
+    assert site.watch().report["watch"]["at_work"] == ["gpu02"]
+    for faults in site.faults.values():
+        faults.clear()
+    api.kubectl("cordon", "gpu04")
+    api.kubectl("delete", "node", "gpu01")
+
+    assert site.run().statuses == {"gpu01": "ready", "gpu02": "busy", "gpu03": "busy", "gpu04": "ready"}
+
+
 def test_a_node_that_is_uncordoned_during_a_run_gets_no_further_load(api, site):
     api.kubectl("cordon", *site.numbers)
     site.spoil = lambda *_: setattr(site, "spoil", lambda *_: None) or api.kubectl("uncordon", "gpu01")
@@ -219,4 +233,4 @@ def test_a_cordon_that_comes_between_plan_and_change_is_not_taken_over(api, site
     monkeypatch.setattr(cordons, "carry_out", lambda *given: (api.kubectl("cordon", "gpu04"), carry_out(*given)))
 
     assert "changed it in the meantime" in site.drain(kubeconfig=api.kubeconfig("drainer")).message
-    assert cordoned(api) == {"gpu04": None}
+    assert cordoned(api) == {"gpu04": ""}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from .._base import clock
@@ -13,10 +13,11 @@ from .._model.report_types import KnownAsRecord, NodeRecord, Report, ReportedSta
 from .._model.run import Node, Run
 from .._recheck.machines import require_known_names, require_same_place
 from .._recheck.parts import VOLATILE_CHECKS
-from .._report.drain_reason import spelled
+from .._report.drain_reason import UNDER_LOAD, DrainMark, spelled
 from .._store import json_file
 
 REACHABLE = "node.reachable"
+_OF_HISTORY = "history."
 
 
 @dataclass
@@ -28,8 +29,17 @@ class NodeVerdict:
     leaf_group: str | None
     is_described: bool  # whether the report has its facts, so that no leaf group means none
     failed: dict[str, list[str]]  # the parts, by check
+    failed_at: str  # when the last of those failures was found
+    is_for_other_work: bool  # it has never had an accelerator
     why_not_returned: str | None  # whatever it was drained for
-    passed: set[str] = field(default_factory=set)  # the checks that it could be returned from
+    # By check, when it was last shown to be over, and when an inspection last read it as well, which may prove less.
+    cleared: dict[str, str]
+    read_well: dict[str, str]
+
+    def has_passed(self, check: str, mark: DrainMark) -> bool:
+        """A good status is not enough: where reports were lost, it knows nothing of a failure under load."""
+        moments = [self.cleared.get(check), None if UNDER_LOAD in mark.parts[check] else self.read_well.get(check)]
+        return any(moment and moment >= mark.since for moment in moments)
 
     @property
     def pool(self) -> str | None:
@@ -47,10 +57,13 @@ def read(run: Run, inventory: Mapping[str, Node]) -> tuple[str, dict[str, NodeVe
         records = {name: record for name, record in report["nodes"].items() if record["checked_at"]}
         require_known_names(records, inventory)
         require_same_place(records, inventory)
-        if not _is_recent(run, report["run"]["finished_at"]):
+        # A merge is as old as its parts.
+        dates = (str(record["checked_at"]) for record in records.values())
+        made_at = min(dates) if report["merge"] else report["run"]["finished_at"]
+        if not _is_recent(run, made_at):
             limit = clock.length(3600 * run.options.drain_max_age_hours)
             raise json_file.UnusableReport(
-                f"is stale: it is of {report['run']['finished_at']}, and readiness_drain_max_age_hours allows {limit}. "
+                f"is stale: it is of {made_at}, and readiness_drain_max_age_hours allows {limit}. "
                 "Run cluster_watch.yml first"
             )
         if not any("failures" in record for record in records.values()):
@@ -66,25 +79,32 @@ def _is_recent(run: Run, moment: str) -> bool:
 def _verdict(run: Run, report: Report, name: str) -> NodeVerdict:
     record = report["nodes"][name]
     status, known = record["last_known"] or record["status"], record.get("known_as")
-    failed: dict[str, list[str]] = {}
-    for it in (it for it in record["findings"] if it["status"] == "fail" and not it["waiver"]):
-        parts = failed.setdefault(spelled(it["check"]), [])
-        parts += [part for part in (it["component"] or "").split(",") if part and part not in parts]
-    if proofs.INSPECTED in failed and known and known["pool"] is None:
-        failed = {}  # It has never had an accelerator, so it is a machine for other work that is in the inventory.
-    leaf_group = record["cabling"]["leaf_group"] if "cabling" in record else None
-    objection = _why_not_returned(run, report, record, status)
+    failed = _failed(run, record)
+    is_for_other_work = proofs.INSPECTED in failed and known is not None and known["pool"] is None
+    began = (it["since"] for it in record.get("failures", ()) if spelled(it["check"]) in failed)
     return NodeVerdict(
         name,
         status,
         record["address"],
         known,
-        leaf_group,
-        "facts" in record,
-        failed,
-        objection,
-        _passed(record, status),
+        leaf_group=record["cabling"]["leaf_group"] if "cabling" in record else None,
+        is_described="facts" in record,
+        failed={} if is_for_other_work else failed,
+        failed_at=max(began, default=""),
+        is_for_other_work=is_for_other_work,
+        why_not_returned=_why_not_returned(run, report, record, status),
+        cleared=_cleared(run, record, status),
+        read_well=dict.fromkeys(_read_well(record), str(record["checked_at"])),
     )
+
+
+def _failed(run: Run, record: NodeRecord) -> dict[str, list[str]]:
+    failed: dict[str, list[str]] = {}
+    for it in (it for it in record["findings"] if it["status"] == "fail" and not it["waiver"]):
+        check, parts = run.catalogue.checks.get(it["check"]), failed.setdefault(spelled(it["check"]), [])
+        named = [*(it["component"] or "").split(","), UNDER_LOAD * ("test" in it and not (check and check.needs_load))]
+        parts += [part for part in named if part and part not in parts]
+    return failed
 
 
 def _why_not_returned(run: Run, report: Report, record: NodeRecord, status: ReportedStatus) -> str | None:
@@ -93,19 +113,22 @@ def _why_not_returned(run: Run, report: Report, record: NodeRecord, status: Repo
     if record.get("is_held"):
         return "another run is working on it"
     # A run of many hours has read its nodes' health again at its end.
-    is_of_this_run = record["checked_at"] == report["run"]["started_at"] and not report["merge"]
+    is_of_this_run = record["checked_at"] == report["run"]["started_at"]
     if not (is_of_this_run or _is_recent(run, str(record["checked_at"]))):
         return f"its result is of {record['checked_at']}"
     return None
 
 
-def _passed(record: NodeRecord, status: ReportedStatus) -> set[str]:
-    """A good status is not enough: where the earlier reports were lost, it knows nothing of a failure under load."""
-    cleared = (it["check"] for it in record.get("failures", ()) if it["cleared_at"])
-    waived = (it["check"] for it in record["findings"] if it["waiver"])
-    seen_well = (
-        it["check"]
-        for it in record["findings"]
-        if it["status"] == "pass" and (status == "ready" or it["check"] not in VOLATILE_CHECKS)
-    )
-    return {REACHABLE, *map(spelled, (*cleared, *waived, *seen_well))}
+def _cleared(run: Run, record: NodeRecord, status: ReportedStatus) -> dict[str, str]:
+    cleared = {spelled(it["check"]): it["cleared_at"] for it in record.get("failures", ()) if it["cleared_at"]}
+    now = [it["check"] for it in record["findings"] if it["waiver"] or (status == "ready" and it["status"] == "pass")]
+    # A run without a past, as of a new server, gives these no finding.
+    now += [check for check in run.catalogue.checks if status == "ready" and check.startswith(_OF_HISTORY)]
+    return {**cleared, **dict.fromkeys(map(spelled, now), str(record["checked_at"]))}
+
+
+def _read_well(record: NodeRecord) -> set[str]:
+    """Not the checks that pass after any reboot, or for want of a past, nor those that have a doubt about a part."""
+    passed = {it["check"] for it in record["findings"] if it["status"] == "pass"} - VOLATILE_CHECKS
+    passed -= {it["check"] for it in record["findings"] if it["status"] == "warn"}
+    return {REACHABLE, *(spelled(check) for check in passed if not check.startswith(_OF_HISTORY))}

@@ -46,8 +46,10 @@ def match(verdicts: Iterable[NodeVerdict], listed: list[SlurmNode]) -> dict[str,
 
 def seat_of(node: SlurmNode) -> Seat:
     states = set(node.states)
-    mark = drain_reason.read(_OWN_ADDITIONS.sub("", node.reason or "")) if node.is_drained else None
-    is_foreign = states & {*_REBOOTING, "FAIL"} or (states & _OUT_OF_SERVICE and mark is None)
+    reason = _OWN_ADDITIONS.sub("", node.reason or "")
+    own, has_addition, _addition = reason.partition(" : ")
+    mark = drain_reason.read(own) if node.is_drained else None
+    is_foreign = states & {*_REBOOTING, "FAIL"} or (states & _OUT_OF_SERVICE and (mark is None or has_addition))
     hold = f"it is {'+'.join(node.states)}" + (f" with the reason: {node.reason}" if node.reason else "")
     return Seat("slurm", node.name, mark, hold if is_foreign else None, bool(states & _SWITCHED_OFF))
 

@@ -13,6 +13,7 @@ from .._base.lines import join_lines
 from .._base.node_ranges import compress
 from .._kubernetes.api import ApiNode, Kubectl, KubernetesError
 from .._model.calls import Answered, Call
+from .._model.cluster_size import unlisted_nodes
 from .._model.history import History
 from .._model.report_types import SchedulerName
 from .._model.run import Decision, Node, Run
@@ -33,6 +34,7 @@ class _Draining:
     schedulers: set[SchedulerName] = field(default_factory=set)
     in_slurm: dict[str, SlurmNode] = field(default_factory=dict)
     in_kubernetes: dict[str, ApiNode] = field(default_factory=dict)
+    marked: set[tuple[SchedulerName, str]] = field(default_factory=set)  # also nodes that the report lacks
     askers: dict[str, str] = field(default_factory=dict)  # for each node in Slurm, the one whose scontrol lists it
     asked: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
@@ -68,7 +70,9 @@ def go_on(run: Run) -> Decision:
         return _tell_slurm(run, state)
     unmatched = (it for it in state.verdicts.values() if it.name not in state.in_slurm)
     taken = {node.name for node in state.in_slurm.values()}
-    found = slurm.match(unmatched, [load(SlurmNode, it) for it in result.get("nodes", ()) if it["name"] not in taken])
+    listed = [load(SlurmNode, it) for it in result.get("nodes", ()) if it["name"] not in taken]
+    found = slurm.match(unmatched, listed)
+    state.marked.update(("slurm", it.name) for it in listed if slurm.seat_of(it).mark)
     state.in_slurm.update(found)
     state.askers.update(dict.fromkeys(found, asker))
     if not found:
@@ -97,9 +101,11 @@ def _read_kubernetes(run: Run, state: _Draining) -> None:
     for kubectl, verdicts in by_cluster.items():
         if len(by_cluster) == 1 or any(_belongs_to(it, "kubernetes") for it in verdicts):
             try:
-                found = kubernetes.match(verdicts, kubectl.nodes())
+                listed = kubectl.nodes()
             except KubernetesError as error:
                 raise UserError(f"Nothing was changed, since Kubernetes cannot be asked: {error}") from None
+            found = kubernetes.match(verdicts, listed)
+            state.marked.update(("kubernetes", it.name) for it in listed if kubernetes.seat_of(it).mark)
             if not found:
                 raise UserError("Nothing was changed: the cluster of the kubeconfig has none of these machines.")
             state.in_kubernetes.update(found)
@@ -132,8 +138,11 @@ def _plan(run: Run, state: _Draining) -> Decision:
     seats += [(name, kubernetes.seat_of(node)) for name, node in state.in_kubernetes.items()]
     selected = (planning.step_for(state.verdicts[name], seat) for name, seat in seats if name in run.nodes)
     steps = state.steps = list(filter(None, selected))
-    marked = (name for name, seat in seats if seat.mark)
-    if excess := list(planning.over_the_cap(state.verdicts, marked, steps, run.options.drain_cap_percent)):
+    marked = [name for name, seat in seats if seat.mark]
+    unreported = len(_inventory(run)) + unlisted_nodes(run) - len(state.verdicts)
+    if unreported:  # Otherwise the rest are nodes of another inventory.
+        marked += [name for _scheduler, name in state.marked - {(seat.scheduler, seat.name) for _node, seat in seats}]
+    if excess := list(planning.over_the_cap(state.verdicts, unreported, marked, steps, run.options.drain_cap_percent)):
         advice = "If so many have really failed, raise readiness_drain_cap_percent. --limit can return single nodes."
         said = ["", "STOPPED: nothing was changed, since too many nodes would be out of service.", *excess, advice]
         run.summary = Decision(join_lines([*said, "", *summary.lines(steps, True)]), error="Above the cap.")
@@ -159,6 +168,17 @@ def _not_found(run: Run, state: _Draining) -> Iterator[str]:
     if lost:
         yield f"Could not drain {compress(lost)}: no single node of the scheduler is known to be that machine."
         yield from (f"Slurm could not be asked {refusal}" for refusal in state.refusals)
+
+
+def _outside(run: Run, state: _Draining) -> Iterator[str]:
+    verdicts = [it for it in state.verdicts.values() if it.name in run.nodes]
+    unseated = (
+        it for it in verdicts if it.failed and it.name not in state.in_slurm and it.name not in state.in_kubernetes
+    )
+    if names := [it.name for it in unseated if it.known_as and state.schedulers.isdisjoint(it.known_as["schedulers"])]:
+        yield f"Left alone: {compress(names)}: it has failed, but is in none of these schedulers"
+    if names := [it.name for it in verdicts if it.is_for_other_work]:
+        yield f"Left alone: {compress(names)}: no run has seen an accelerator in it"
 
 
 def _tell_kubernetes(run: Run, state: _Draining, steps: list[DrainStep]) -> None:
@@ -199,6 +219,7 @@ def _tell_slurm(run: Run, state: _Draining) -> Decision:
         summary.headline(steps, run.check_mode, has_trouble),
         f"From the report {state.report}.",
         *summary.lines(steps, run.check_mode),
+        *_outside(run, state),
         *[published] * bool(state.published),
         *state.troubles,
     ]

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._guard import busy as rules
 from ...module_utils._probes.lease import Lease
+from ...module_utils._vendors.base import Accelerator
 from .._model.busy import Busy
 from .._model.calls import Call
 from .._model.run import Node, Run
@@ -82,6 +84,12 @@ def busy_by_facts(run: Run, node: Node) -> Busy | None:
     if reason:
         return Busy("work", reason)
     return node.in_kubernetes.work() if node.in_kubernetes else None
+
+
+def has_work(node: Node, devices: Iterable[Accelerator]) -> bool:
+    """Whether they have a process other than a resident daemon."""
+    processes = (process for device in devices for process in device.processes)
+    return rules.process_reason(processes, _resident_processes(node)) is not None
 
 
 def _is_abandoned(lease: Lease, node: Node) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._base.packing import packs
-from .finding import Finding
+from .finding import Check, Finding
 from .report_types import NodeRecord, PoolCollectiveRecord, ReportedStatus, SuspectRecord
 from .run import Node, Run
 
@@ -25,6 +25,8 @@ class Past:
     counts: Counter[str]  # of its parts, when it was last inspected
     inspected: Node | None  # as it was then: `node`, unless later runs could not inspect it
     warnings: list[Finding] = field(default_factory=list)  # and what was unknown
+    waived: set[tuple[str, str | None]] = field(default_factory=set)  # checks and parts, under the waivers of then
+    newer: list[Finding] = field(default_factory=list)  # the failures that other runs have found since this one began
 
 
 @dataclass
@@ -42,7 +44,9 @@ class Baseline:
 class History:
     baseline: Baseline | None = None
     is_afresh: bool = False
-    inventory: dict[str, Node] = field(default_factory=dict)  # only names and variables; empty if there is no history
+    inventory: dict[str, Node] = field(
+        default_factory=dict
+    )  # only names and variables; empty if the run needs no history
     folders: list[Path] | None = None  # those that were there when the reports were read
     past: dict[str, Past] = field(default_factory=dict)
     suspects: list[SuspectRecord] = field(default_factory=list)
@@ -65,3 +69,9 @@ def last_inspected(run: Run, node: Node) -> Node | None:
     """A node of this run, as the last earlier run that could inspect it saw it."""
     past = run.state(History).past.get(node.name)
     return past.inspected if past and run.is_seen_now(node) else None
+
+
+def failed_parts(run: Run, node: Node, check: Check) -> set[str]:
+    """The parts on which a failure of that check stands from an earlier run, waived or not."""
+    past = run.state(History).past.get(node.name)
+    return {it.component for it in (past.failures if past else ()) if it.check == check.id and it.component}

@@ -14,7 +14,13 @@ from .run import Node, Run
 def earlier_failures(run: Run, node: Node) -> list[Finding]:
     """The node's failures from earlier runs that no test of this run has cleared so far."""
     past = run.state(History).past.get(node.name)
-    return failures.still_standing(_still_possible(run, past.failures), node.findings) if past else []
+    if past is None:
+        return []
+    # This run's inspection cannot disprove what was found after it, unless health was read again at the end.
+    is_read_again = any(it.test == LoadTest(proofs.HEALTH) and proofs.is_measurement(it) for it in node.findings)
+    newer = [] if is_read_again else past.newer
+    older = (it for it in _still_possible(run, past.failures) if it not in newer)
+    return [*failures.still_standing(older, node.findings), *failures.not_among(newer, node.findings)]
 
 
 def add_standing_failures(run: Run) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from .._base import clock
 from .._base.node_ranges import compress
 from .._fabric.mapping import as_earlier
 from .._model import waivers
@@ -26,12 +27,11 @@ from .results import NodeResult, records_of
 def open_baseline(run: Run, make_nodes: Callable[[list[str]], dict[str, Node]]) -> None:
     """Check the baseline before any node is touched. `make_nodes` gives the named hosts with today's variables."""
     given, history = run.options.baseline, run.state(History)
-    folders = folders_in(run.options.report_dir)
     history.is_afresh = is_afresh(run)
-    if given or folders or run.not_selected:
-        nodes = history.inventory = {**_blank(run.nodes), **make_nodes(run.not_selected)}
-        if given and not history.is_afresh:
-            history.baseline = _checked_baseline(run, Path(given).expanduser().resolve(), nodes)
+    # Also while the folder is empty, since another run may write to it before this one does.
+    nodes = history.inventory = {**_blank(run.nodes), **make_nodes(run.not_selected)}
+    if given and not history.is_afresh:
+        history.baseline = _checked_baseline(run, Path(given).expanduser().resolve(), nodes)
 
 
 def is_afresh(run: Run) -> bool:
@@ -75,7 +75,11 @@ def catch_up(run: Run) -> None:
     """Read the reports again if another run has written one since this run began, so that `latest` shows both."""
     history = run.state(History)
     if history.folders is not None and not set(history.folders).issuperset(folders_in(run.options.report_dir)):
+        known = {name: past.failures for name, past in history.past.items()}
         _read_reports(run, history)
+        for name, past in history.past.items():
+            later = (it for it in past.failures if (it.seen_at or "") >= clock.written(run.started_at))
+            past.newer = [it for it in later if it not in known.get(name, ())]
 
 
 def _read_reports(run: Run, history: History) -> None:
@@ -131,7 +135,8 @@ def _past(node: Node, result: NodeResult) -> Past:
             inspected = Node(node.name, node.options)
             result.last_inspected.restore_facts(inspected)
     record: NodeRecord = {**result.record, "facts": {}, "findings": []}
-    return Past(node, record, result.checked_at, findings, [], result.counts, inspected)
+    waived = {(it["check"], it["component"]) for it in result.record["findings"] if it["waiver"]}
+    return Past(node, record, result.checked_at, findings, [], result.counts, inspected, waived=waived)
 
 
 def _apply_todays_waivers(run: Run, history: History) -> None:

@@ -36,7 +36,8 @@ def of_node(run: Run, node: Node) -> list[NewsRecord]:
         is_replaced = node.name in history.replaced
         replacement = [_news("part", Change("server", None, "another machine", "replaced"))] * is_replaced
         return [*_of_findings([], node.findings), *replacement] if history.past or is_replaced else []
-    news = list(_of_findings([*past.failures, *past.warnings], node.findings))
+    counted = [it for it in (*past.failures, *past.warnings) if (it.check, it.component) not in past.waived]
+    news = list(_of_findings(counted, node.findings))
     if past.inspected and node.inspected:
         news += [_news("part", it) for it in differences.changed_parts(past.inspected, node)]
         news += [_news("setting", it) for it in differences.changed_settings(past.inspected, node)]

@@ -11,7 +11,7 @@ from ...module_utils._probes.rdma import RdmaPort
 from ...module_utils._vendors.base import Accelerator
 from .._model import hardware, readings, waivers
 from .._model.finding import Check, Finding, Remedy
-from .._model.history import History
+from .._model.history import History, failed_parts
 from .._model.report_types import SuspectRecord
 from .._model.rules import rule_for
 from .._model.run import Node, Run
@@ -180,6 +180,8 @@ def _missing_parts(run: Run) -> Iterator[tuple[Node, Finding]]:
         if host.memory_modules and not host.is_virtual_machine:
             had_modules = len(past.inspected.facts.host.memory_modules) if past.inspected else 0
             counts["dimm"] = (len(host.memory_modules), had_modules, node.options.expect.dimm_count)
+        elif "dimm" in failed_parts(run, node, MISSING_PARTS):
+            yield node, MISSING_PARTS.not_applicable("the firmware lists no memory module", component="dimm")
         for kind, (now, then, declared) in counts.items():
             lost_before = (it.expected for it in past.failures if (it.check, it.component) == (MISSING_PARTS.id, kind))
             most = max([then, *(count for count in lost_before if isinstance(count, int))])

@@ -191,6 +191,7 @@ def _checked_now(run: Run, node: Node) -> NodeRecord:
         "is_live": node.options.root == "/" if node.inspected is None else node.facts.is_live,
         "checked_at": now,
         "failures": lasting.failures(stood, node.findings, now),
+        "news": news.of_node(run, node) if run.is_watch else [],
         "is_held": node.busy is not None and node.busy.kind == "other_run",
         "pending_changes": deltas.plain(node.pending_changes),
         "changes": deltas.plain(node.changes),
@@ -200,8 +201,6 @@ def _checked_now(run: Run, node: Node) -> NodeRecord:
     known = _known_as(past.inspected or past.node, past.record) if past else None
     if known := lasting.known_as(node, now, known) if node.inspected else known:
         record["known_as"] = known
-    if run.is_watch:
-        record["news"] = news.of_node(run, node)
     return record
 
 

@@ -13,7 +13,7 @@ from .._recheck.earlier import folders_in
 from .._recheck.parts import CLEARED
 from .._store import folder, json_file
 
-_OUR_NAME = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z(-\w+)?")
+_OUR_NAME = re.compile(r"\d{4}-\d\d-\d\dT\d{6}Z-[0-9a-f]{8}")
 
 
 def prune(report: Report, own: Path, keep: int) -> str | None:

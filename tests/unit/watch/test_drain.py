@@ -13,9 +13,13 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report impo
 from lab.simulator import build
 from support.modules import run_module
 from support.reports import HOSTILE
-from support.site import Site
+from support.site import VISIBLE, Site
 
 RAIL_DOWN, FOR_THE_RAIL = "rail_down:mlx5_3", "readiness: rdma.port_state (mlx5_3)"
+
+
+def undated(reason):
+    return reason and reason.partition(", since ")[0]
 
 
 class SlurmSite(Site):
@@ -32,7 +36,7 @@ class SlurmSite(Site):
         self.slurm[name].states, self.slurm[name].reason = state.split("+"), reason
 
     def drained(self):
-        return {name: node.reason for name, node in self.slurm.items() if node.is_drained}
+        return {name: undated(node.reason) for name, node in self.slurm.items() if node.is_drained}
 
     def watch_and_drain(self, **variables):
         self.watch()
@@ -60,10 +64,13 @@ def test_a_failure_under_load_is_returned_only_after_that_test_even_if_watches_f
 
 
 @pytest.mark.parametrize("forget", ["the folder", "afresh"])
-@pytest.mark.parametrize(("fault", "is_returned"), [("slow_rail", False), ("xid:3", False), (RAIL_DOWN, True)])
+@pytest.mark.parametrize(
+    ("fault", "is_returned"),
+    [("slow_rail", False), (f"under_load:{RAIL_DOWN}", False), ("xid:3", False), (RAIL_DOWN, True)],
+)
 def test_without_its_history_a_node_is_returned_only_from_what_a_watch_can_prove(site, forget, fault, is_returned):
     site.faults["gpu02"].add(fault)
-    site.run(check=fault != "slow_rail")
+    site.run(check=fault in VISIBLE)
     site.drain()
     site.faults["gpu02"].clear()
     if forget == "the folder":
@@ -73,6 +80,57 @@ def test_without_its_history_a_node_is_returned_only_from_what_a_watch_can_prove
     said = site.drain().message
 
     assert (not site.drained(), "no report shows that it has passed" not in said) == (is_returned, is_returned)
+
+
+def test_after_lost_reports_a_check_that_passes_for_want_of_a_past_returns_nothing(site):
+    site.faults["gpu02"].add("xid:3")
+    site.watch_and_drain()
+    site.faults["gpu02"].clear()
+    site.watch_and_drain()
+    shutil.rmtree(site.reports)
+
+    site.watch_and_drain(), site.watch_and_drain()
+
+    assert site.drained() == {"gpu02": "readiness: history.cleared_errors (GPU3)"}
+
+
+def test_a_pass_from_before_the_failure_returns_nothing(site, tmp_path):
+    site.watch()
+    site.faults["gpu02"].add(RAIL_DOWN)
+    site.watch(report_dir=str(tmp_path / "other"))
+    site.drain(report_dir=str(tmp_path / "other"))
+    assert site.slurm["gpu02"].reason == f"{FOR_THE_RAIL}, since 2027-03-01T09:02:00Z"
+
+    assert "Still drained: gpu02" in site.drain().message and site.drained()
+
+
+def test_the_cap_counts_our_drains_that_the_report_lacks_or_that_slurm_has_added_to(site):
+    site.faults["gpu03"].add(RAIL_DOWN)
+    site.set("gpu02", f"{FOR_THE_RAIL} : Kill task failed")
+
+    for limit in (["gpu03"], []):
+        site.watch(*limit)
+        assert "2 of the 4 nodes" in site.drain().message
+    assert site.drained().keys() == {"gpu02"}
+
+
+def test_a_failed_node_that_is_in_no_scheduler_is_named(site):
+    del site.slurm["gpu04"]
+    site.faults["gpu04"].add(RAIL_DOWN)
+    site.edits["gpu04"].append(lambda facts: facts["activity"].update(slurm=None))
+
+    ending = site.watch_and_drain()
+
+    assert not ending.error and "Left alone: gpu04: it has failed, but is in none" in ending.message
+
+
+def test_a_merge_is_as_stale_as_its_parts(site):
+    part = site.watch().folder
+    site.wait(hours=3)
+    site.merge(part)
+
+    with pytest.raises(UserError, match="is stale: it is of 2027-03-01T09:01"):
+        site.drain()
 
 
 def test_a_new_failure_joins_the_reason_and_a_waiver_returns_the_node(site):
@@ -124,7 +182,7 @@ def test_only_our_own_mark_is_touched(site, state, reason, is_ours):
     site.watch_and_drain(drain_cap_percent=100)
 
     after = ["readiness: gpu.xid (GPU3)", None] if is_ours else [reason] * 2
-    assert [site.slurm[name].reason for name in ("gpu01", "gpu02")] == after
+    assert [undated(site.slurm[name].reason) for name in ("gpu01", "gpu02")] == after
 
 
 def test_the_cap_counts_earlier_drains_and_unreachable_nodes_and_then_nothing_is_changed(tmp_path):
@@ -208,7 +266,7 @@ def test_the_module_leaves_a_node_alone_that_somebody_has_changed_since_the_plan
 def test_a_reason_can_be_read_back_whatever_a_node_calls_its_parts():
     reason = drain_reason.written({"gpu.xid": [HOSTILE, "a), b.c (d"], "custom.my check": list("abcdef")})
 
-    assert drain_reason.read(reason).keys() == {"gpu.xid", "custom.my_check"}
+    assert drain_reason.read(reason).parts.keys() == {"gpu.xid", "custom.my_check"}
     assert reason.isascii() and not set(reason) & set("'\"`$;\n")
 
 

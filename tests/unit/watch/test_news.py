@@ -132,3 +132,84 @@ def test_on_a_busy_node_a_process_counts_as_stuck_only_if_it_has_not_run_since_t
 
     assert stuck not in news(site.watch())
     assert stuck in news(site.watch())
+
+
+def sensor(kind, **values):
+    return lambda facts: facts["bmc"][kind][1].update(values)
+
+
+def device(index, **values):
+    return lambda facts: facts["gpu"]["devices"][index].update(values)
+
+
+def flaps(facts):
+    facts["errors"]["link_flaps"] = [{"name": "mlx5_3", "count": 40}]
+
+
+def unmounted(facts):
+    facts["host"]["fstab"]["/raid"] = False
+
+
+def without_dimm(facts):
+    facts["host"]["memory_modules"].popitem()
+
+
+STOPPED, FAILED = sensor("fans", status="lnr", reading="0 RPM"), sensor("power_supplies", reading="Failure detected")
+HELD, JOB = device(1, memory_used_mib=60000), device(0, processes=[{"pid": 7, "name": "python3"}])
+HOT = device(0, clock_reasons=["hw_thermal_slowdown"])
+
+
+@pytest.mark.parametrize(
+    ("check", "fault", "then", "on_peers"),
+    [
+        ("gpu.idle_memory", [HELD], [HELD, JOB], []),
+        ("gpu.idle_memory", [HELD], [HELD, device(1, processes=[{"pid": 7, "name": "python3"}])], []),
+        ("host.fstab", [unmounted], [unmounted], [unmounted]),
+        ("bmc.fans", [STOPPED], [STOPPED], [STOPPED]),
+        ("bmc.fans", [STOPPED], [sensor("fans", status="ns", reading="No Reading")], []),
+        ("bmc.power_supplies", [FAILED], [sensor("power_supplies", reading="Power Supply AC lost")], []),
+        ("bmc.power_supplies", [FAILED], [sensor("power_supplies", reading="")], []),
+        ("history.missing_parts", [without_dimm], [lambda facts: facts["host"].update(memory_modules={})], []),
+        ("network.link_flaps", [flaps], [], []),
+        ("gpu.slowdown", [HOT, JOB], [], []),
+    ],
+)
+def test_what_only_hides_a_fault_is_no_recovery_and_a_repair_is(site, check, fault, then, on_peers):
+    for faults in site.faults.values():
+        faults.add("bmc")
+    site.watch()
+    site.edits["gpu02"] = fault
+    assert site.watch().against("gpu02") == {check}
+    site.edits = {name: then if name == "gpu02" else on_peers for name in site.edits}
+
+    for outcome in (site.watch(), site.watch()):
+        assert outcome.against("gpu02") == {check} and "RECOVERED" not in outcome.summary
+    site.edits = {name: [] for name in site.edits}
+    assert site.run().exits_0
+
+
+def test_an_empty_bay_does_not_begin_to_fail_when_the_other_bmcs_fall_silent(site):
+    for name in site.numbers:
+        site.faults[name].add("bmc")
+        site.edits[name].append(STOPPED)
+    assert site.watch().exits_0
+    for name in ("gpu02", "gpu03", "gpu04"):
+        site.edits[name].append(lambda facts: facts["bmc"].update(fans=None))
+
+    assert site.watch().exits_0
+
+
+def test_a_failure_whose_waiver_has_ended_is_news(site):
+    site.faults["gpu02"].add(RAIL_DOWN)
+    assert site.watch(waivers=[{"check": "rdma.port_state", "reason": "known"}]).exits_0
+
+    assert news(site.watch()) == {("gpu02", "failure", "rdma.port_state", "mlx5_3")}
+
+
+def test_a_long_run_keeps_what_a_watch_has_found_after_its_inspection(site):
+    site.faults["gpu03"].add("busy")
+    site.meanwhile = lambda: (site.faults["gpu03"].add(RAIL_DOWN), site.watch())
+
+    assert site.run().against("gpu03") == {"rdma.port_state"}
+    site.faults["gpu03"].clear()
+    assert site.watch().exits_0

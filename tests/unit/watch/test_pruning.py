@@ -19,14 +19,13 @@ def watches(site, count, *limit, **variables):
 
 def test_all_is_kept_by_default_and_otherwise_the_newest(site):
     assert watches(site, 3) == kept(site)
-    (site.reports / "signed").mkdir()
-    (site.reports / "signed/report.json").write_bytes((kept(site)[0] / "report.json").read_bytes())
+    signed = kept(site)[0].rename(site.reports / "2027-03-01T090100Z-signed")
     site.diagnose()
 
     newest = watches(site, 2, keep_reports=2)
 
-    assert kept(site) == newest
-    assert (site.reports / "signed/report.json").exists() and list(site.reports.glob("2*/diagnosis.json"))
+    assert kept(site) == [signed, *newest]
+    assert list(site.reports.glob("2*/diagnosis.json"))
 
 
 def test_the_run_that_found_a_failure_under_load_stays_until_it_is_cleared(site):

@@ -23,7 +23,8 @@ def test_a_failed_node_is_drained_under_its_job_and_returned_after_its_repair(la
         return lab.play(*arguments, readiness_waivers=[WAIVER], **variables)
 
     def states():
-        return controller.check_output("sinfo -h -N -p acceptance -o '%T %E'").splitlines()
+        listed = controller.check_output("sinfo -h -N -p acceptance -o '%T %E'")
+        return [line.partition(", since ")[0] for line in listed.splitlines()]
 
     def set_ports(*state):
         for host in (working, serviced):
@@ -51,7 +52,8 @@ def test_a_failed_node_is_drained_under_its_job_and_returned_after_its_repair(la
     # While a node is off for its repair, Slurm sets it DOWN and keeps our reason.
     controller.check_output(f"scancel {job}")
     wait_until(lambda: states()[1] == f"drained {OURS}", "the job to end")
-    controller.check_output("scontrol update nodename=gpu1 state=down reason=%s", OURS)
+    reason = controller.check_output("sinfo -h -N -p acceptance -n gpu1 -o %E")
+    controller.check_output("scontrol update nodename=gpu1 state=down reason=%s", reason)
     set_ports("4: ACTIVE", "5: LinkUp")
     checked = run("cluster_ready", "--check", "--limit", "node002,node003", "--skip-tags", "fabric")
     assert checked.returncode == 0, checked.output

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ....module_utils._base.problem import Problem, problem_with
 from ....module_utils._base.process import FAILED, MISSING, TIMED_OUT
 from ....module_utils._vendors.base import DEVICES
+from ..._engine.leases import has_work
 from ..._model.finding import Check, Finding, Remedy
 from ..._model.rules import node_check, pool_check, usual_or_greatest
 from ..._model.run import Node
@@ -137,7 +138,7 @@ def temperature(check: Check, node: Node) -> Iterator[Finding]:
     "gpu.idle_memory",
     title="Idle accelerators have their memory free",
     reads="the vendor's tool",
-    rule="For a device without a process. Warns from `idle_memory_mib` (1024, this project's choice) above what the "
+    rule="For a device that runs no job. Warns from `idle_memory_mib` (1024, this project's choice) above what the "
     "driver keeps. Fails from a quarter of its memory, if the whole node is idle and a second reading agrees. Where "
     "the kernel uses that memory as a NUMA node, as with Grace, its file cache counts too, so it only warns.",
 )
@@ -145,12 +146,13 @@ def idle_memory(check: Check, node: Node) -> Iterator[Finding]:
     vendor, devices = vendor_of(node), node.facts.gpu.devices
     limit = vendor.idle_memory_mib + node.options.thresholds.idle_memory_mib
     has_process = any(device.processes for device in devices)
-    is_certain = not (has_process or node.busy) and all(node.facts.cpu.numa_nodes.values())
+    is_unknown = node.in_kubernetes is not None and node.in_kubernetes.problem is not None
+    is_certain = not (has_process or node.busy or is_unknown) and all(node.facts.cpu.numa_nodes.values())
     remedy = Remedy("reset", "end whatever still has the device open, which `fuser` shows; otherwise reboot the node.")
     for device in devices:
         if device.memory_used_mib is None:
             yield check.not_applicable("not reported", component=device.name)
-        elif device.processes or (has_process and not vendor.lists_processes_by_device):
+        elif has_work(node, [device] if vendor.lists_processes_by_device else devices):
             yield check.not_applicable("in use", component=device.name)
         elif device.memory_used_mib < limit:
             yield check.passed("free", f"under {limit} MiB", component=device.name)

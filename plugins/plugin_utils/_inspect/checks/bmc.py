@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import Literal
 
 from ....module_utils._base.problem import problem_with
 from ....module_utils._parsers.ipmitool import Sensor
 from ....module_utils._probes.bmc import BmcFacts
 from ..._model.finding import Check, Finding, NotTested, Remedy, Status
-from ..._model.rules import node_check, pool_check
-from ..._model.run import Node
+from ..._model.history import failed_parts, last_inspected
+from ..._model.rules import node_check, rule_for
+from ..._model.run import Node, Run
 
 # The states and events of the IPMI specification, in ipmitool's words.
 _BROKEN = re.compile(r"Failure detected|Config Error|Insufficient Resources|Transition to (Critical|Non-recoverable)")
@@ -21,8 +23,12 @@ _GRAVE_EVENTS = re.compile(
     r"|Critical Overtemperature|Upper (Critical|Non-recoverable) going high|Lower (Critical|Non-recoverable) going low"
     rf"|Drive Fault|Log full|{_BROKEN.pattern}|{_DOUBTFUL.pattern}"
 )
-_SHARED = "A state that most nodes of the pool share only warns, since it may be an empty bay."
+_SHARED = (
+    "A sensor that was never seen to work and reads so on most of the pool only warns, since it may be an empty bay. "
+    "One that loses its reading warns once, and clears no failure."
+)
 _MOST_NAMED = 3
+_Subject = Literal["fans", "power_supplies"]
 
 
 def _unread(check: Check, bmc: BmcFacts, subject: str) -> Finding:
@@ -37,51 +43,67 @@ def _status(sensor: Sensor) -> Status:
     return "warn" if sensor.status.endswith("nc") or _DOUBTFUL.search(sensor.reading) else "pass"
 
 
-def _judge_sensors(
-    check: Check, nodes: list[Node], subject: str, read: Callable[[BmcFacts], list[Sensor] | None], remedy: Remedy
-) -> Iterator[tuple[Node, Finding]]:
-    sensors = {node: read(node.facts.bmc) for node in nodes}
-    broken = Counter(
-        name for own in sensors.values() for name in {it.name for it in own or () if _status(it) == "fail"}
-    )
-    answered = sum(own is not None for own in sensors.values())
-    for node, own in sensors.items():
-        readable = [sensor for sensor in own or () if sensor.status != "ns"]
-        faulty = [sensor for sensor in readable if _status(sensor) != "pass"]
-        if own is None:
-            yield node, _unread(check, node.facts.bmc, subject)
-        elif not readable:
-            yield node, check.not_applicable("the BMC has no reading of any")
-        elif not faulty:
-            yield node, check.passed(f"{len(readable)} sensors in order", "all in order")
-        for sensor in faulty:
-            is_usual = answered > 2 and 2 * broken[sensor.name] > answered
-            status = "warn" if is_usual else _status(sensor)
-            yield node, check.finding(status, sensor.reading or sensor.status, "in order", remedy, sensor.name)
+def _judge_sensors(run: Run, check: Check, subject: _Subject, remedy: Remedy) -> Iterator[tuple[Node, Finding]]:
+    for nodes in run.pools.values():
+        answers = [own for node in nodes if (own := _sensors(node, subject)) is not None]
+        broken = Counter(name for own in answers for name in own if _status(own[name]) == "fail")
+        shared = {name for name, count in broken.items() if count > 1 and 2 * count > len(answers)}
+        for node in nodes:
+            yield from ((node, it) for it in _of_node(run, node, check, subject, shared, remedy))
 
 
-@pool_check(
+def _sensors(node: Node | None, subject: _Subject) -> dict[str, Sensor] | None:
+    """Those with a reading. Of several with one name, the worst counts."""
+    listed = None if node is None else node.facts.bmc.fans if subject == "fans" else node.facts.bmc.power_supplies
+    if listed is None:
+        return None
+    readable = (it for it in listed if it.status != "ns" and it.reading and "Absent" not in it.reading)
+    return {it.name: it for it in sorted(readable, key=lambda it: ("pass", "warn", "fail").index(_status(it)))}
+
+
+def _of_node(
+    run: Run, node: Node, check: Check, subject: _Subject, shared: set[str], remedy: Remedy
+) -> Iterator[Finding]:
+    sensors, earlier = _sensors(node, subject), _sensors(last_inspected(run, node), subject) or {}
+    if sensors is None:
+        yield _unread(check, node.facts.bmc, subject)
+        return
+    failed = failed_parts(run, node, check)
+    gone = sorted((failed | earlier.keys()) - sensors.keys())
+    faulty = [sensor for sensor in sensors.values() if _status(sensor) != "pass"]
+    yield from (check.warned("no reading any more", "in order", remedy, component=name) for name in gone)
+    for sensor in faulty:
+        # What the node itself has shown outranks its pool.
+        was_broken = _status(earlier[sensor.name]) == "fail" if sensor.name in earlier else sensor.name in shared
+        status = "warn" if was_broken and sensor.name not in failed else _status(sensor)
+        yield check.finding(status, sensor.reading, "in order", remedy, sensor.name)
+    if not (gone or faulty):
+        yield check.passed(f"{len(sensors)} in order") if sensors else check.not_applicable("the BMC reads none")
+
+
+FANS = Check(
     "bmc.fans",
     title="The fans turn",
     reads="ipmitool sdr type 0x04",
     rule="Fails for a fan that is past one of the BMC's critical limits. Warns at a lesser limit, and if redundancy is "
     f"lost. {_SHARED}",
+    scope="pool",
 )
-def fans(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
-    remedy = Remedy("reseat", "reseat or replace the fan.")
-    return _judge_sensors(check, nodes, "fans", lambda bmc: bmc.fans, remedy)
-
-
-@pool_check(
+POWER_SUPPLIES = Check(
     "bmc.power_supplies",
     title="The power supplies work",
     reads="ipmitool sdr type 0x08",
     rule="Fails for a supply that has failed or does not fit the others. Warns if one has no mains or predicts its "
     f"failure, and if redundancy is lost. {_SHARED}",
+    scope="pool",
 )
-def power_supplies(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
+
+
+@rule_for(FANS, POWER_SUPPLIES)
+def sensors(run: Run) -> Iterator[tuple[Node, Finding]]:
+    yield from _judge_sensors(run, FANS, "fans", Remedy("reseat", "reseat or replace the fan."))
     remedy = Remedy("reseat", "check its cord and its outlet, then reseat or replace the supply.")
-    return _judge_sensors(check, nodes, "power_supplies", lambda bmc: bmc.power_supplies, remedy)
+    yield from _judge_sensors(run, POWER_SUPPLIES, "power_supplies", remedy)
 
 
 @node_check(

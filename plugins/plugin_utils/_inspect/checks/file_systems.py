@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from ....module_utils._base.problem import problem_with
 from ..._model.finding import Check, Finding, Remedy, Status
-from ..._model.rules import node_check, pool_check
-from ..._model.run import Node
+from ..._model.history import failed_parts, last_inspected
+from ..._model.rules import node_check, rule_for
+from ..._model.run import Node, Run
 
 _SYSTEM_DISKS = ("/", "/var", "/tmp", "/var/log", "/var/tmp")
 
@@ -63,22 +64,31 @@ def mounts(check: Check, node: Node) -> Iterator[Finding]:
         yield check.required(bool(mount), mount.type if mount else "not mounted", "mounted", remedy, component=point)
 
 
-@pool_check(
+FSTAB = Check(
     "host.fstab",
     title="What /etc/fstab lists is mounted",
     reads="/etc/fstab and /proc/mounts",
-    rule="Fails for an entry that is not mounted here but is on most other nodes of the pool. Any other warns, "
-    "unless no guest of a pool has it, since an image often lists a disk that only some machines have. Swap and "
-    "entries with `noauto` are left out.",
+    rule="Fails for an entry that is not mounted, if it was in the last run or is on most other nodes of the pool. Any "
+    "other warns, unless no guest of a pool has it, since an image often lists a disk that only some machines have. "
+    "Swap and entries with `noauto` are left out.",
+    scope="pool",
 )
-def fstab(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]]:
-    mounted = Counter(point for node in nodes for point, is_mounted in node.facts.host.fstab.items() if is_mounted)
+
+
+@rule_for(FSTAB)
+def fstab(run: Run) -> Iterator[tuple[Node, Finding]]:
+    for nodes in run.pools.values():
+        mounted = Counter(point for node in nodes for point, is_there in node.facts.host.fstab.items() if is_there)
+        yield from ((node, it) for node in nodes for it in _entries(run, node, mounted, len(nodes) - 1))
+
+
+def _entries(run: Run, node: Node, mounted: Counter[str], peers: int) -> Iterator[Finding]:
     remedy = Remedy("configure", "mount it with `mount -a`, or take it out of /etc/fstab.")
-    for node in nodes:
-        for point, is_mounted in node.facts.host.fstab.items():
-            if is_mounted:
-                yield node, check.passed("mounted", "mounted", component=point)
-            elif 2 * mounted[point] > len(nodes) - 1:
-                yield node, check.failed("not mounted", "mounted", remedy, component=point)
-            elif mounted[point] or not node.facts.host.is_virtual_machine:
-                yield node, check.warned("not mounted", "mounted", remedy, component=point)
+    earlier, failed = last_inspected(run, node), failed_parts(run, node, FSTAB)
+    for point, is_mounted in node.facts.host.fstab.items():
+        if is_mounted:
+            yield FSTAB.passed("mounted", "mounted", component=point)
+        elif 2 * mounted[point] > peers or point in failed or (earlier and earlier.facts.host.fstab.get(point)):
+            yield FSTAB.failed("not mounted", "mounted", remedy, component=point)
+        elif mounted[point] or not node.facts.host.is_virtual_machine:
+            yield FSTAB.warned("not mounted", "mounted", remedy, component=point)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ....module_utils._parsers import aer
 from ....module_utils._parsers import kernel_errors as logged
@@ -22,7 +23,8 @@ from ..._model.error_counts import (
     count_check,
     unread_log,
 )
-from ..._model.finding import Check, Finding, NotTested, Remedy
+from ..._model.evidence import proofs
+from ..._model.finding import Check, Finding, LoadTest, NotTested, Remedy
 from ..._model.rules import node_check
 from ..._model.run import Node
 
@@ -195,8 +197,8 @@ def adapter_errors(check: Check, node: Node) -> Iterator[Tally | Finding | NotTe
     title="No link keeps going down",
     reads="dmesg",
     rule="Counts the last day, without the first ten minutes after boot. A rail warns from 2 times and fails from "
-    "`link_flaps` (5, as Azure's health checks). Any other link with an address only warns. Kernels before 6.14 do "
-    "not log InfiniBand's links; `history.port_errors` shows those.",
+    "`link_flaps` (5, as Azure's health checks), until the rail test passes. Any other link with an address only "
+    "warns. Kernels before 6.14 do not log InfiniBand's links; `history.port_errors` shows those.",
 )
 def link_flaps(check: Check, node: Node) -> Iterator[Finding]:
     if node.facts.errors.link_flaps is None:
@@ -212,11 +214,15 @@ def link_flaps(check: Check, node: Node) -> Iterator[Finding]:
     rails = {rail.name: [rail.name, *below(rail.interface)] for rail in node.networks.rails}
     in_use = {name for it in interfaces.values() if it.addresses for name in below(it.name)}
     others = {name: [name] for name in sorted(in_use.difference(*rails.values()))}
-    advice = "clean and reseat the cable, or replace it. The count starts again with a reboot, or after a day."
+    advice = "clean and reseat the cable, or replace it. Then reboot the node or wait a day, and run the rail test."
     drops = {link: max(counts.get(name, 0) for name in names) for link, names in {**rails, **others}.items()}
     flapping = {link: count for link, count in drops.items() if count >= min(2, node.options.thresholds.link_flaps)}
     for link, count in flapping.items():
-        judge = check.failed if link in rails and count >= node.options.thresholds.link_flaps else check.warned
-        yield judge(f"down {count} times in the last day", "at most once", Remedy("reseat", advice), component=link)
+        seen = (f"down {count} times in the last day", "at most once", Remedy("reseat", advice))
+        if link in rails and count >= node.options.thresholds.link_flaps:
+            # A reboot empties the log, which proves nothing.
+            yield replace(check.failed(*seen, component=link), test=LoadTest(proofs.RAILS))
+        else:
+            yield check.warned(*seen, component=link)
     if not flapping:
         yield check.passed("none", "none")

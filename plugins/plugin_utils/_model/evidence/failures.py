@@ -9,7 +9,9 @@ from ..finding import Finding, LoadTest
 from . import proofs
 
 # Where their tool is missing or says nothing these checks do not apply, which is no pass.
-_NEEDS_A_TOOL = ("rdma.cable", "bmc.fans", "bmc.power_supplies", "network.link_flaps")
+_NEEDS_A_TOOL = ("rdma.cable", "bmc.fans", "bmc.power_supplies", "gpu.idle_memory", "history.missing_parts")
+# These only warn of the same reading when they are less sure of it, as on a busy node.
+_NEEDS_A_PASS = ("bmc.fans", "bmc.power_supplies", "gpu.idle_memory")
 _APPLIED = "settings.applied"
 # A run may see nothing of the fabric and still be ready, so only a verdict of the same check clears one of these.
 _FABRIC = "fabric."
@@ -57,7 +59,11 @@ def dated(findings: Iterable[Finding], checked_at: str) -> list[Finding]:
 
 
 def still_standing(failures: Iterable[Finding], now: Sequence[Finding]) -> list[Finding]:
-    return [failure for failure in failures if not is_disproved(failure, now) and not _is_among(failure, now)]
+    return not_among((failure for failure in failures if not is_disproved(failure, now)), now)
+
+
+def not_among(failures: Iterable[Finding], now: Sequence[Finding]) -> list[Finding]:
+    return [failure for failure in failures if not _is_among(failure, now)]
 
 
 def is_disproved(failure: Finding, later: Sequence[Finding]) -> bool:
@@ -98,6 +104,8 @@ def _was_inspected(failure: Finding, later: Sequence[Finding]) -> bool:
     if failure.check in _NEEDS_A_TOOL and any(
         it.status == "not_applicable" and it.component in (None, failure.component) for it in answers
     ):
+        return False
+    if failure.check in _NEEDS_A_PASS and any(it.is_problem and it.component == failure.component for it in answers):
         return False
     if answers:
         # An audit only warns of a setting that a full run failed to make.

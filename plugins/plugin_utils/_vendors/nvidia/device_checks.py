@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 
 from ....module_utils._vendors.nvidia.probe import NvidiaFacts
 from ....module_utils._vendors.nvidia.smi_xml import NvidiaGpu
-from ..._model.finding import Check, Finding, Remedy
+from ..._model.evidence import proofs
+from ..._model.finding import Check, Finding, LoadTest, Remedy
 from ..._model.rules import Rule, vendor_check
 from ..._model.run import Node
 
@@ -19,7 +20,7 @@ _POWER = Remedy("reseat", "check the power supplies and the GPU's power cables."
 _HARDWARE_SLOWDOWNS = ("hw_slowdown", "hw_thermal_slowdown", "hw_power_brake_slowdown")
 
 
-def _gpu_check(check_id: str, title: str, rule: str) -> Callable[[_GpuRule], Rule]:
+def _gpu_check(check_id: str, title: str, rule: str, heals_at_rest: bool = False) -> Callable[[_GpuRule], Rule]:
     """Declare `judge(check, node, gpu)`, asked of each GPU, which becomes the component of its finding."""
 
     def declare(judge: _GpuRule) -> Rule:
@@ -28,6 +29,9 @@ def _gpu_check(check_id: str, title: str, rule: str) -> Callable[[_GpuRule], Rul
             for gpu in facts.devices:
                 if finding := judge(check, node, gpu):
                     finding.component = gpu.name
+                    # Otherwise the end of the job would pass for a repair.
+                    if heals_at_rest and finding.status == "fail" and node.busy:
+                        finding.test = LoadTest(proofs.COMPUTATION)
                     yield finding
 
         return each_gpu
@@ -126,6 +130,7 @@ def recovery_action(check: Check, _node: Node, gpu: NvidiaGpu) -> Finding:
     title="Nothing slows the GPUs down",
     rule="Fails on a hardware slowdown or power brake, which at least halve the clock (nvidia-smi manual). "
     "Warns on a software thermal slowdown. Idling and the power cap are normal.",
+    heals_at_rest=True,
 )
 def slowdown(check: Check, _node: Node, gpu: NvidiaGpu) -> Finding:
     reasons = [reason for reason in gpu.clock_reasons or () if reason.endswith("slowdown")]
@@ -141,6 +146,7 @@ def slowdown(check: Check, _node: Node, gpu: NvidiaGpu) -> Finding:
     title="GPUs are within their own temperature limits",
     rule="Fails at the operating limit that the GPU reports. Warns if its memory has `memory_temperature_c` "
     "(95, as scitix/sichek).",
+    heals_at_rest=True,
 )
 def thermal_limit(check: Check, node: Node, gpu: NvidiaGpu) -> Finding:
     limit = node.options.thresholds.memory_temperature_c
