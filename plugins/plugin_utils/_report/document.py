@@ -221,6 +221,7 @@ def judged_again(run: Run, node: Node, findings: list[Finding], earlier: NodeRec
         "changes": earlier["changes"],
         "not_tested": earlier["not_tested"],
         "failures": lasting.failures(earlier.get("failures", ()), findings, str(earlier["checked_at"])),
+        "news": [],
         "is_held": earlier.get("is_held", False),
     }
     if known := _known_as(node, earlier):
