@@ -21,6 +21,22 @@ _OF_HISTORY = "history."
 
 
 @dataclass
+class NodePasses:
+    """When a node was last shown to be well. Its status is not enough: where reports were lost, it knows no failure."""
+
+    cleared: dict[str, str]  # by check
+    read_well: dict[str, str]  # by an inspection, which says nothing of a load
+    waived: set[tuple[str, str]]  # checks and parts
+    proven_anew_at: str | None  # when the machine came under this name, if it has been ready since
+
+    def cover(self, check: str, mark: DrainMark) -> bool:
+        parts = [part for part in mark.parts[check] if part != UNDER_LOAD] or [""]
+        moments = [self.cleared.get(check), self.proven_anew_at]
+        moments += [] if UNDER_LOAD in mark.parts[check] else [self.read_well.get(check)]
+        return any(it and it >= mark.since for it in moments) or all((check, part) in self.waived for part in parts)
+
+
+@dataclass
 class NodeVerdict:
     name: str
     status: ReportedStatus
@@ -32,14 +48,7 @@ class NodeVerdict:
     failed_at: str  # when the last of those failures was found
     is_for_other_work: bool  # it has never had an accelerator
     why_not_returned: str | None  # whatever it was drained for
-    # By check, when it was last shown to be over, and when an inspection last read it as well, which may prove less.
-    cleared: dict[str, str]
-    read_well: dict[str, str]
-
-    def has_passed(self, check: str, mark: DrainMark) -> bool:
-        """A good status is not enough: where reports were lost, it knows nothing of a failure under load."""
-        moments = [self.cleared.get(check), None if UNDER_LOAD in mark.parts[check] else self.read_well.get(check)]
-        return any(moment and moment >= mark.since for moment in moments)
+    passes: NodePasses
 
     @property
     def pool(self) -> str | None:
@@ -79,7 +88,7 @@ def _is_recent(run: Run, moment: str) -> bool:
 def _verdict(run: Run, report: Report, name: str) -> NodeVerdict:
     record = report["nodes"][name]
     status, known = record["last_known"] or record["status"], record.get("known_as")
-    failed = _failed(run, record)
+    failed = _failed(record)
     is_for_other_work = proofs.INSPECTED in failed and known is not None and known["pool"] is None
     began = (it["since"] for it in record.get("failures", ()) if spelled(it["check"]) in failed)
     return NodeVerdict(
@@ -93,16 +102,15 @@ def _verdict(run: Run, report: Report, name: str) -> NodeVerdict:
         failed_at=max(began, default=""),
         is_for_other_work=is_for_other_work,
         why_not_returned=_why_not_returned(run, report, record, status),
-        cleared=_cleared(run, record, status),
-        read_well=dict.fromkeys(_read_well(record), str(record["checked_at"])),
+        passes=_passes(run, record),
     )
 
 
-def _failed(run: Run, record: NodeRecord) -> dict[str, list[str]]:
+def _failed(record: NodeRecord) -> dict[str, list[str]]:
     failed: dict[str, list[str]] = {}
     for it in (it for it in record["findings"] if it["status"] == "fail" and not it["waiver"]):
-        check, parts = run.catalogue.checks.get(it["check"]), failed.setdefault(spelled(it["check"]), [])
-        named = [*(it["component"] or "").split(","), UNDER_LOAD * ("test" in it and not (check and check.needs_load))]
+        parts = failed.setdefault(spelled(it["check"]), [])
+        named = [*(it["component"] or "").split(","), UNDER_LOAD * ("test" in it)]
         parts += [part for part in named if part and part not in parts]
     return failed
 
@@ -119,12 +127,21 @@ def _why_not_returned(run: Run, report: Report, record: NodeRecord, status: Repo
     return None
 
 
-def _cleared(run: Run, record: NodeRecord, status: ReportedStatus) -> dict[str, str]:
-    cleared = {spelled(it["check"]): it["cleared_at"] for it in record.get("failures", ()) if it["cleared_at"]}
-    now = [it["check"] for it in record["findings"] if it["waiver"] or (status == "ready" and it["status"] == "pass")]
-    # A run without a past, as of a new server, gives these no finding.
-    now += [check for check in run.catalogue.checks if status == "ready" and check.startswith(_OF_HISTORY)]
-    return {**cleared, **dict.fromkeys(map(spelled, now), str(record["checked_at"]))}
+def _passes(run: Run, record: NodeRecord) -> NodePasses:
+    ready = record.get("last_ready")
+    cleared = [(it["check"], it["cleared_at"]) for it in record.get("failures", ()) if it["cleared_at"]]
+    if ready:
+        # Being ready stands in for a lost past, but not for a check that the run could not ask.
+        of_history = (check for check in run.catalogue.checks if check.startswith(_OF_HISTORY))
+        proven = (*ready["passed"], *_read_well(record), *VOLATILE_CHECKS, *of_history)
+        cleared += [(check, ready["at"]) for check in proven]
+    waived = (it for it in record["findings"] if it["waiver"] and it["status"] == "fail")
+    return NodePasses(
+        cleared={spelled(check): moment for check, moment in sorted(cleared)},  # The latest comes last.
+        read_well=dict.fromkeys(_read_well(record), str(record["checked_at"])),
+        waived={(spelled(it["check"]), part) for it in waived for part in (it["component"] or "").split(",")},
+        proven_anew_at=record.get("replaced_at") if ready else None,
+    )
 
 
 def _read_well(record: NodeRecord) -> set[str]:

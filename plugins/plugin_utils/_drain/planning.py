@@ -50,7 +50,7 @@ def step_for(verdict: NodeVerdict, seat: Seat) -> DrainStep | None:
             return step("leave", "the scheduler has switched it off")
         return step("drain", drain_reason.written(verdict.failed, verdict.failed_at)) if verdict.failed else None
     # What it was drained for stays in the reason until it has passed, even if the report does not know of it.
-    owed = {check: parts for check, parts in seat.mark.parts.items() if not verdict.has_passed(check, seat.mark)}
+    owed = {check: parts for check, parts in seat.mark.parts.items() if not verdict.passes.cover(check, seat.mark)}
     if verdict.failed:
         reason = drain_reason.written(_joined(owed, verdict.failed), max(seat.mark.since, verdict.failed_at))
         return step("keep" if drain_reason.read(reason) == seat.mark else "reword", reason)

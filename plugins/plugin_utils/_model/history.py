@@ -71,7 +71,7 @@ def last_inspected(run: Run, node: Node) -> Node | None:
     return past.inspected if past and run.is_seen_now(node) else None
 
 
-def failed_parts(run: Run, node: Node, check: Check) -> set[str]:
-    """The parts on which a failure of that check stands from an earlier run, waived or not."""
+def failed_parts(run: Run, node: Node, check: Check) -> dict[str, Finding]:
+    """By part, the failures of that check that stand from earlier runs, waived or not."""
     past = run.state(History).past.get(node.name)
-    return {it.component for it in (past.failures if past else ()) if it.check == check.id and it.component}
+    return {it.component: it for it in (past.failures if past else ()) if it.check == check.id and it.component}

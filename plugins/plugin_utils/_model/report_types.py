@@ -176,6 +176,11 @@ class FailureRecord(TypedDict):
     cleared_at: str | None
 
 
+class ReadyRecord(TypedDict):
+    at: str
+    passed: list[str]
+
+
 class NewsRecord(TypedDict):
     kind: NewsKind
     subject: str
@@ -187,6 +192,8 @@ class NewsRecord(TypedDict):
 class _OnSomeNodes(TypedDict, total=False):
     known_as: KnownAsRecord
     failures: list[FailureRecord]
+    last_ready: ReadyRecord | None
+    replaced_at: str | None
     is_held: bool
     news: list[NewsRecord]
     variables: int  # on those with a result; the other keys are on those that were inspected

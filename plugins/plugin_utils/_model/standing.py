@@ -16,9 +16,9 @@ def earlier_failures(run: Run, node: Node) -> list[Finding]:
     past = run.state(History).past.get(node.name)
     if past is None:
         return []
-    # This run's inspection cannot disprove what was found after it, unless health was read again at the end.
+    # This run cannot disprove what was found after its tests. Only health may have been read again at its end.
     is_read_again = any(it.test == LoadTest(proofs.HEALTH) and proofs.is_measurement(it) for it in node.findings)
-    newer = [] if is_read_again else past.newer
+    newer = [it for it in past.newer if it.test or not is_read_again]
     older = (it for it in _still_possible(run, past.failures) if it not in newer)
     return [*failures.still_standing(older, node.findings), *failures.not_among(newer, node.findings)]
 

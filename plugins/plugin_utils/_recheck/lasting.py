@@ -1,11 +1,11 @@
-"""What a node's record takes over from run to run: who the machine is, and when its failures began and ended."""
+"""What a node's record takes over from run to run: who the machine is, and when it has failed and passed."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 from .._model.finding import Finding
-from .._model.report_types import FailureRecord, KnownAsRecord, SchedulerName
+from .._model.report_types import FailureRecord, KnownAsRecord, NodeRecord, ReadyRecord, SchedulerName
 from .._model.run import Node
 
 
@@ -35,15 +35,23 @@ def known_as(node: Node, inspected_at: str, earlier: KnownAsRecord | None = None
 
 
 def failures(earlier: Iterable[FailureRecord], findings: Iterable[Finding], checked_at: str) -> list[FailureRecord]:
-    """`findings` has all that stands against the node, so whatever else stood has been cleared by its test."""
+    """`findings` has all that stands against the node, so whatever else stood was cleared by a test or a waiver."""
     standing: dict[str, str] = {}
-    for finding in (it for it in findings if it.is_against):
+    for finding in (it for it in findings if it.is_against and not it.waiver):
         standing[finding.check] = min(standing.get(finding.check, checked_at), finding.seen_at or checked_at)
     known: dict[str, FailureRecord] = {}
     for it in earlier:
         if it["check"] not in standing:
-            known[it["check"]] = {**it, "cleared_at": it["cleared_at"] or checked_at}
+            known[it["check"]] = {**it, "cleared_at": it["cleared_at"] or max(checked_at, it["since"])}
         elif not it["cleared_at"]:
             standing[it["check"]] = min(standing[it["check"]], it["since"])
     known.update({check: {"check": check, "since": since, "cleared_at": None} for check, since in standing.items()})
     return [known[check] for check in sorted(known)]
+
+
+def last_ready(record: NodeRecord, earlier: ReadyRecord | None) -> ReadyRecord | None:
+    """It outlasts the watches that follow, in which the node is only audited."""
+    if record["status"] != "ready":
+        return earlier
+    passed = {it["check"] for it in record["findings"] if it["status"] == "pass" and "test" in it}
+    return {"at": str(record["checked_at"]), "passed": sorted(passed)}

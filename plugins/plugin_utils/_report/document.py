@@ -198,6 +198,9 @@ def _checked_now(run: Run, node: Node) -> NodeRecord:
         "since_baseline": deltas.plain(list(differences.since_baseline(run, node))),
         "not_tested": node.not_tested,
     }
+    is_replaced = node.name in run.state(History).replaced
+    record["replaced_at"] = now if is_replaced else past.record.get("replaced_at") if past else None
+    record["last_ready"] = lasting.last_ready(record, past.record.get("last_ready") if past else None)
     known = _known_as(past.inspected or past.node, past.record) if past else None
     if known := lasting.known_as(node, now, known) if node.inspected else known:
         record["known_as"] = known
@@ -222,6 +225,8 @@ def judged_again(run: Run, node: Node, findings: list[Finding], earlier: NodeRec
         "not_tested": earlier["not_tested"],
         "failures": lasting.failures(earlier.get("failures", ()), findings, str(earlier["checked_at"])),
         "news": [],
+        "replaced_at": earlier.get("replaced_at"),
+        "last_ready": earlier.get("last_ready"),
         "is_held": earlier.get("is_held", False),
     }
     if known := _known_as(node, earlier):

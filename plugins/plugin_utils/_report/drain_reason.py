@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-UNDER_LOAD = "under-load"  # among the parts, for a check of inspection that only a load can clear
+UNDER_LOAD = "under-load"  # among the parts, for a failure that only a load can clear
 _PREFIX = "readiness: "
 _MOST_PARTS = 4
 _LONGEST_PART = 40

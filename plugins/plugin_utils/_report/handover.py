@@ -84,8 +84,9 @@ def _drain_commands(document: Report, slurm_names: dict[str, str]) -> str:
     by_reason: dict[str, list[str]] = {}
     for name, slurm_name in slurm_names.items():
         record = document["nodes"][name]
-        failed = {it["check"] for it in record["findings"] if it["status"] == "fail" and not it["waiver"]}
-        reason = drain_reason.written(dict.fromkeys(sorted(failed), ()))
+        failed = [it for it in record["findings"] if it["status"] == "fail" and not it["waiver"]]
+        under_load = {it["check"]: [drain_reason.UNDER_LOAD] for it in failed if "test" in it}
+        reason = drain_reason.written({it["check"]: under_load.get(it["check"], []) for it in failed})
         by_reason.setdefault(reason, []).extend([slurm_name] if is_plain(slurm_name) else [])
     in_slurm = {reason: f"NodeName={for_slurm(names)}" for reason, names in by_reason.items() if names}
     named = {name: _kubernetes_name(name, document["nodes"][name]) for name in slurm_names}

@@ -147,6 +147,10 @@ def _respell_node_times(name: str, record: NodeRecord) -> None:
         finding["seen_at"] = _time(finding["seen_at"], f"a seen_at in nodes.{name}.findings")
     if known := record.get("known_as"):
         known["inspected_at"] = _time(known["inspected_at"], f"nodes.{name}.known_as.inspected_at")
+    if ready := record.get("last_ready"):
+        ready["at"] = _time(ready["at"], f"nodes.{name}.last_ready.at")
+    if replaced_at := record.get("replaced_at"):
+        record["replaced_at"] = _time(replaced_at, f"nodes.{name}.replaced_at")
     for failure in record.get("failures", ()):
         failure["since"] = _time(failure["since"], f"a since in nodes.{name}.failures")
         if failure["cleared_at"]:

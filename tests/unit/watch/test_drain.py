@@ -54,7 +54,7 @@ def test_a_failure_under_load_is_returned_only_after_that_test_even_if_watches_f
     site.drain()
     site.faults["gpu02"].clear()
     site.watch_and_drain()
-    assert site.drained() == {"gpu02": "readiness: benchmark.rail_bandwidth (mlx5_3)"}
+    assert site.drained() == {"gpu02": "readiness: benchmark.rail_bandwidth (mlx5_3 under-load)"}
 
     site.recheck("gpu02")
     site.watch(keep_reports=1)
@@ -92,6 +92,41 @@ def test_after_lost_reports_a_check_that_passes_for_want_of_a_past_returns_nothi
     site.watch_and_drain(), site.watch_and_drain()
 
     assert site.drained() == {"gpu02": "readiness: history.cleared_errors (GPU3)"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "event"),
+    [("socket_fallback", "replaced"), ("xid:3", "replaced"), ("slow_rail", "lost"), ("xid:3", "lost")],
+)
+def test_a_node_without_a_past_is_returned_once_it_was_ready_even_if_a_watch_comes_between(site, fault, event):
+    site.faults["gpu02"].add(fault)
+    site.run()
+    site.drain()
+    site.faults["gpu02"].clear()
+    if event == "lost":
+        shutil.rmtree(site.reports)
+    else:
+        site.replace_gpus("gpu02", range(8))
+        site.edits["gpu02"].append(lambda facts: [it.update(guid=f"new{it['guid']}") for it in facts["rdma"]["ports"]])
+    assert site.watch().exits_0 and "Still drained: gpu02" in site.drain().message
+
+    site.run()
+
+    assert "Returned gpu02" in site.watch_and_drain().message
+
+
+def test_a_waiver_of_another_part_returns_nothing_nor_does_a_pasted_reason_forget_the_load(site):
+    def flaps(*names):
+        return lambda facts: facts["errors"].update(link_flaps=[{"name": name, "count": 40} for name in names])
+
+    site.variables["readiness_waivers"] = [{"check": "network.link_flaps", "component": "mlx5_5", "reason": "known"}]
+    site.edits["gpu02"] = [flaps("mlx5_3", "mlx5_5")]
+    assert "network.link_flaps (under-load)" in (site.watch().folder / "drain_commands.txt").read_text()
+    site.drain()
+    site.edits["gpu02"] = [flaps("mlx5_5")]
+    shutil.rmtree(site.reports)
+
+    assert site.watch().exits_0 and "Still drained: gpu02" in site.drain().message
 
 
 def test_a_pass_from_before_the_failure_returns_nothing(site, tmp_path):

@@ -213,3 +213,30 @@ def test_a_long_run_keeps_what_a_watch_has_found_after_its_inspection(site):
     assert site.run().against("gpu03") == {"rdma.port_state"}
     site.faults["gpu03"].clear()
     assert site.watch().exits_0
+
+
+def test_a_long_run_does_not_clear_what_overheated_after_its_own_test(site):
+    def overheat():
+        site.edits["gpu02"] = [HOT, JOB]
+        site.watch()
+        site.edits["gpu02"], site.meanwhile = [], lambda: None
+
+    site.meanwhile = overheat
+
+    assert site.run().against("gpu02") == {"gpu.slowdown"}
+    assert site.run().exits_0
+
+
+def test_the_pool_decides_about_a_fan_that_was_never_seen_to_turn(site):
+    for name in site.numbers:
+        site.faults[name].add("bmc")
+        site.edits[name] = [STOPPED]
+    assert not site.watch("gpu02").exits_0
+    assert site.watch().exits_0
+    for name in ("gpu01", "gpu03", "gpu04"):
+        site.edits[name] = []
+
+    assert site.watch().against("gpu02") == {"bmc.fans"}
+    site.edits["gpu02"] = [sensor("fans", name="FAN_NEW")]
+    assert "readiness_baseline=none" in site.watch().summary
+    assert site.watch("gpu02", baseline="none").exits_0

@@ -25,8 +25,9 @@ _GRAVE_EVENTS = re.compile(
 )
 _SHARED = (
     "A sensor that was never seen to work and reads so on most of the pool only warns, since it may be an empty bay. "
-    "One that loses its reading warns once, and clears no failure."
+    "One that has failed keeps failing until it reads well."
 )
+_AS_BEFORE = "in order, as it has been"
 _MOST_NAMED = 3
 _Subject = Literal["fans", "power_supplies"]
 
@@ -46,10 +47,9 @@ def _status(sensor: Sensor) -> Status:
 def _judge_sensors(run: Run, check: Check, subject: _Subject, remedy: Remedy) -> Iterator[tuple[Node, Finding]]:
     for nodes in run.pools.values():
         answers = [own for node in nodes if (own := _sensors(node, subject)) is not None]
-        broken = Counter(name for own in answers for name in own if _status(own[name]) == "fail")
-        shared = {name for name, count in broken.items() if count > 1 and 2 * count > len(answers)}
+        states = Counter((name, _status(own[name]) == "fail") for own in answers for name in own)
         for node in nodes:
-            yield from ((node, it) for it in _of_node(run, node, check, subject, shared, remedy))
+            yield from ((node, it) for it in _of_node(run, node, check, subject, states, remedy))
 
 
 def _sensors(node: Node | None, subject: _Subject) -> dict[str, Sensor] | None:
@@ -62,21 +62,29 @@ def _sensors(node: Node | None, subject: _Subject) -> dict[str, Sensor] | None:
 
 
 def _of_node(
-    run: Run, node: Node, check: Check, subject: _Subject, shared: set[str], remedy: Remedy
+    run: Run, node: Node, check: Check, subject: _Subject, states: Counter[tuple[str, bool]], remedy: Remedy
 ) -> Iterator[Finding]:
+    """`states` says on how many nodes of the pool each sensor is broken, and on how many it is not."""
     sensors, earlier = _sensors(node, subject), _sensors(last_inspected(run, node), subject) or {}
     if sensors is None:
         yield _unread(check, node.facts.bmc, subject)
         return
     failed = failed_parts(run, node, check)
-    gone = sorted((failed | earlier.keys()) - sensors.keys())
-    faulty = [sensor for sensor in sensors.values() if _status(sensor) != "pass"]
-    yield from (check.warned("no reading any more", "in order", remedy, component=name) for name in gone)
-    for sensor in faulty:
-        # What the node itself has shown outranks its pool.
-        was_broken = _status(earlier[sensor.name]) == "fail" if sensor.name in earlier else sensor.name in shared
-        status = "warn" if was_broken and sensor.name not in failed else _status(sensor)
-        yield check.finding(status, sensor.reading, "in order", remedy, sensor.name)
+    gone = sorted({*failed, *earlier} - sensors.keys())
+    for name in gone:
+        advice = f"{remedy.advice} If the sensor has only been renamed, check the node with readiness_baseline=none."
+        judge = check.failed if name in failed else check.warned
+        yield judge("no reading any more", _AS_BEFORE, Remedy("reseat", advice), component=name)
+    faulty = {name: sensor for name, sensor in sensors.items() if _status(sensor) != "pass"}
+    for name, sensor in faulty.items():
+        was_broken = name in earlier and _status(earlier[name]) == "fail"
+        has_worked = failed[name].expected == _AS_BEFORE if name in failed else name in earlier and not was_broken
+        broken, working = states[name, True], states[name, False]
+        # Without a peer that answers, what was taken for an empty bay stays one.
+        is_empty_bay = broken > max(1, working) or (was_broken and not working and name not in failed)
+        fails = (_status(sensor) == "fail" or name in failed) and (has_worked or not is_empty_bay)
+        expected = _AS_BEFORE if has_worked else "in order"
+        yield check.finding("fail" if fails else "warn", sensor.reading, expected, remedy, name)
     if not (gone or faulty):
         yield check.passed(f"{len(sensors)} in order") if sensors else check.not_applicable("the BMC reads none")
 

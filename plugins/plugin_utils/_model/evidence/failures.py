@@ -10,8 +10,8 @@ from . import proofs
 
 # Where their tool is missing or says nothing these checks do not apply, which is no pass.
 _NEEDS_A_TOOL = ("rdma.cable", "bmc.fans", "bmc.power_supplies", "gpu.idle_memory", "history.missing_parts")
-# These only warn of the same reading when they are less sure of it, as on a busy node.
-_NEEDS_A_PASS = ("bmc.fans", "bmc.power_supplies", "gpu.idle_memory")
+# On a busy node this one only warns of the same reading.
+_NEEDS_A_PASS = "gpu.idle_memory"
 _APPLIED = "settings.applied"
 # A run may see nothing of the fabric and still be ready, so only a verdict of the same check clears one of these.
 _FABRIC = "fabric."
@@ -105,7 +105,7 @@ def _was_inspected(failure: Finding, later: Sequence[Finding]) -> bool:
         it.status == "not_applicable" and it.component in (None, failure.component) for it in answers
     ):
         return False
-    if failure.check in _NEEDS_A_PASS and any(it.is_problem and it.component == failure.component for it in answers):
+    if failure.check == _NEEDS_A_PASS and any(it.is_problem and it.component == failure.component for it in answers):
         return False
     if answers:
         # An audit only warns of a setting that a full run failed to make.
