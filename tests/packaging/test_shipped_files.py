@@ -49,8 +49,8 @@ def test_ansible_builder_takes_the_execution_environment(tmp_path):
     run("ansible-builder", "create", "--file", PROJECT / "execution-environment.yml", cwd=tmp_path)
 
     written = (tmp_path / "context/_build/requirements.txt").read_text().split()
-    needed = (PROJECT / "requirements.txt").read_text().split()
-    assert set(written) == {line for line in needed if not line.startswith("ansible-core")}
+    needed = (PROJECT / "requirements.txt").read_text().splitlines()
+    assert set(written) == {line for line in needed if not line.startswith(("ansible-core", "#"))}
 
 
 def test_galaxy_importer_accepts_the_tarball(tmp_path):
