@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._base import clock
+from .._inspect.checks.contact import REACHABLE
 from .._model.evidence import proofs
 from .._model.evidence.rule import GOOD
 from .._model.report_types import KnownAsRecord, NodeRecord, Report, ReportedStatus
@@ -16,7 +17,6 @@ from .._recheck.parts import VOLATILE_CHECKS
 from .._report.drain_reason import UNDER_LOAD, DrainMark, spelled
 from .._store import json_file
 
-REACHABLE = "node.reachable"
 _OF_HISTORY = "history."
 
 
@@ -128,17 +128,17 @@ def _why_not_returned(run: Run, report: Report, record: NodeRecord, status: Repo
 
 
 def _passes(run: Run, record: NodeRecord) -> NodePasses:
-    ready = record.get("last_ready")
+    ready, read_well = record.get("last_ready"), _read_well(record)
     cleared = [(it["check"], it["cleared_at"]) for it in record.get("failures", ()) if it["cleared_at"]]
     if ready:
         # Being ready stands in for a lost past, but not for a check that the run could not ask.
         of_history = (check for check in run.catalogue.checks if check.startswith(_OF_HISTORY))
-        proven = (*ready["passed"], *_read_well(record), *VOLATILE_CHECKS, *of_history)
+        proven = (*ready["passed"], *read_well, *VOLATILE_CHECKS, *of_history)
         cleared += [(check, ready["at"]) for check in proven]
     waived = (it for it in record["findings"] if it["waiver"] and it["status"] == "fail")
     return NodePasses(
         cleared={spelled(check): moment for check, moment in sorted(cleared)},  # The latest comes last.
-        read_well=dict.fromkeys(_read_well(record), str(record["checked_at"])),
+        read_well=dict.fromkeys(read_well, str(record["checked_at"])),
         waived={(spelled(it["check"]), part) for it in waived for part in (it["component"] or "").split(",")},
         proven_anew_at=record.get("replaced_at") if ready else None,
     )
@@ -148,4 +148,4 @@ def _read_well(record: NodeRecord) -> set[str]:
     """Not the checks that pass after any reboot, or for want of a past, nor those that have a doubt about a part."""
     passed = {it["check"] for it in record["findings"] if it["status"] == "pass"} - VOLATILE_CHECKS
     passed -= {it["check"] for it in record["findings"] if it["status"] == "warn"}
-    return {REACHABLE, *(spelled(check) for check in passed if not check.startswith(_OF_HISTORY))}
+    return {REACHABLE.id, *(spelled(check) for check in passed if not check.startswith(_OF_HISTORY))}

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from .._base.node_ranges import compress
+from .._inspect.checks.contact import REACHABLE
 from .._model.report_types import SchedulerName
 from .._report import drain_reason
-from .latest import REACHABLE, NodeVerdict
+from .latest import NodeVerdict
 
 Move = Literal["drain", "reword", "return", "keep", "leave"]
 
@@ -46,7 +47,7 @@ def step_for(verdict: NodeVerdict, seat: Seat) -> DrainStep | None:
     if seat.foreign_hold:
         return step("leave", seat.foreign_hold) if verdict.failed or seat.mark else None
     if seat.mark is None:
-        if seat.is_switched_off and verdict.failed.keys() == {REACHABLE}:
+        if seat.is_switched_off and verdict.failed.keys() == {REACHABLE.id}:
             return step("leave", "the scheduler has switched it off")
         return step("drain", drain_reason.written(verdict.failed, verdict.failed_at)) if verdict.failed else None
     # What it was drained for stays in the reason until it has passed, even if the report does not know of it.

@@ -23,10 +23,11 @@ def title(document: Report) -> str | None:
     watch = document.get("watch")
     if not watch:
         return None
-    if watch["since"] is None and not entries(document):
+    has_news = bool(watch["news"]) or any(record.get("news") for record in document["nodes"].values())
+    if watch["since"] is None and not has_news:
         return "There is no earlier run to compare with"
     since = f" of {as_text(watch['since'])}" if watch["since"] else ""
-    return f"{'New' if entries(document) else 'Nothing is new'} since the last run{since}"
+    return f"{'New' if has_news else 'Nothing is new'} since the last run{since}"
 
 
 def entries(document: Report) -> list[SharedLine]:

@@ -62,8 +62,9 @@ def write_files(run: Run, report: Report) -> Decision:
 
     def write_into(target: Path) -> None:
         json_file.write(report, target)
-        for path, text in (*_text_files(run, report), (metrics.NAME, samples)):
+        for path, text in _text_files(run, report):
             masker.write(target / path, text)
+        masker.write(target / metrics.NAME, samples)
         soak_csv.write(run, target)
         vendor_archive.write_all(run, report, target, masker)
 
