@@ -30,7 +30,7 @@ class ErrorFacts:
     has_log: bool = False
     problems: list[Problem] = field(default_factory=list)
     log_is_whole: bool = True
-    link_flaps: list[LinkFlaps] | None = None  # in the last day; None without a log
+    link_flaps: list[LinkFlaps] | None = None  # in the last day; None without dmesg
 
 
 def probe(host: Host, pci: PciFacts, log: KernelLog) -> ErrorFacts:
@@ -42,9 +42,9 @@ def probe(host: Host, pci: PciFacts, log: KernelLog) -> ErrorFacts:
         most, last_s = max(count.count, other.count), max(count.last_s, other.last_s)
         merged[count.kind, count.part] = replace(count, count=most, last_s=last_s)
     facts = ErrorFacts(list(merged.values()), bool(log.texts), [log.problem] if log.problem else [], log.is_whole)
-    if log.texts:
+    if log.ring:
         # The ring buffer, since the journal is asked only for warnings, and a link that comes back is none.
-        facts.link_flaps = link_flaps.parse(log.texts[-1], (to_float(host.read("/proc/uptime")) or 0) - _DAY_S)
+        facts.link_flaps = link_flaps.parse(log.ring, (to_float(host.read("/proc/uptime")) or 0) - _DAY_S)
     return facts
 
 

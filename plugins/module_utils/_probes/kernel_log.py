@@ -21,6 +21,7 @@ class KernelLog:
     texts: list[str] = field(default_factory=list)  # the journal's, then the ring buffer's; they overlap
     problem: Problem | None = None  # why a part of this boot may be missing
     is_whole: bool = True
+    ring: str | None = None  # the only one of them that has more than warnings
 
 
 def read(host: Host) -> KernelLog:
@@ -35,7 +36,7 @@ def read(host: Host) -> KernelLog:
     kept = None if is_empty or is_off else parse_result(journal, _stamped, SUBJECT, problems)
     is_whole = kept is not None or "Linux version " in (recent or "")
     problem = problems[0] if problems and not is_whole else None
-    return KernelLog([text for text in (kept, recent) if text], problem, is_whole)
+    return KernelLog([text for text in (kept, recent) if text], problem, is_whole, recent)
 
 
 def _stamped(text: str) -> str:

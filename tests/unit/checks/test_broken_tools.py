@@ -132,6 +132,19 @@ def test_the_kernel_log_needs_one_source_that_nothing_contradicts(replay):
         assert ("earlier kernel messages" in not_tested) == is_partial
 
 
+def test_the_journal_of_warnings_cannot_show_that_no_link_flapped(replay):
+    node = replay("h100")
+    journal = {"returncode": 0, "stdout": "[    4.100000] node001 kernel: nvidia: module verification failed\n"}
+
+    def statuses(**replaced):
+        run = node.run({"journalctl": journal, **replaced})
+        return {found.status for found in run.nodes["node1"].findings if found.check == "network.link_flaps"}
+
+    assert statuses() == {"pass"}
+    for fields in DAMAGE.values():
+        assert statuses(dmesg=fields) == {"not_applicable"}
+
+
 def test_an_empty_nvlink_status_is_unknown_where_the_topology_shows_a_bridge():
     cards = facts("l40s")
     cards["gpu"]["topology"]["links"]["GPU0"]["GPU1"] = cards["gpu"]["topology"]["links"]["GPU1"]["GPU0"] = "NV12"

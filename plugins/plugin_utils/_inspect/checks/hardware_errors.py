@@ -202,7 +202,7 @@ def adapter_errors(check: Check, node: Node) -> Iterator[Tally | Finding | NotTe
 )
 def link_flaps(check: Check, node: Node) -> Iterator[Finding]:
     if node.facts.errors.link_flaps is None:
-        yield check.not_applicable("the kernel log was not read")
+        yield check.not_applicable("dmesg was not read")
         return
     counts = {it.name: it.count for it in node.facts.errors.link_flaps}
     interfaces = {it.name: it for it in node.facts.network.interfaces}
