@@ -98,9 +98,9 @@ def _option_rows(options: Mapping[str, Any], indent: str) -> Iterator[str]:
 
 def pages() -> dict[Path, str]:
     return {
-        PROJECT / "docs" / "checks.md": "\n".join(checks_page()),
-        PROJECT / "docs" / "signatures.md": "\n".join(signatures_page()),
-        PROJECT / "docs" / "variables.md": "\n".join(variables_page()),
+        PROJECT / "docs" / "reference" / "checks.md": "\n".join(checks_page()),
+        PROJECT / "docs" / "reference" / "signatures.md": "\n".join(signatures_page()),
+        PROJECT / "docs" / "reference" / "variables.md": "\n".join(variables_page()),
     }
 
 

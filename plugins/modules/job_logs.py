@@ -61,7 +61,7 @@ options:
     type: bool
     default: true
   signatures:
-    description: More signatures, with the keys that C(docs/diagnosis.md) describes.
+    description: More signatures, with the keys that C(docs/reference/diagnosis.md) describes.
     type: list
     elements: dict
     default: []

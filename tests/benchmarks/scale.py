@@ -1,4 +1,4 @@
-"""`make bench`: the playbook's cost on simulated clusters, beside its targets. See docs/performance.md."""
+"""`make bench`: the playbook's cost on simulated clusters, beside its targets. See docs/reference/performance.md."""
 
 import argparse
 import json

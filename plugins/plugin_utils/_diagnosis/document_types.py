@@ -1,4 +1,4 @@
-"""The shape of diagnosis.json. docs/diagnosis.md describes the keys."""
+"""The shape of diagnosis.json. docs/reference/diagnosis.md describes the keys."""
 
 from __future__ import annotations
 

@@ -109,7 +109,7 @@ class NotTested:
 
 @dataclass(frozen=True)
 class Check:
-    """One thing that is asked of a node. docs/checks.md is written from these."""
+    """One thing that is asked of a node. docs/reference/checks.md is written from these."""
 
     id: str
     title: str  # what holds when it passes, such as "Rails run at full rate"

@@ -45,7 +45,7 @@ def _hint(name: str, options: Mapping[str, Any], where: str) -> str:
     ]
     if guess := meant(name, options) or meant(name, keys):
         return f"Did you mean {where}{guess}?"
-    return f"The keys are {', '.join(options)}." if where else "docs/variables.md lists the variables."
+    return f"The keys are {', '.join(options)}." if where else "docs/reference/variables.md lists the variables."
 
 
 def _coerce(value: Any, option: Mapping[str, Any], name: str) -> Any:

@@ -1,1 +1,1 @@
-"""Debian hosts in namespaces, with real sshd, sudo, systemd and firewalls. See docs/test-hosts.md."""
+"""Debian hosts in namespaces, with real sshd, sudo, systemd and firewalls. See docs/contributing/test-hosts.md."""

@@ -1,4 +1,4 @@
-"""A simulated cluster: each node is a folder with a sysfs tree and stand-in tools. See docs/simulator.md.
+"""A simulated cluster: each node is a folder with a sysfs tree and stand-in tools. See docs/contributing/simulator.md.
 
 Every stand-in imports this package, so nothing heavy may be imported here.
 """

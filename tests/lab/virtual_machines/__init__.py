@@ -1,1 +1,4 @@
-"""Two QEMU guests with a real kernel: ACS, cpufreq, Soft-RoCE and reboots. See docs/virtual-machines.md."""
+"""Two QEMU guests with a real kernel: ACS, cpufreq, Soft-RoCE and reboots.
+
+See docs/contributing/virtual-machines.md.
+"""

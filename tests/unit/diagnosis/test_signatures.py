@@ -13,7 +13,7 @@ from support.diagnosis import cause_ids, diagnose, root_of
 from support.failed_jobs import out_of_memory, watchdog
 from support.runs import PROJECT
 
-MANUAL = (PROJECT / "docs/diagnosis.md").read_text()
+MANUAL = (PROJECT / "docs/reference/diagnosis.md").read_text()
 EXAMPLE = re.search(r"```yaml\n(- id:.*?)```", MANUAL, re.DOTALL)[1]
 ENTRY = "- {id: x, kind: fault, literals: [something broke], meaning: m, remedy: r, source: s"
 CACHE_TIMEOUT = "[ERROR] PS PrefetchData] Ps cache data process timeout, suggest to enlarge the cache size.\n"
@@ -55,7 +55,7 @@ def test_the_diagnosis_spells_only_ids_that_exist():
 
 
 def test_the_manual_lists_every_signature_that_can_be_reported():
-    page = (PROJECT / "docs/signatures.md").read_text()
+    page = (PROJECT / "docs/reference/signatures.md").read_text()
     assert [at.id for at in SHIPPED if at.kind != "clue" and f"`{at.id}`" not in page] == []
 
 

@@ -5,7 +5,7 @@ from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalo
 from support.runs import PROJECT
 from support.settings import configure, small_cluster
 
-PAGE = (PROJECT / "docs/safety.md").read_text()
+PAGE = (PROJECT / "docs/reference/safety.md").read_text()
 # What the stand-ins write when they are called.
 EFFECTS_OF_TOOLS = ["/var/lib/simulator/*", "/sys/module/nvidia_peermem/*", "/proc/modules"]
 

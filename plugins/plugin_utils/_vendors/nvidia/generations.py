@@ -1,4 +1,4 @@
-"""The oldest software for each generation of GPUs. docs/frameworks.md has the sources."""
+"""The oldest software for each generation of GPUs. docs/reference/frameworks.md has the sources."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
 """Each GPU model by its PCI id: what it is beyond the driver's name for it, and its peak.
 
-The ids are those in the README of NVIDIA's open kernel modules. docs/frameworks.md has the sources of the peaks.
+The ids are those in the README of NVIDIA's open kernel modules.
+docs/reference/frameworks.md has the sources of the peaks.
 """
 
 from __future__ import annotations
