@@ -14,6 +14,7 @@ sys.path.insert(0, str(PROJECT / "collections"))
 
 from ansible_collections.gpu_cluster.readiness.plugins.module_utils._logs.catalog.shipped import BY_AREA  # noqa: E402
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._diagnosis import inferences  # noqa: E402
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.evidence import harmless  # noqa: E402
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._options import durations, spec  # noqa: E402
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE  # noqa: E402
 
@@ -60,6 +61,8 @@ def checks_page() -> Iterator[str]:
         yield f"## {area}\n\n{_table('Check', 'Passes when', 'Reads', 'Rule')}"
         for check in map(CATALOGUE.checks.__getitem__, ids):
             rule = check.rule + ("" if check.waivable else " Cannot be waived.")
+            rule += " A failure does not keep the node out of the benchmarks" * (check.id in harmless.CHECKS)
+            rule += ", except that of storage" * (check.id in harmless.OF_STORAGE) + "." * (check.id in harmless.CHECKS)
             yield _row(f"`{check.id}`", check.title, f"`{check.reads}`", rule)
         yield ""
 

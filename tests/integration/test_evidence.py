@@ -1,7 +1,7 @@
 """A failure through the real playbooks, from the run that finds it to the re-check that clears it."""
 
 from lab.simulator import build
-from support.runs import PROJECT, play
+from support.runs import CONSOLE, PROJECT, play
 
 QUICK = {"readiness_benchmark_profile": "quick"}
 README = {"readiness_baseline": "reports/latest/report.json"}
@@ -21,14 +21,17 @@ def test_what_fails_under_load_stays_out_until_it_is_repaired_and_retested(tmp_p
     failures = {("node002", "benchmark.transport"), ("node004", "gpu.xid")}
 
     def run(*arguments, **variables):
-        return play(cluster.inventory, *arguments, cwd=tmp_path, **variables)
+        return play(cluster.inventory, *arguments, cwd=tmp_path, env=CONSOLE, **variables)
 
     first = run(**QUICK)
     assert (first.returncode, against(first)) == (2, failures), first.output
+    assert first.output.index("Found FAIL benchmark.transport on node002") < first.output.index("== Report")
+    assert "fatal:" not in first.output and "[ERROR]" not in first.output
     assert "benchmark.slowdown" in {it["check"] for it in first.report["nodes"]["node003"]["findings"]}
 
     unrepaired = run("--limit", "node002", **README, **QUICK)
     assert (unrepaired.returncode, against(unrepaired)) == (2, failures), unrepaired.output
+    assert "\nChecked now: node002 is not ready.\nNOT READY (partial)" in unrepaired.output
     assert unrepaired.report["nodes"]["node002"]["checked_at"] == unrepaired.report["run"]["started_at"]
 
     assert run("--check", "--limit", "node001").returncode == 0

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from lab.simulator import build
-from support.runs import PROJECT, play
+from support.runs import CONSOLE, PROJECT, play
 
 BIN = Path(sys.executable).parent
 OFFLINE_SANITY_TESTS = (
@@ -74,7 +74,7 @@ def test_tarball_and_git_url_give_the_clones_result(tmp_path):
     expected = verdict_of(cluster.inventory, tmp_path)
     assert [status for status, _ in expected.values()] == ["audited", "not_ready"]
     for name, origin in (("from-tarball", tarball), ("from-git", f"git+file://{source}")):
-        env = {"ANSIBLE_COLLECTIONS_PATH": str(install(origin, tmp_path / name))}
+        env = {"ANSIBLE_COLLECTIONS_PATH": str(install(origin, tmp_path / name)), **CONSOLE}
         playbook = "gpu_cluster.readiness.cluster_ready"
         assert verdict_of(cluster.inventory, tmp_path / name, playbook=playbook, env=env) == expected
 

@@ -1,5 +1,6 @@
 """Headless Chromium without a network, driven through the DevTools protocol on a pipe."""
 
+import base64
 import contextlib
 import itertools
 import json
@@ -37,14 +38,22 @@ class Browser:
         assert "result" in answer, answer
         return answer["result"]
 
-    def open(self, path):
-        self._events.clear()
-        self.call("Page.navigate", url=path.as_uri())
-        if not self._seen("Page.loadEventFired"):
-            self._wait_for(lambda message: message.get("method") == "Page.loadEventFired")
+    def open(self, path, fragment="", width=1250, media="screen", scheme="light"):
+        self.call("Emulation.setDeviceMetricsOverride", width=width, height=1000, deviceScaleFactor=1, mobile=False)
+        self.emulate(media, scheme)
+        for url in ("about:blank", path.as_uri() + fragment):  # To another fragment alone, nothing would load.
+            self._events.clear()
+            self.call("Page.navigate", url=url)
+            if not self._seen("Page.loadEventFired"):
+                self._wait_for(lambda message: message.get("method") == "Page.loadEventFired")
+
+    def emulate(self, media, scheme="light"):
+        self.call(
+            "Emulation.setEmulatedMedia", media=media, features=[{"name": "prefers-color-scheme", "value": scheme}]
+        )
 
     def evaluate(self, expression):
-        answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True)
+        answer = self.call("Runtime.evaluate", expression=expression, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
@@ -58,6 +67,31 @@ class Browser:
 
     def click(self, selector):
         self.evaluate(f"document.querySelector({json.dumps(selector)}).click()")
+
+    def press(self, key):
+        code = {"Tab": 9, "Enter": 13, "ArrowRight": 39, "ArrowDown": 40}[key]
+        for kind in ("keyDown", "keyUp"):
+            self.call("Input.dispatchKeyEvent", type=kind, key=key, code=key, windowsVirtualKeyCode=code)
+
+    @contextlib.contextmanager
+    def changing_view(self):
+        """Waits until the page has seen its new URL."""
+        self.evaluate(
+            "void (window.arrival = new Promise(it => addEventListener('hashchange', () => it(), {once: true})))"
+        )
+        yield
+        self.evaluate("arrival")
+
+    def screenshot(self, height=None):
+        width, whole = self.evaluate("[innerWidth, Math.ceil(document.documentElement.getBoundingClientRect().height)]")
+        clip = {"x": 0, "y": 0, "width": width, "height": min(height or whole, whole), "scale": 1}
+        return base64.b64decode(self.call("Page.captureScreenshot", clip=clip, captureBeyondViewport=True)["data"])
+
+    def pdf(self, width_inches=8.27, height_inches=11.69):
+        self.emulate("")
+        return base64.b64decode(
+            self.call("Page.printToPDF", paperWidth=width_inches, paperHeight=height_inches)["data"]
+        )
 
     def console(self):
         """Errors and messages since the page was opened, including loads that failed or were blocked."""

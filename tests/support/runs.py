@@ -1,13 +1,17 @@
 """Runs on simulated clusters: in process for speed, or through the real ansible-playbook."""
 
 import contextlib
+import fcntl
 import importlib.util
 import json
 import os
+import pty
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
+import termios
 import time
 from dataclasses import dataclass
 from functools import cache
@@ -57,6 +61,10 @@ def problems(run):
     }
 
 
+# What a user of the installed collection sets.
+CONSOLE = {"ANSIBLE_STDOUT_CALLBACK": "gpu_cluster.readiness.console"}
+
+
 @dataclass
 class Played:
     returncode: int
@@ -86,6 +94,19 @@ def play(inventory, *arguments, cwd, **options):
     """Run a playbook from `cwd`, where there is no ansible.cfg and where `reports` is written."""
     result = subprocess.run(**_call(inventory, arguments, cwd, **options), stdout=subprocess.PIPE, timeout=1500)
     return Played(result.returncode, result.stdout, (Path(cwd) / "reports" / "latest").resolve())
+
+
+def play_on_a_terminal(inventory, *arguments, cwd, **options):
+    """All that the playbook writes to a terminal of 100 columns."""
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 50, 100, 0, 0))
+    written = b""
+    with subprocess.Popen(**_call(inventory, arguments, cwd, **options), stdout=theirs), open(ours, "rb", 0) as screen:
+        os.close(theirs)
+        with contextlib.suppress(OSError):  # That is how Linux says that the other end has closed.
+            while chunk := screen.read(4096):
+                written += chunk
+    return written.decode()
 
 
 @contextlib.contextmanager

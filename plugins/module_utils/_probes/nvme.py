@@ -28,6 +28,8 @@ class Drive:
     state: str | None = None
     health: DriveHealth | None = None  # None without nvme-cli, or for a drive that does not say
     problem: Problem | None = None
+    firmware_version: str | None = None
+    pci_address: str | None = None
 
 
 def probe(host: Host) -> list[Drive]:
@@ -44,8 +46,9 @@ def probe(host: Host) -> list[Drive]:
 
 
 def _described(host: Host, name: str) -> Drive:
-    model, serial, state = (host.read(f"{_CLASS}/{name}/{file}") for file in ("model", "serial", "state"))
-    return Drive(name, model, serial, state)
+    files = ("model", "serial", "state", "firmware_rev", "address")
+    model, serial, state, firmware, address = (host.read(f"{_CLASS}/{name}/{file}") for file in files)
+    return Drive(name, model, serial, state, firmware_version=firmware, pci_address=address)
 
 
 def parse_health(text: str) -> DriveHealth:

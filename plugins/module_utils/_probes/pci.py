@@ -13,6 +13,7 @@ from .._parsers.pci_config import Acs, parse_acs
 DEVICES = "/sys/bus/pci/devices"
 NEAR = ("PIX", "PXB")
 
+_SLOTS = "/sys/bus/pci/slots"
 _ADDRESS = re.compile(r"([0-9a-f]{4,8}):([0-9a-f]{2}):([0-9a-f]{2})(?:\.([0-7]))?")
 _BRIDGE_CLASS = "0604"
 _NO_WIDTH = (0, 63, 255)  # what a function with no link of its own reports
@@ -41,13 +42,18 @@ class PciDevice:
 @dataclass
 class PciFacts:
     devices: list[PciDevice] = field(default_factory=list)
+    slots: dict[str, str] = field(default_factory=dict)  # the firmware's name for each, by `card_of` its address
 
     def by_address(self) -> dict[str, PciDevice]:
         return {device.address: device for device in self.devices}
 
 
 def probe(host: Host) -> PciFacts:
-    return PciFacts([read_device(host, address) for address in host.list_dir(DEVICES)])
+    slots = {host.read(f"{_SLOTS}/{name}/address"): name for name in host.list_dir(_SLOTS)}
+    return PciFacts(
+        [read_device(host, address) for address in host.list_dir(DEVICES)],
+        {card: name for card, name in slots.items() if card},
+    )
 
 
 def read_device(host: Host, address: str) -> PciDevice:

@@ -36,6 +36,7 @@ class Accelerator:
     temperature_c: float | None = None
     processes: list[DeviceProcess] = field(default_factory=list)
     is_coherent: bool = False  # it reaches the CPU and its memory over a link of its own, and not over PCIe
+    slot: int | None = None  # of its module on the board
 
     @property
     def is_much_in_use(self) -> bool:

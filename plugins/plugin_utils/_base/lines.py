@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+_MORE = " ..."
+
 
 class Lines(str):
     """Text whose line breaks are all our own. Any other string is shown as one line."""
@@ -16,3 +18,13 @@ def printable(text: str) -> str:
 
 def join_lines(texts: Iterable[str]) -> Lines:
     return Lines("\n".join(text if isinstance(text, Lines) else printable(text) for text in texts))
+
+
+def shortened(text: str, width: int) -> str:
+    """One line. It ends after a whole word, or else after a whole item of a list, unless that would lose most of it."""
+    line = printable(text)
+    if len(line) <= width:
+        return line
+    kept = line[: width - len(_MORE) + 1]
+    ends = (end for end in (kept.rfind(" "), kept.rfind(",")) if end >= width // 2)
+    return kept[: next(ends, -1)].rstrip(" ,;:") + _MORE

@@ -41,3 +41,8 @@ class _Unpacker:
             return self
         value = vars(instance)[self._name] = pickle.loads(vars(instance)[_PACKED].pop(self._name))
         return value
+
+
+def is_unpacked(instance: object, name: str) -> bool:
+    """Whether the attribute was read or set since the object was loaded. Otherwise it cannot have changed."""
+    return name in vars(instance)

@@ -30,7 +30,7 @@ _CRASHED = Remedy("reset", "read its console and BMC log for a crash or a power 
 
 
 def begin(run: Run, tag: str | None = None, title: str | None = None) -> dict[str, list[Node]]:
-    """Each pool's nodes that may be loaded: none under --check, and none that is busy, failed or in service.
+    """Each pool's nodes that may be loaded: none under --check, and none that is busy, unfit or in service.
 
     `tag` makes the test's proofs due. With a `title`, the report says of the other nodes that they missed this test.
     """
@@ -72,7 +72,7 @@ def is_due(run: Run, nodes: Sequence[Node], *tests: str) -> bool:
 
 
 def takes_part(node: Node) -> bool:
-    return node.is_usable and not node.has_failed and not node.is_set_aside
+    return node.is_usable and not node.is_unfit_for_load and not node.is_set_aside
 
 
 def taking_part(run: Run, names: Iterable[str]) -> list[str]:

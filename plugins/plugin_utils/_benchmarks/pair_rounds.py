@@ -27,7 +27,8 @@ PATH = Check(
 )
 FABRIC_REMEDY = Remedy(
     "configure",
-    "no pair reaches the mark, even with few running, so look for what all share: switch port speeds, MTU, the RoCE "
+    "no pair reaches the pass mark, even with few running, so look for what all share: switch port speeds, MTU, "
+    "the RoCE "
     "traffic class and PFC, the InfiniBand partition (NCCL_IB_PKEY), the firewall, or PCIe settings. If the fabric is "
     "built so, set readiness_pass_marks.",
 )

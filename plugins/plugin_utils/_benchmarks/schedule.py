@@ -64,7 +64,9 @@ class Schedule(Generic[AnyTest]):
                     waves_of.setdefault(name, []).append(number)
                     run.nodes[name].under_test = assignment.pool_test.test
         # One string, because the cost of a registered result grows with the number of values in it.
-        return Decision(self._describe(batches), {"goes_on": bool(self.waves), "waves": json.dumps(waves_of)})
+        values = {"goes_on": bool(self.waves), "waves": json.dumps(waves_of)}
+        seconds = len(self.waves) * max((batch.wave_s for batch in batches.values()), default=0)
+        return Decision(self._describe(batches, seconds), values, takes_s=seconds)
 
     def _waves(self, run: Run, batches: dict[str, Batch]) -> Iterator[list[Assignment[AnyTest]]]:
         limits = (node.options.max_parallel for node in run.nodes.values())
@@ -79,12 +81,11 @@ class Schedule(Generic[AnyTest]):
             for wave in full_waves([group for groups in side_by_side for group in groups], max_nodes):
                 yield assigned(wave, False)
 
-    def _describe(self, batches: dict[str, Batch]) -> str:
+    def _describe(self, batches: dict[str, Batch], seconds: float) -> str:
         if not batches:
             return ""
         titles = [batch.title if len(batches) == 1 else f"{pool}: {batch.title}" for pool, batch in batches.items()]
         runs, waves = sum(map(len, self.waves)), len(self.waves)
-        seconds = waves * max(batch.wave_s for batch in batches.values())
         how = f"{runs} runs in {waves} waves" if waves > 1 else f"{runs} runs at once" if runs > 1 else "1 run"
         return f"{'; '.join(titles)}: {how}, about {_duration(seconds)}"
 

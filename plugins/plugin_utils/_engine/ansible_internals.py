@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -16,6 +17,7 @@ from ansible.inventory.manager import InventoryManager
 from ansible.playbook.block import Block
 from ansible.playbook.role_include import IncludeRole
 from ansible.plugins.action import ActionBase
+from ansible.plugins.callback import default
 
 from .._base.errors import UserError
 from .._options.spec import is_variable
@@ -168,6 +170,49 @@ class PlayAction(ActionPlugin):
             if role := _role_begun_by(task, runs_untagged):
                 roles.append(LaterRole(role.name, role.is_certain and not may_have_ended))
         return roles
+
+
+class DefaultCallback(default.CallbackModule):
+    """Ansible's usual output, for a subclass to leave some of it out."""
+
+    @property
+    def verbosity(self) -> int:
+        return int(self._display.verbosity)
+
+    def say(self, text: str, color: str, is_to_stderr: bool = False) -> None:
+        self._display.display(text, color=color, stderr=is_to_stderr)
+
+    def surround_all_output(self, context: Callable[[], contextlib.AbstractContextManager[None]]) -> None:
+        """Also the messages of actions and Ansible's warnings, which reach the display without any callback."""
+        display, own_pid = self._display.display, os.getpid()
+
+        def surrounded(*arguments: Any, **named: Any) -> None:
+            if os.getpid() != own_pid:  # A worker only passes its text on to this process.
+                display(*arguments, **named)
+                return
+            with context():
+                display(*arguments, **named)
+                sys.stdout.flush()
+
+        self._display.display = surrounded
+
+    def forget_task_name(self) -> None:
+        """A banner that is printed after all, as for a diff, then takes the name of its own task."""
+        self._last_task_name = None
+
+    def show_warnings(self, values: Any) -> None:
+        self._handle_warnings(values)
+
+    @staticmethod
+    def is_of_our_roles(task: Any) -> bool:
+        return bool(task._role and task._role.get_name().startswith(COLLECTION))
+
+    @staticmethod
+    def read(result: Any) -> tuple[str, Any, Any]:
+        """The host's name, the task and what it returned. They are public from ansible-core 2.19 on."""
+        if hasattr(result, "result"):
+            return result.host.get_name(), result.task, result.result
+        return result._host.get_name(), result._task, result._result
 
 
 def _despite_broken_pipe(send: Callable[..., None], *arguments: Any) -> None:

@@ -52,16 +52,17 @@ class Workspace:
                 path.unlink()
         return run
 
-    def save(self, run: Run) -> bool:
-        """Store the run, and hand out the calls that a stage sent. Returns whether there were any."""
-        called = [node for node in (*run.nodes.values(), *run.borrowed.values()) if node.outbox]
-        for node in called:
+    def save(self, run: Run) -> int:
+        """Store the run, and hand out the calls that a stage sent. Returns their number."""
+        calls = 0
+        for node in (*run.nodes.values(), *run.borrowed.values()):
             while node.outbox:
                 self._put(_CALLS, node.name, *node.outbox.popitem())
+                calls += 1
         self._folder.mkdir(exist_ok=True)
         with (self._folder / "run").open("wb") as file:
             pickle.dump({**vars(run), "catalogue": None}, file, pickle.HIGHEST_PROTOCOL)  # That is code, not state.
-        return bool(called)
+        return calls
 
     def decide(
         self, catalogue: Catalogue, stage: Callable[[Run], Decision], present: Collection[str] | None = None
@@ -77,7 +78,8 @@ class Workspace:
                 decision = for_the_console(run, stage(run))
             except UserError as error:
                 raise UserError(Masker.of(run).console(error.message)) from None
-            return replace(decision, values={"goes_on": self.save(run), **decision.values})
+            calls = self.save(run)
+            return replace(decision, values={"goes_on": bool(calls), "calls": calls, **decision.values})
 
     def clear(self) -> None:
         """Forget an earlier run in the same playbook."""

@@ -47,7 +47,7 @@ def _of_all_parts(key: str) -> Callable[[Node], list[Any]]:
 
 
 DECLARED_VALUES = {key: _of_all_parts(key) for key in _VALUES_BY_PART}
-_DRAFTED_VALUES: dict[str, Callable[[Node], list[Any]]] = {
+DRAFTED_VALUES: dict[str, Callable[[Node], list[Any]]] = {
     "accelerator_count": lambda node: [len(node.facts.gpu.devices)] if node.facts.gpu.devices else [],
     "rail_count": lambda node: [len(node.networks.rails)],
     "rail_gbits_s": lambda node: _distinct(rail.rate_gbits_s for rail in node.networks.rails),
@@ -113,7 +113,7 @@ def draft(run: Run) -> str:
         "---",
     ]
     for pool, nodes in run.pools.items():
-        seen = {key: Counter(value for node in nodes for value in read(node)) for key, read in _DRAFTED_VALUES.items()}
+        seen = {key: Counter(value for node in nodes for value in read(node)) for key, read in DRAFTED_VALUES.items()}
         usual = {key: values.most_common(1)[0][0] for key, values in sorted(seen.items()) if values}
         block = yaml.safe_dump({"readiness_expect": {key: _inert(value) for key, value in usual.items()}}).splitlines()
         lines += (

@@ -193,7 +193,7 @@ def _partners(cluster: MergedCluster, nodes: list[Node]) -> Verdicts:
     for node in nodes if len(nodes) > 1 else ():
         result = cluster.results[node.name]
         then = result.pool
-        if "collective" in result.record["asked"] and not node.has_failed and then and len(then["nodes"]) == 1:
+        if "collective" in result.record["asked"] and not node.is_unfit_for_load and then and len(then["nodes"]) == 1:
             yield node, PARTNER.unknown("it was alone in its pool, so no test across nodes has run on it", remedy)
 
 
@@ -212,7 +212,7 @@ def _speeds(nodes: list[Node]) -> Verdicts:
             if figure < floors[kind]
         ]
         # A node that failed is slow for a reason that has its own finding.
-        if entries and not node.has_failed:
+        if entries and not node.is_unfit_for_load:
             yield from ((node, finding) for finding in findings or [SPEED.passed("as the pool")])
 
 

@@ -3,33 +3,46 @@
 from __future__ import annotations
 
 from ...module_utils._facts import NodeFacts
-from ...module_utils._probes.pci import PciDevice, distance
+from ...module_utils._probes.pci import PciDevice, card_of, distance
 from .networks import Rail
 from .report_types import PartKind, PartRecord, TopologyRecord
 from .run import Node
 
 
 def parts(facts: NodeFacts) -> list[PartRecord]:
-    host = facts.host
+    host, gpus = facts.host, facts.gpu.devices
     system = " ".join(filter(None, (host.manufacturer, host.product))) or None
     adapters = {port.device: port for port in facts.rdma.ports if not port.is_virtual_function}
+    # Every PCIe card calls itself the first module, so the numbers tell a place only if they differ.
+    is_board = len({gpu.slot for gpu in gpus}) == len(gpus) > 1
+    modules = {gpu.name: f"module {gpu.slot}" for gpu in gpus if is_board and gpu.slot is not None}
+
+    def part(
+        kind: PartKind, name: str, model: str | None, serial: str | None, firmware: str | None, address: str | None
+    ) -> PartRecord:
+        slot = facts.pci.slots.get(card_of(address))
+        return {
+            "kind": kind,
+            "name": name,
+            "model": model,
+            "serial": serial,
+            "firmware_version": firmware,
+            "pci_address": address,
+            "slot": modules.get(name) or (slot and f"slot {slot}"),
+        }
+
     return [
-        _part("system", "system", system, host.serial, host.bios_version, None),
+        part("system", "system", system, host.serial, host.bios_version, None),
         *(
-            _part("accelerator", gpu.name, gpu.model, gpu.serial or gpu.uuid, gpu.firmware_version, gpu.pci_address)
-            for gpu in facts.gpu.devices
+            part("accelerator", it.name, it.model, it.serial or it.uuid, it.firmware_version, it.pci_address)
+            for it in gpus
         ),
         *(
-            _part("adapter", name, port.board_id, port.guid, port.firmware_version, port.pci_address)
-            for name, port in adapters.items()
+            part("adapter", name, it.board_id, it.guid, it.firmware_version, it.pci_address)
+            for name, it in adapters.items()
         ),
+        *(part("drive", it.name, it.model, it.serial, it.firmware_version, it.pci_address) for it in host.drives or ()),
     ]
-
-
-def _part(
-    kind: PartKind, name: str, model: str | None, serial: str | None, firmware: str | None, address: str | None
-) -> PartRecord:
-    return PartRecord(kind=kind, name=name, model=model, serial=serial, firmware_version=firmware, pci_address=address)
 
 
 def dma_functions(node: Node) -> dict[str, PciDevice]:

@@ -102,4 +102,4 @@ class Standard:
         if self.mark is None:
             return peers if self.peer_floor else "no figure is known for this hardware; set readiness_pass_marks"
         is_outlier = measured is not None and measured < self.peer_floor and self.peer_floor > self.mark.minimum
-        return f"{peers}; the mark is {self.mark}" if is_outlier else str(self.mark)
+        return f"{peers}; the pass mark is {self.mark}" if is_outlier else str(self.mark)

@@ -27,6 +27,7 @@ class CollectiveResult:
     curve: list[tuple[int, float]] = field(default_factory=list)  # message bytes, and bus bandwidth in GB/s
     command: str | None = None
     program: str | None = None  # what measured, in words
+    pass_mark_basis: str | None = None
 
 
 @dataclass

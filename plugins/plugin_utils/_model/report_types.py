@@ -13,7 +13,7 @@ SCHEMA_VERSION = 1
 
 ReportedStatus = Literal[NodeStatus, "not_selected"]
 ReportVerdict = Literal["ready", "audited", "not_ready"]
-PartKind = Literal["system", "accelerator", "adapter"]
+PartKind = Literal["system", "accelerator", "adapter", "drive"]
 SchedulerName = Literal["slurm", "kubernetes"]
 NewsKind = Literal["failure", "recovery", "warning", "part", "setting", "counter"]
 
@@ -110,7 +110,8 @@ class RailResultRecord(TypedDict):
 
 
 class _Measured(TypedDict, total=False):
-    program: str | None  # Older reports lack it.
+    program: str | None  # Older reports lack these.
+    pass_mark_basis: str | None
 
 
 class CollectiveRecord(_Measured):
@@ -134,7 +135,11 @@ class MeasurementsRecord(_InNewerMeasurements):
     software: dict[str, str]
 
 
-class PartRecord(TypedDict):
+class _InNewerParts(TypedDict, total=False):
+    slot: str | None
+
+
+class PartRecord(_InNewerParts):
     kind: PartKind
     name: str
     model: str | None
@@ -197,6 +202,7 @@ class _OnSomeNodes(TypedDict, total=False):
     last_ready: ReadyRecord | None
     replaced_at: str | None
     is_held: bool
+    phase_seconds: dict[str, int]
     news: list[NewsRecord]
     variables: int  # on those with a result; the other keys are on those that were inspected
     networks: NetworksRecord
@@ -393,7 +399,17 @@ class WatchRecord(TypedDict):
     news: list[NewsRecord]
 
 
+class OrderRecord(TypedDict):
+    pool: str
+    item: str
+    ordered: str | None
+    delivered: dict[str, int]
+    failing: int
+
+
 class _InNewerReports(TypedDict, total=False):
+    cluster_name: str | None
+    order: list[OrderRecord]
     watch: WatchRecord | None
     subnets: list[SubnetRecord]
 

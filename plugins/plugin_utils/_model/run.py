@@ -19,11 +19,12 @@ from . import waivers as _waivers
 from .busy import IDLE, Busy, InKubernetes
 from .cabling import Cabling
 from .calls import Answer, Answered, Call, Declined, Failed, Reply, SentCall, Value
-from .evidence import proofs
+from .evidence import harmless, proofs
 from .evidence.rule import Evidence, NodeStatus, Standing, standing_of
 from .finding import Accepted, Finding, LoadTest, Waiver
 from .measurements import Measurements, PoolMeasurements
 from .networks import Networks
+from .phases import Timing
 
 if TYPE_CHECKING:
     from .catalogue import Catalogue
@@ -46,6 +47,7 @@ class Decision:
     message: str = ""  # printed, on one line unless it comes from `join_lines`
     values: dict[str, Any] = field(default_factory=dict)  # registered on every host, so keep it small
     error: str | None = None  # fails the task, after the run's state is saved
+    takes_s: float = 0  # about how long the load that it has just planned will last
 
 
 @dataclass(eq=False)
@@ -113,6 +115,12 @@ class Node(_HasState):
     @property
     def has_failed(self) -> bool:
         return any(finding.counts_as("fail") for finding in self.findings)
+
+    @property
+    def is_unfit_for_load(self) -> bool:
+        """A failure that only came with the load is never harmless."""
+        failures = (finding for finding in self.findings if finding.counts_as("fail"))
+        return any(finding.test or finding.check not in harmless.CHECKS for finding in failures)
 
     @property
     def is_usable(self) -> bool:
@@ -212,6 +220,7 @@ class Run(_HasState):
     # In a user's play, what its roles do. Otherwise the tags say so.
     chosen_settings: set[str] | None = None
     planned_tests: set[str] | None = None
+    timing: Timing = field(default_factory=Timing)
     summary: Decision | None = None  # the last words, once there is a verdict
 
     def with_earlier_nodes(self) -> Run:

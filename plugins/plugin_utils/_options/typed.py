@@ -170,6 +170,7 @@ class Options:
     baseline: str | None
     max_age_hours: float
     partner: str | None
+    cluster_name: str | None
     report_copy_host: str | None
     report_copy_dir: str
     keep_reports: int | None

@@ -63,7 +63,7 @@ def enter_role(action: PlayAction) -> dict[str, bool]:
     last = next((it for it in later if it.name in _LAST_ROLES), None)
     follows = last.name if last and last.is_certain else None
     only_reads = role in (*_UNJUDGED, "diagnose", "merge") or (role == "inspect" and follows in _UNJUDGED)
-    needs_history = _judges_readiness(action) if role == "prepare" else not only_reads
+    needs_history = _has_judging_role(action) if role == "prepare" else not only_reads
     if role == "recheck" and follows != "report":
         raise UserError("The role recheck is a step of a whole run: the role report must follow it in the play.")
 
@@ -124,7 +124,11 @@ def _require_one_linear_play(task: TaskInfo) -> None:
         raise UserError(f"No node was touched: these roles need `strategy: linear`, not {task.strategy}.")
 
 
-def _judges_readiness(action: PlayAction) -> bool:
+def judges_readiness(run: Run) -> bool:
+    return run.state(_Play).has_history
+
+
+def _has_judging_role(action: PlayAction) -> bool:
     """A damaged report must not stand in the way of a restore or a diagnosis."""
     roles = {name.removeprefix(COLLECTION) for name in action.task_vars.get("ansible_role_names", ())}
     return "configure" in roles or roles.isdisjoint({*_UNJUDGED, "diagnose"})

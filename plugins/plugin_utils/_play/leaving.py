@@ -10,7 +10,7 @@ from .._model.evidence.rule import GOOD
 from .._model.run import Decision, Node, Run
 from .._model.standing import earlier_failures
 from .._model.subnets import under_waivers
-from .._report.digest import as_text, label
+from .._report.wording import as_text, label
 
 
 def describe_nodes(run: Run) -> Decision:

@@ -103,7 +103,7 @@ def choose(run: Run) -> list[Node]:
     tried = inspected_again(run, run.borrowed.values())
     keep_load_off_nodes_in_service(replace(run, nodes=tried))
     for name, node in tried.items():
-        if node.inspected and not node.has_failed and _serials(node) != _serials(run.earlier_nodes[name]):
+        if node.inspected and not node.is_unfit_for_load and _serials(node) != _serials(run.earlier_nodes[name]):
             remedy = Remedy("rerun", f"check it again with --limit {name}.")
             node.add(PARTNER.finding("unknown", "it has other parts than in its last run", "the same parts", remedy))
         _report(run, node, [it for it in node.findings if it.status in ("fail", "unknown") and not it.waiver])
@@ -135,7 +135,7 @@ def _objection(node: Node, selected: list[Node]) -> str | None:
 
 
 def _serials(node: Node) -> set[tuple[str, str | None]]:
-    return {(part["kind"], part["serial"]) for part in parts(node.facts)}
+    return {(part["kind"], part["serial"]) for part in parts(node.facts) if part["kind"] != "drive"}
 
 
 def give_back(run: Run, partner: Node) -> None:

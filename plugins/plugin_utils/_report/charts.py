@@ -9,17 +9,22 @@ from statistics import median
 
 from .._model.evidence import proofs
 from .._model.report_types import CollectiveRecord, Report
-from .digest import counted
+from .figures import pass_mark
+from .wording import counted
 
 WIDTH, HEIGHT = 540, 230
 LEFT, RIGHT, TOP, BOTTOM = 44, 516, 12, 206
 _MAX_LABELS = 8
+_WITHIN = "benchmark.node_collective"
+_ACROSS_NODES = f"{proofs.POOL_CHECK} benchmark.domain_collective"
 
 
 @dataclass
 class Chart:
     title: str
     caption: str
+    nodes: list[str]
+    checks: str  # those that judge its figures
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
     points: list[tuple[float, float, str]]
@@ -47,14 +52,17 @@ def charts(document: Report) -> Iterator[Chart]:
                 f"{operation} across {counted(nodes, 'node')}",
                 f"Pool {pool}, {ranks} ranks{spread}{_by(results)}",
                 results,
+                content["nodes"],
+                _ACROSS_NODES,
             )
-        within: dict[str, list[CollectiveRecord]] = {}
+        within: dict[str, list[tuple[str, CollectiveRecord]]] = {}
         for name in content["nodes"]:
             for own in filter(_has_curve, document["nodes"][name]["measurements"]["collectives"]):
-                within.setdefault(own["operation"], []).append(own)
-        for operation, results in within.items():
+                within.setdefault(own["operation"], []).append((name, own))
+        for operation, measured in within.items():
+            names, results = [name for name, _own in measured], [own for _name, own in measured]
             spread = f": median and range of {len(results)} nodes" if len(results) > 1 else ""
-            yield _chart(f"{operation} within a node", f"Pool {pool}{spread}{_by(results)}", results)
+            yield _chart(f"{operation} within a node", f"Pool {pool}{spread}{_by(results)}", results, names, _WITHIN)
 
 
 def _by(results: list[CollectiveRecord]) -> str:
@@ -66,7 +74,7 @@ def _has_curve(result: CollectiveRecord) -> bool:
     return any(size > 0 for size, _figure in result["curve"])
 
 
-def _chart(title: str, caption: str, results: list[CollectiveRecord]) -> Chart:
+def _chart(title: str, caption: str, results: list[CollectiveRecord], nodes: list[str], checks: str) -> Chart:
     by_size: dict[int, list[float]] = {}
     for size, figure in sorted(point for result in results for point in result["curve"] if point[0] > 0):
         by_size.setdefault(size, []).append(figure)
@@ -88,12 +96,14 @@ def _chart(title: str, caption: str, results: list[CollectiveRecord]) -> Chart:
     return Chart(
         title,
         caption,
+        nodes,
+        checks,
         x_ticks=[(x(size), _bytes(size)) for size in sizes[:: -math.ceil(len(sizes) / _MAX_LABELS)]],
         y_ticks=[(y(count * spacing), f"{count * spacing:g}") for count in range(ticks + 1)],
         points=[(x(size), y(figure), f"{_bytes(size)}: {figure:.1f} GB/s") for size, figure in middle],
         line=line,
         band=band,
-        pass_mark=(y(mark), f"pass mark {mark:.1f}, for large messages") if mark else None,
+        pass_mark=(y(mark), f"{pass_mark(results)}; for large messages") if mark else None,
     )
 
 

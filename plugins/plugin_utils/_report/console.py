@@ -8,29 +8,37 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from .._base.lines import join_lines, printable
+from .._base.lines import join_lines, printable, shortened
 from .._base.node_ranges import compress
 from .._model.report_types import Report
 from . import digest, figures, news_lines
 from .digest import SharedLine, SharedProblem
+from .wording import counted
 
-_WIDTH = 120
+WIDTH = 120
 _HEIGHT = 50
 _CASES_SHOWN = 3
+_REMEDIES_SHOWN = 5
+_GAPS_SHOWN = 6
 _NEWS_SHOWN = 14
 _RANGE_WIDTH = 60
 
 
 def summary(document: Report, folder: Path | None) -> str:
     caveats = (line for caveat in digest.caveats(document) for line in _wrapped(caveat, "", 2))
-    top = [digest.headline(document), *_news(document), *caveats]
+    top = [
+        *_wrapped(digest.fate_of_rechecked(document) or "", ""),
+        digest.headline(document),
+        *_news(document),
+        *caveats,
+    ]
     selected = [name for name, record in document["nodes"].items() if record["status"] != "not_selected"]
     checked_now = document["baseline"]["rechecked"] if document["baseline"] else selected
     this_run: Report = {**document, "nodes": {name: document["nodes"][name] for name in checked_now}}
     current = _without_old_news(document)
     maker = "cluster_ready.yml" if document.get("watch") else "a run without --check"
     bottom = [
-        *map(_cut, figures.lines(document)),
+        *(line for figure in figures.lines(document) for line in _wrapped(figure, "", 2)),
         *_listing("Since the baseline:", digest.changes(this_run, "since_baseline")),
         *_listing(f"Pending changes, which {maker} makes:", digest.changes(this_run, "pending_changes")),
         *_listing("Changed:", digest.changes(this_run, "changes")),
@@ -40,6 +48,8 @@ def summary(document: Report, folder: Path | None) -> str:
     problems = digest.problems(current)
     if any(record["pending_changes"] for record in this_run["nodes"].values()):
         problems = [it for it in problems if not (it.status == "warn" and it.remedy_kind == "rerun")]
+    asked = set(checked_now)
+    problems.sort(key=lambda it: (bool(it.waiver), bool(it.nodes) and asked.isdisjoint(it.nodes)))
     reasons = list(_listing("Without a result:", digest.reasons(current)))
     room = max(_HEIGHT // 2, _HEIGHT - len(top) - len(reasons) - len(bottom) - 2)
     middle = [*_fitted(problems, room), *reasons]
@@ -61,7 +71,7 @@ def _without_old_news(document: Report) -> Report:
     for name, record in records.items():
         if record["status"] == "not_selected":
             news = [it for it in record["findings"] if it.get("seen_at") == document["run"]["started_at"]]
-            records[name] = {**record, "findings": news, "reason": None, "not_tested": {}}
+            records[name] = {**record, "findings": news, "reason": None, "last_known": None, "not_tested": {}}
     return {**document, "nodes": records}
 
 
@@ -71,7 +81,7 @@ def _fitted(problems: list[SharedProblem], room: int) -> list[str]:
     for position, problem in enumerate(problems):
         after = problems[position + 1 :]
         if len(lines) == room - 1 and after:
-            return [*lines, f"... and {digest.counted(len(after) + 1, 'more problem')} in the report"]
+            return [*lines, f"... and {counted(len(after) + 1, 'more problem')} in the report"]
         full = list(_in_full(problem))
         reserved = sum(other.status != "warn" and not other.waiver for other in after) + bool(after)
         fits = len(lines) + len(full) + reserved <= room
@@ -86,21 +96,36 @@ def _heading(problem: SharedProblem) -> str:
 def _in_brief(problem: SharedProblem) -> str:
     case = problem.cases[0]
     where = (
-        _ranges(problem.nodes) or _cut(", ".join(it.components for it in problem.cases), _RANGE_WIDTH) or "the fabric"
+        node_ranges(problem.nodes)
+        or _cut(", ".join(it.components for it in problem.cases), _RANGE_WIDTH)
+        or "the fabric"
     )
-    return _cut(f"{_heading(problem)} on {where}: {problem.waiver or _seen(problem, case)}")
+    more = f" (and {len(problem.cases) - 1} more)" if problem.cases[1:] and not problem.waiver else ""
+    return _cut(f"{_heading(problem)} on {where}: {problem.waiver or _seen(problem, case)}", WIDTH - len(more)) + more
 
 
 def _in_full(problem: SharedProblem) -> Iterator[str]:
     yield _cut(f"{_heading(problem)} {problem.extent}")
-    shown, others = problem.cases[:_CASES_SHOWN], problem.cases[_CASES_SHOWN:]
-    for case in shown:
-        where = f"{_ranges(case.nodes)} {replace(case, components=_cut(case.components, _RANGE_WIDTH)).parts}".strip()
+    groups = list(problem.by_remedy.items())
+    for remedy, cases in groups[:_REMEDIES_SHOWN]:
+        yield from _cases(problem, cases, max(1, _CASES_SHOWN // len(groups)))
+        yield from _wrapped(remedy)
+    if others := [case for _remedy, cases in groups[_REMEDIES_SHOWN:] for case in cases]:
+        yield _cut(f"  and more, with other remedies in the report, on {_whereabouts(others)}")
+
+
+def _cases(problem: SharedProblem, cases: list[digest.Case], room: int) -> Iterator[str]:
+    for case in cases[:room]:
+        where = (
+            f"{node_ranges(case.nodes)} {replace(case, components=_cut(case.components, _RANGE_WIDTH)).parts}".strip()
+        )
         yield from _wrapped(f"{where}: {_seen(problem, case)}" if where else _seen(problem, case))
-    if others:
-        rest = _ranges(node for case in others for node in case.nodes) or ", ".join(it.components for it in others)
-        yield _cut(f"  and more on {rest}")
-    yield from _wrapped(shown[0].remedy)
+    if cases[room:]:
+        yield _cut(f"  and more on {_whereabouts(cases[room:])}")
+
+
+def _whereabouts(cases: list[digest.Case]) -> str:
+    return node_ranges(node for case in cases for node in case.nodes) or ", ".join(it.components for it in cases)
 
 
 def _seen(problem: SharedProblem, case: digest.Case) -> str:
@@ -115,18 +140,26 @@ def _listing(title: str, entries: list[SharedLine]) -> Iterator[str]:
         yield title
     for subject, group in groupby(entries, key=lambda entry: entry.subject):
         first, *others = group
-        nodes = _ranges(node for entry in (first, *others) for node in entry.nodes) or "the fabric"
+        nodes = node_ranges(node for entry in (first, *others) for node in entry.nodes) or "the fabric"
         more = f" (and {len(others)} more)" if others else ""
-        yield _cut(f"  {subject} on {nodes}: {first.detail}", _WIDTH - len(more)) + more
+        yield _cut(f"  {subject} on {nodes}: {first.detail}", WIDTH - len(more)) + more
 
 
 def _not_tested(document: Report) -> Iterator[str]:
-    subjects = dict.fromkeys(entry.subject for entry in digest.not_tested(document))
-    if subjects:
-        yield _cut(f"Not tested on some or all nodes: {', '.join(subjects)}")
+    """Each subject whole, and those that the same nodes missed together."""
+    nodes_of: dict[str, list[str]] = {}
+    for entry in digest.not_tested(document):
+        nodes_of.setdefault(entry.subject, []).extend(entry.nodes)
+    subjects: dict[str, list[str]] = {}
+    for subject, nodes in nodes_of.items():
+        subjects.setdefault(node_ranges(nodes) or "the fabric", []).append(subject)
+    lines = [line for nodes, it in subjects.items() for line in _wrapped(f"{nodes}: {'; '.join(it)}", lines=2)]
+    if lines:
+        yield "Not tested:"
+    yield from lines if len(lines) <= _GAPS_SHOWN else [*lines[: _GAPS_SHOWN - 1], "  ... and more in the report"]
 
 
-def _ranges(nodes: Iterable[str]) -> str:
+def node_ranges(nodes: Iterable[str]) -> str:
     names = set(nodes)
     ranges = compress(names)
     return ranges if len(ranges) <= _RANGE_WIDTH else f"{_cut(ranges, _RANGE_WIDTH - 14)} ({len(names)} nodes)"
@@ -135,14 +168,14 @@ def _ranges(nodes: Iterable[str]) -> str:
 def _wrapped(text: str, indent: str = "  ", lines: int = 3) -> list[str]:
     return textwrap.wrap(
         printable(text),
-        _WIDTH,
+        WIDTH,
         initial_indent=indent,
         subsequent_indent=f"{indent}  ",
         max_lines=lines,
+        placeholder=" ...",
         break_on_hyphens=False,
     )
 
 
-def _cut(text: str, width: int = _WIDTH) -> str:
-    line = printable(text)
-    return line if len(line) <= width else f"{line[: width - 3]}..."
+def _cut(text: str, width: int = WIDTH) -> str:
+    return shortened(text, width)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from .._base.lines import printable
 from .._base.node_ranges import compress
 from .._model.evidence.proofs import describe
 from .._model.evidence.rule import GOOD
@@ -21,10 +20,13 @@ from .._model.report_types import (
     Report,
     WaiverRecord,
 )
+from . import coverage
 from .document import STATUSES
+from .wording import as_text, counted, label
 
 Key = TypeVar("Key", bound=Hashable)
 _Cause = tuple[str, str, str | None, str | None]  # the check, its status, the kind of remedy, and the waiver
+_Seen = tuple[str, str, str, str, str]  # the first fields of a `Case`, after its nodes
 
 _SEVERITY = ("fail", "unknown", "warn")
 _PORTS_SHOWN = 4
@@ -41,6 +43,7 @@ class Case:
     remedy: str
     source: str
     switch_ports: list[str] = field(default_factory=list)
+    named: dict[str, list[str]] = field(default_factory=dict)  # by node, the components as its findings name them
 
     @property
     def parts(self) -> str:
@@ -68,6 +71,14 @@ class SharedProblem:
         return list(dict.fromkeys(node for case in self.cases for node in case.nodes))
 
     @property
+    def by_remedy(self) -> dict[str, list[Case]]:
+        """One check can need different things done, as when two tools are missing."""
+        groups: dict[str, list[Case]] = {}
+        for case in self.cases:
+            groups.setdefault(case.remedy, []).append(case)
+        return groups
+
+    @property
     def extent(self) -> str:
         return f"on {counted(len(self.nodes), 'node')}" if self.nodes else "in the fabric"
 
@@ -79,27 +90,6 @@ class SharedLine:
     subject: str
     detail: str
     nodes: list[str]
-
-
-def as_text(value: object) -> str:
-    """A value on one line."""
-    if isinstance(value, dict):
-        return ", ".join(f"{key} {as_text(member)}" for key, member in value.items()) or "none"
-    if isinstance(value, list):
-        return ", ".join(map(as_text, value)) or "none"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    return "none" if value is None else printable(" ".join(str(value).split()))
-
-
-def label(name: str) -> str:
-    return name.replace("_", " ")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def verdict(document: Report) -> str:
@@ -130,6 +120,17 @@ def unlisted(document: Report) -> int:
 
 def headline(document: Report) -> str:
     return f"{verdict(document)}: {tally(document)}"
+
+
+def fate_of_rechecked(document: Report) -> str | None:
+    """What became of the nodes that a re-check was asked about. The headline is about the whole cluster."""
+    if not document["baseline"]:
+        return None
+    by_status: dict[str, list[str]] = {status: [] for status in reversed(STATUSES)}
+    for name in document["baseline"]["rechecked"]:
+        by_status[document["nodes"][name]["status"]].append(name)
+    fates = (f"{compress(it)} {'are' if it[1:] else 'is'} {label(status)}" for status, it in by_status.items() if it)
+    return f"Checked now: {'; '.join(fates)}."
 
 
 def nodes_by(document: Report, keys_of: Callable[[NodeRecord], Iterable[Key]]) -> dict[Key, list[str]]:
@@ -169,6 +170,8 @@ def caveats(document: Report) -> list[str]:
         notes.append("This was --check: nothing was changed and no benchmark ran.")
     elif "audited" in document["counts"]:
         notes.append("Audited nodes were inspected, but not fully benchmarked.")
+    if document["verdict"] == "audited":
+        notes.append("An audit does not show that the cluster is ready for training.")
     return notes
 
 
@@ -203,8 +206,8 @@ def _tests_owed(record: NodeRecord) -> Iterator[str]:
 
 
 def _recheck_notes(document: Report, baseline: BaselineRecord) -> Iterator[str]:
-    partners = f", with {compress(baseline['partners'])} as partner" if baseline["partners"] else ""
-    yield f"Checked now: {compress(baseline['rechecked'])}{partners}. The baseline is of {baseline['finished_at']}."
+    partners = f"Borrowed as partner: {compress(baseline['partners'])}. " if baseline["partners"] else ""
+    yield f"{partners}The baseline is of {baseline['finished_at']}."
     if document["partial"]:
         yield "The other nodes keep their earlier results. No collective has spanned the cluster since."
 
@@ -239,13 +242,15 @@ def slices(document: Report) -> list[SharedLine]:
 
 def problems(document: Report) -> list[SharedProblem]:
     """The worst first, and the waived ones last."""
-    cases: dict[tuple[_Cause, tuple[str, str, str, str, str]], Case] = {}
+    cases: dict[tuple[_Cause, _Seen], Case] = {}
     for name, record in document["nodes"].items():
-        for cause, seen, switch_ports in _sightings(record["findings"]):
+        for cause, seen, findings in _sightings(record["findings"]):
             case = cases.setdefault((cause, seen), Case([], *seen))
             case.nodes.append(name)
-            case.switch_ports += switch_ports
-    for cause, seen, _ports in (it for one in fabric_findings(document) for it in _sightings([one])):
+            case.named[name] = [it["component"] for it in findings if it["component"]]
+            ports = (as_text(port) for it in findings for port in it.get("switch_ports", ()))
+            case.switch_ports += (port for port in ports if port not in case.observed)
+    for cause, seen, _findings in (it for one in fabric_findings(document) for it in _sightings([one])):
         cases[cause, seen] = Case([], *seen)
     found: dict[tuple[_Cause, bool], SharedProblem] = {}
     for (cause, _seen), case in cases.items():
@@ -258,27 +263,27 @@ def problems(document: Report) -> list[SharedProblem]:
     return sorted(found.values(), key=lambda it: (it.waiver is not None, _SEVERITY.index(it.status), it.check))
 
 
-def _sightings(findings: list[FindingRecord]) -> Iterator[tuple[_Cause, tuple[str, str, str, str, str], list[str]]]:
-    """With the switch ports that the finding's own words do not give."""
+def _sightings(findings: list[FindingRecord]) -> Iterator[tuple[_Cause, _Seen, list[FindingRecord]]]:
     alike = defaultdict(list)
     for finding in findings:
         if finding["status"] in _SEVERITY:
-            cause = (finding["check"], finding["status"], finding["remedy_kind"], _waiver(finding["waiver"]))
-            observed, expected, remedy, source = map(
-                as_text, (finding["observed"], finding["expected"], finding["remedy"], finding["source"])
-            )
-            observed = f"on {finding['seen_at'][:10]}: {observed}" if "seen_at" in finding else observed
-            alike[cause, (observed, expected, remedy, source)].append(finding)
+            cause = (finding["check"], finding["status"], finding["remedy_kind"], waiver_text(finding["waiver"]))
+            expected, remedy, source = map(as_text, (finding["expected"], finding["remedy"], finding["source"]))
+            alike[cause, (observed(finding), expected, remedy, source)].append(finding)
     for (cause, seen), some in alike.items():
-        ports = [as_text(port) for it in some for port in it.get("switch_ports", ()) if port not in seen[0]]
-        yield cause, (components(it["component"] for it in some), *seen), ports
+        yield cause, (components(it["component"] for it in some), *seen), some
+
+
+def observed(finding: FindingRecord) -> str:
+    """With its day, if an earlier run saw it."""
+    return (f"on {finding['seen_at'][:10]}: " if "seen_at" in finding else "") + as_text(finding["observed"])
 
 
 def components(names: Iterable[str | None]) -> str:
     return compress(as_text(name) for name in names if name)
 
 
-def _waiver(waiver: WaiverRecord | None) -> str | None:
+def waiver_text(waiver: WaiverRecord | None) -> str | None:
     if waiver is None:
         return None
     return as_text(waiver["reason"]) + (f" (until {waiver['expires']})" if waiver["expires"] else "")
@@ -299,7 +304,7 @@ def changes(document: Report, kind: Literal["changes", "pending_changes", "since
 def not_tested(document: Report) -> list[SharedLine]:
     of_fabric = {it: None for subnet in document.get("subnets", ()) for it in subnet["not_tested"].items()}
     return [
-        *_entries(document, lambda record: ((what, as_text(why)) for what, why in record["not_tested"].items())),
+        *sorted(_entries(document, lambda it: coverage.gaps(it).items()), key=lambda it: it.subject != "everything"),
         *(SharedLine(what, as_text(why), []) for what, why in of_fabric),
     ]
 

@@ -39,7 +39,7 @@ from .._model.subnets import under_waivers
 from .._recheck import differences, lasting, news, parts
 from .._store import deltas, variables
 from .._store.records import finding_record, subnet_record
-from . import soak_summary
+from . import order, soak_summary
 
 # In the order of the headline.
 STATUSES: tuple[ReportedStatus, ...] = (
@@ -87,6 +87,7 @@ def assemble(
         "schema_version": SCHEMA_VERSION,
         "verdict": "not_ready" if is_barred else _verdict(set(counts) - {"not_selected"}),
         "partial": bool(is_partial or run.not_selected or unlisted_nodes(run)),
+        "cluster_name": run.options.cluster_name,
         "node_count": run.options.node_count,
         "counts": {status: counts[status] for status in STATUSES if counts[status]},
         "run": {
@@ -109,6 +110,7 @@ def assemble(
         "merge": merge,
         "pools": {pool: describe_pool(pool, members) for pool, members in pools.items()},
         "checks": {check: titles.get(check, check) for check in checks},
+        "order": order.compare(nodes, records),
         "suspects": suspects,
         "subnets": subnets,
         "topologies": topologies,
@@ -197,6 +199,7 @@ def _checked_now(run: Run, node: Node) -> NodeRecord:
         "changes": deltas.plain(node.changes),
         "since_baseline": deltas.plain(list(differences.since_baseline(run, node))),
         "not_tested": node.not_tested,
+        "phase_seconds": {phase: round(seconds) for phase, seconds in run.timing.seconds.items()},
     }
     is_replaced = node.name in run.state(History).replaced
     record["replaced_at"] = now if is_replaced else past.record.get("replaced_at") if past else None
@@ -223,6 +226,7 @@ def judged_again(run: Run, node: Node, findings: list[Finding], earlier: NodeRec
         "pending_changes": earlier["pending_changes"],
         "changes": earlier["changes"],
         "not_tested": earlier["not_tested"],
+        "phase_seconds": earlier.get("phase_seconds", {}),
         "failures": lasting.failures(earlier.get("failures", ()), findings, str(earlier["checked_at"])),
         "news": [],
         "replaced_at": earlier.get("replaced_at"),

@@ -13,8 +13,8 @@ from ...module_utils._base.text import natural_key
 from .._base.node_ranges import compress
 from .._model.report_types import FindingRecord, Report
 from . import switch_tree
-from .digest import as_text, counted
 from .tables import SYMBOLS
+from .wording import as_text, counted
 
 WIDTH = 1120
 _GUTTER, _GAP, _LINE = 16, 14, 17

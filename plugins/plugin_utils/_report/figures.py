@@ -3,21 +3,35 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from .._base.clock import length
 from .._fabric.switch_checks import oversubscription
 from .._model.evidence import proofs
-from .._model.report_types import PoolCollectiveRecord, Report, SoakSummaryRecord, StorageRecord, TrainingRecord
+from .._model.report_types import (
+    CollectiveRecord,
+    PoolCollectiveRecord,
+    Report,
+    SoakSummaryRecord,
+    StorageRecord,
+    TrainingRecord,
+)
 from .._model.subnets import Subnet
 from .._store.records import subnet_in
-from .digest import as_text, counted
+from .wording import as_text, counted
 
 _SUBNETS_SHOWN = 4
 
 
 def _slowest(results: list[PoolCollectiveRecord]) -> list[PoolCollectiveRecord]:
     return sorted(results, key=lambda it: it["busbw_gbytes_s"] or math.inf)[:1]
+
+
+def pass_mark(results: Sequence[CollectiveRecord]) -> str:
+    """The highest of them. Whoever reads a pass mark must learn if no published figure stands behind it."""
+    is_derived = any(it.get("pass_mark_basis") == "derived" for it in results)
+    highest = max(it["pass_mark_gbytes_s"] or 0 for it in results)
+    return f"pass mark {highest:.1f}" + ", derived, not published" * is_derived
 
 
 def lines(document: Report) -> Iterator[str]:
@@ -31,7 +45,7 @@ def lines(document: Report) -> Iterator[str]:
             results = _slowest(alike)
         for result in (*results, *_slowest(in_domains), *_slowest(over_rails)):
             if result["busbw_gbytes_s"] is not None:
-                mark = f" (pass mark {result['pass_mark_gbytes_s']:.1f})" if result["pass_mark_gbytes_s"] else ""
+                mark = f" ({pass_mark([result])})" if result["pass_mark_gbytes_s"] else ""
                 earlier = (
                     "" if result["checked_at"] == document["run"]["started_at"] else f", on {result['checked_at']}"
                 )

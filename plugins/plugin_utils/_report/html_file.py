@@ -2,27 +2,54 @@
 
 from __future__ import annotations
 
-from .._base.node_ranges import compress
-from .._model.report_types import Report
-from . import charts, digest, fabric_picture, figures, news_lines, soak_charts, tables
-from .page import page_environment
+from collections.abc import Mapping
+from urllib.parse import quote
 
-_TEMPLATES = page_environment(ranges=compress, label=digest.label, counted=digest.counted)
+from .._base.node_ranges import compress
+from .._model.report_types import NodeRecord, Report
+from . import (
+    certificate,
+    charts,
+    digest,
+    fabric_picture,
+    figures,
+    news_lines,
+    node_views,
+    parts_csv,
+    places,
+    soak_charts,
+    tables,
+)
+from .page import page_environment
+from .wording import as_text, counted, label
+
+_TEMPLATES = page_environment(
+    ranges=compress, label=label, counted=counted, node_url=lambda name: f"#node={quote(as_text(name), safe='')}"
+)
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 _MAX_NAMED_TILES = 64
 _LONGEST_RANGE = 120  # characters
-_ROWS_SHOWN = {"cases": 6, "table": 24}  # the rest is folded away
+_ROWS_SHOWN = {"cases": 6, "table": 24, "places": 12}  # the rest is folded away
 
 
-def text(document: Report) -> str:
+def text(document: Report, archives: Mapping[str, str]) -> str:
+    """`archives` has the URL of each failed node's evidence."""
     problems = digest.problems(document)
     return _TEMPLATES.get_template("report.html.j2").render(
-        title=digest.headline(document),
+        title=": ".join(filter(None, (as_text(document.get("cluster_name") or ""), digest.headline(document)))),
         report=document,
         symbols=tables.SYMBOLS,
         longest_range=_LONGEST_RANGE,
         rows_shown=_ROWS_SHOWN,
         verdict=digest.verdict(document),
         tally=digest.tally(document),
+        fate=digest.fate_of_rechecked(document),
+        certificate=certificate.of(document, problems),
+        order=certificate.order_lines(document),
+        node_data=node_views.data(document, archives),
+        archives=archives,
+        whereabouts=lambda name, components: _whereabouts(document["nodes"][name], components),
+        files=(parts_csv.PUNCH_LIST, parts_csv.ASSETS),
         figures=list(figures.lines(document)),
         caveats=digest.caveats(document),
         names_fit=len(document["nodes"]) <= _MAX_NAMED_TILES,
@@ -41,10 +68,16 @@ def text(document: Report) -> str:
         networks=digest.networks(document),
         hardware=digest.hardware(document),
         grid=tables.grid(document),
-        check_counts=tables.check_counts(document),
+        check_lines=tables.check_lines(document),
         heat_maps=list(tables.heat_maps(document)),
         fabric=fabric_picture.draw(document),
         topologies=list(tables.layouts(document)),
         charts=list(charts.charts(document)),
         soaks=list(soak_charts.sections(document)),
     )
+
+
+def _whereabouts(record: NodeRecord, components: list[str]) -> list[str]:
+    serial = places.server_serial(record)
+    parts = dict.fromkeys(str(place) for it in components for place in places.named_by(record, it))
+    return [*([f"server {serial}"] if serial else []), *parts]

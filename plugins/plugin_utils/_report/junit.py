@@ -9,7 +9,8 @@ from xml.sax.saxutils import escape, quoteattr
 
 from .._model.evidence.rule import GOOD
 from .._model.report_types import FindingRecord, NodeRecord, Report
-from .digest import as_text, counted, fabric_findings, headline, label, unlisted
+from .digest import fabric_findings, headline, unlisted
+from .wording import as_text, counted, label
 
 _ELEMENTS = {"fail": "failure", "unknown": "error", "warn": "system-out", "not_applicable": "skipped"}
 

@@ -10,6 +10,7 @@ from .._base.node_ranges import compress
 from .._model.report_types import Report
 from . import digest, figures, news_lines
 from .digest import SharedLine, SharedProblem
+from .wording import as_text
 
 _ROWS_SHOWN = 10
 # Brackets and the underscores inside a word mean nothing alone, and are left so that the text reads unrendered.
@@ -20,6 +21,7 @@ def text(document: Report) -> str:
     run = document["run"]
     blocks = [
         f"# {digest.headline(document)}",
+        *map(_escaped, filter(None, [digest.fate_of_rechecked(document)])),
         f"Run {run['id']}, finished {run['finished_at']}.",
         *_news(document),
         *map(_escaped, (*figures.lines(document), *digest.caveats(document))),
@@ -44,8 +46,12 @@ def _news(document: Report) -> list[str]:
 def _problem(problem: SharedProblem) -> Iterator[str]:
     status = "WAIVED" if problem.waiver else problem.status.upper()
     yield f"## {status} {_escaped(problem.check)} {problem.extent}"
-    yield from _table(("Where", "Seen", "Expected"), [(it.where, it.observed, it.expected) for it in problem.cases])
-    yield _escaped(f"Reason: {problem.waiver}" if problem.waiver else problem.cases[0].remedy)
+    groups = list(({f"Reason: {problem.waiver}": problem.cases} if problem.waiver else problem.by_remedy).items())
+    for words, cases in groups[:_ROWS_SHOWN]:
+        yield from _table(("Where", "Seen", "Expected"), [(it.where, it.observed, it.expected) for it in cases])
+        yield _escaped(words)
+    if groups[_ROWS_SHOWN:]:
+        yield "More are in report.html."
 
 
 def _section(title: str, entries: list[SharedLine]) -> Iterator[str]:
@@ -62,4 +68,4 @@ def _table(headings: tuple[str, ...], rows: list[tuple[str, str, str]]) -> Itera
 
 
 def _escaped(value: str) -> str:
-    return _MARKUP.sub(r"\\\g<0>", html.escape(digest.as_text(value), quote=False))
+    return _MARKUP.sub(r"\\\g<0>", html.escape(as_text(value), quote=False))

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from .._model.report_types import NewsKind, NewsRecord, Report
-from .digest import SharedLine, as_text, components, nodes_by
+from .digest import SharedLine, components, nodes_by
+from .wording import as_text
 
 _LABELS: dict[NewsKind, str] = {
     "failure": "FAILS",

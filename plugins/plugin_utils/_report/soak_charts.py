@@ -46,6 +46,7 @@ class TimeChart:
 @dataclass
 class SoakSection:
     heading: str
+    nodes: list[str]
     charts: list[TimeChart]
     flat: list[str]  # the titles of the counters that stayed at 0, and so have no chart
 
@@ -56,7 +57,8 @@ def sections(document: Report) -> Iterator[SoakSection]:
             bands = {name: band for name, band in soak["figures"].items() if name in FIGURES}
             drawn = {name: band for name, band in bands.items() if any(_values(band))}
             charts = [_chart(*FIGURES[name], band, soak["step_s"]) for name, band in drawn.items()]
-            yield SoakSection(soak_line(pool, soak), charts, [FIGURES[name][0] for name in bands if name not in drawn])
+            flat = [FIGURES[name][0] for name in bands if name not in drawn]
+            yield SoakSection(soak_line(pool, soak), content["nodes"], charts, flat)
 
 
 def _values(band: BandRecord) -> list[float]:

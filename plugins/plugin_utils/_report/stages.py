@@ -29,15 +29,18 @@ from . import (
     junit,
     markdown,
     metrics,
+    parts_csv,
     pruning,
     soak_csv,
     vendor_archive,
 )
 from .names import file_name
 from .publishing import publication
+from .wording import label
 
 _OTHERS_NOT_READY = "The nodes checked now passed, but others are still not ready."
 _FABRIC_NOT_READY = "The nodes checked now passed, but the fabric is not ready."
+_IN_THE_RECAP = "So the run exits with 2, which Ansible's recap counts as a failed task of the first node."
 
 
 def plan(run: Run) -> Decision:
@@ -62,7 +65,7 @@ def write_files(run: Run, report: Report) -> Decision:
 
     def write_into(target: Path) -> None:
         json_file.write(report, target)
-        for path, text in _text_files(run, report):
+        for path, text in _text_files(run, report, target):
             masker.write(target / path, text)
         masker.write(target / metrics.NAME, samples)
         soak_csv.write(run, target)
@@ -78,9 +81,7 @@ def write_files(run: Run, report: Report) -> Decision:
     left_undone = " ".join(filter(None, chores))
     summary = join_lines(["", console.summary(report, stored.folder), *filter(None, [stored.problem, left_undone])])
     unready = {name: record["status"] for name, record in report["nodes"].items() if record["status"] not in GOOD}
-    failing = {
-        name: digest.label(unready[name]) for name, node in run.nodes.items() if name in unready and not node.is_absent
-    }
+    failing = {name: label(unready[name]) for name, node in run.nodes.items() if name in unready and not node.is_absent}
     # No host fails for a node that is absent or still bad in the baseline, but the exit code follows the verdict.
     is_silent = report["verdict"] == "not_ready" and not failing
     run.summary = Decision(summary, error=_why_not_ready(report) if is_silent else left_undone or None)
@@ -89,14 +90,15 @@ def write_files(run: Run, report: Report) -> Decision:
 
 def _why_not_ready(report: Report) -> str:
     has_failure = any(it["status"] == "fail" for it in digest.fabric_faults(report))
-    return _FABRIC_NOT_READY if has_failure else _OTHERS_NOT_READY
+    return join_lines([_FABRIC_NOT_READY if has_failure else _OTHERS_NOT_READY, _IN_THE_RECAP])
 
 
-def _text_files(run: Run, report: Report) -> Iterator[tuple[str, str]]:
-    yield "report.html", html_file.text(report)
+def _text_files(run: Run, report: Report, target: Path) -> Iterator[tuple[str, str]]:
+    yield "report.html", html_file.text(report, vendor_archive.links(run, report, target))
     yield "summary.md", markdown.text(report)
     yield "junit.xml", junit.text(report)
     yield from handover.files(report, document.reported_nodes(run))
+    yield from parts_csv.files(report)
     yield from cabling_csv.files(report)
     yield "expect.yml", draft(run.with_earlier_nodes())
 

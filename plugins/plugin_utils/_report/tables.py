@@ -12,14 +12,17 @@ from ...module_utils._probes.pci import NEAR
 from .._model.evidence.rule import GOOD
 from .._model.report_types import NodeRecord, RailResultRecord, Report
 from . import digest
+from .digest import SharedLine
 from .document import STATUSES
+from .wording import counted, label
 
 # Every state has a sign, so that the page reads without colour.
 SYMBOLS = {
-    **dict.fromkeys(("pass", "ready", "audited"), "\u2713"),
+    **dict.fromkeys(("pass", "ready"), "\u2713"),
     **dict.fromkeys(("fail", "not_ready"), "\u2717"),
     **dict.fromkeys(("unknown", "unproven"), "?"),
     **dict.fromkeys(("not_applicable", "not_selected"), "\u2013"),
+    "audited": "\u25cb",
     "warn": "!",
     "waived": "W",
     "busy": "B",
@@ -41,6 +44,7 @@ class TableRow:
     nodes: list[str]
     cells: list[Cell]
     is_fine: bool
+    topic: str = ""  # more words by which the filter finds it
 
 
 @dataclass
@@ -70,26 +74,33 @@ def is_fine(record: NodeRecord) -> bool:
     return record["status"] in (*GOOD, "not_selected") and all(it["status"] in _FINE for it in record["findings"])
 
 
-def check_counts(document: Report) -> dict[str, str]:
-    counts = Counter(outcome for record in document["nodes"].values() for outcome in outcomes(record).items())
-    return {
-        check: ", ".join(f"{counts[check, it]} {digest.label(it)}" for it in _WORST_FIRST if counts[check, it])
-        for check in document["checks"]
-    }
+def check_lines(document: Report) -> list[SharedLine]:
+    """Each check with its outcomes, and the nodes on which it has a problem."""
+    nodes = digest.nodes_by(document, lambda record: outcomes(record).items())
+    of_fabric = {(it["check"], "waived" if it["waiver"] else it["status"]) for it in digest.fabric_findings(document)}
+
+    def line(check: str) -> SharedLine:
+        counts = [f"{len(nodes[check, it])} {label(it)}" for it in _WORST_FIRST if (check, it) in nodes]
+        counts += [f"{label(it)} in the fabric" for it in _WORST_FIRST if (check, it) in of_fabric]
+        troubled = [name for it in _WORST_FIRST if it not in _FINE for name in nodes.get((check, it), ())]
+        return SharedLine(check, ", ".join(counts), troubled)
+
+    return list(map(line, document["checks"]))
 
 
 def grid(document: Report) -> Table:
     """Nodes by checks. Nodes with the same outcomes share a row, so a healthy cluster of any size has one."""
     groups = digest.nodes_by(document, lambda it: [(it["status"], it["checked_at"], frozenset(outcomes(it).items()))])
     troubled = sorted({check for *_, seen in groups for check, outcome in seen if outcome not in _FINE})
-    areas = sorted({_area(check) for check in document["checks"] if check not in troubled})
+    passed = {check for *_, seen in groups for check, outcome in seen if outcome == "pass"}
+    areas = sorted({_area(check) for check in passed.difference(troubled)})
     has_dates = document["baseline"] or document["merge"] or any(it["last_known"] for it in document["nodes"].values())
     rows = []
     for (status, checked_at, seen), nodes in sorted(groups.items(), key=lambda group: _rank(group[0][0], group[0][2])):
         outcome_of = dict(seen)
         passes = Counter(_area(check) for check, outcome in seen if outcome == "pass" and check not in troubled)
         cells = [
-            Cell(digest.label(status), status),
+            Cell(label(status), status),
             *(_outcome_cell(check, outcome_of.get(check)) for check in troubled),
             *(
                 Cell(f"{SYMBOLS['pass']}{passes[area]}", "pass") if passes[area] else Cell("", "absent")
@@ -97,17 +108,20 @@ def grid(document: Report) -> Table:
             ),
             *([Cell(checked_at or "", "note")] if has_dates else []),
         ]
-        rows.append(TableRow(nodes, cells, is_fine(document["nodes"][nodes[0]])))
+        topic = " ".join(check for check in troubled if outcome_of.get(check, "pass") not in _FINE)
+        rows.append(TableRow(nodes, cells, is_fine(document["nodes"][nodes[0]]), topic))
     columns = [
-        Cell(""),
+        Cell("status"),
         *(Cell(check, "upright own", document["checks"][check]) for check in troubled),
         *(Cell(area, "upright") for area in areas),
+        *[Cell("checked")] * bool(has_dates),
     ]
     return Table(columns, rows)
 
 
 def _area(check: str) -> str:
-    return check.partition(".")[0]
+    """That the benchmarks' tools are there must not pass for a benchmark."""
+    return "tools" if check == "benchmark.tools" else check.partition(".")[0]
 
 
 def _rank(status: str, seen: frozenset[tuple[str, str]]) -> tuple[bool, bool, int, int]:
@@ -134,7 +148,7 @@ def heat_maps(document: Report) -> Iterator[Table]:
         marks = sorted({result["pass_mark_gbits_s"] for result in results if result["pass_mark_gbits_s"]})
         mark = " to ".join(dict.fromkeys(f"{it:.0f}" for it in marks[:1] + marks[-1:])) or "none"
         caption = (
-            f"Pool {pool}: {len(measured)} of {digest.counted(len(records), 'node')} measured, slowest first. "
+            f"Pool {pool}: {len(measured)} of {counted(len(records), 'node')} measured, slowest first. "
             f"Median {usual:.0f}, pass mark {mark}. "
             f"Darker is further below the median; {SYMBOLS['fail']} is below the pass mark."
         )

@@ -12,18 +12,21 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from ...module_utils import _evidence
 from ...module_utils._base.process import TIMED_OUT
 from ...module_utils._facts import deadline_s
+from .._base import clock
 from .._engine.masking import Masker
 from .._model.calls import Answer, Answered, Call, Failed
 from .._model.evidence.rule import GOOD
 from .._model.report_types import NodeRecord, Report
 from .._model.run import Node, Run
 from .._store import deltas
-from .digest import as_text
+from .._store.folder import name_for
 from .names import file_name
+from .wording import as_text
 
 EVIDENCE = Call("internal_evidence", lambda result: str(result["evidence"]), root_optional=True)
 _OUTPUTS = "outputs/"
@@ -69,6 +72,17 @@ def write_all(run: Run, document: Report, folder: Path, masker: Masker) -> None:
 
 def path_in(folder: Path, node: str) -> Path:
     return folder / "vendor" / f"{file_name(node)}.tar.gz"
+
+
+def links(run: Run, document: Report, folder: Path) -> dict[str, str]:
+    """Each failed node's archive, as a URL. One that was not checked now has it in its own run's folder."""
+    found = {node.name: path_in(Path(), node.name) for node in _failed(run)}
+    for name, record in document["nodes"].items():
+        if name not in run.nodes and "not_ready" in (record["status"], record["last_known"]) and record["checked_at"]:
+            earlier = folder.parent.glob(f"{name_for(clock.parsed(record['checked_at']))}-*")
+            if kept := next((it for it in earlier if path_in(it, name).is_file()), None):
+                found[name] = path_in(Path("..", kept.name), name)
+    return {name: quote(str(path)) for name, path in found.items()}
 
 
 def _failed(run: Run) -> list[Node]:

@@ -26,7 +26,7 @@ argument_specs:
         type: raw
         default: 2
       readiness_collective_max_bytes:
-        description: The largest message, which is the one that is judged. Marks assume 1 GiB or more. By default as in the profile, but 1 GiB on Ascend.
+        description: The largest message, which is the one that is judged. Pass marks assume 1 GiB or more. By default as in the profile, but 1 GiB on Ascend.
         type: int
       readiness_collective_iterations:
         description: Timed repeats of each message size. By default as in the profile.

@@ -26,7 +26,7 @@ argument_specs:
         type: raw
         default: 30
       readiness_pass_marks:
-        description: Marks in place of those from the hardware. A result under one fails. Collectives are in bus bandwidth.
+        description: Pass marks in place of those from the hardware. A result under one fails. Collectives are in bus bandwidth.
         type: dict
         options:
           rail_gbits_s: {description: Each rail in each direction., type: float}

@@ -3,6 +3,9 @@ argument_specs:
   main:
     short_description: Write the report, print the summary and fail the nodes that are not ready
     options:
+      readiness_cluster_name:
+        description: The cluster's name on the acceptance certificate.
+        type: str
       readiness_report_copy_host:
         description: A host that gets a copy of the report folder over Ansible's connection, since AWX discards a job's files.
         type: str

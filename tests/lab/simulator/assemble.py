@@ -243,6 +243,8 @@ def add_drives(machine, critical_warnings):
             "transport": "pcie",
             "state": "live",
             "model": "Example NVMe 3.84TB",
+            "firmware_rev": "1.10    ",
+            "address": f"0000:{0xE0 + number:02x}:00.0",
             "serial": f"S{machine.number}-{number}",
         }
         machine.files.update({f"/sys/class/nvme/nvme{number}/{name}": f"{value}\n" for name, value in about.items()})

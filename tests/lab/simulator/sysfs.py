@@ -108,6 +108,9 @@ def _write_pci_device(tree, device):
         tree.link(f"{folder}/driver", f"/sys/bus/pci/drivers/{device.driver}")
     if device.vpd or device.vpd_id or (device.vendor == MELLANOX and device.device in _PRODUCT_NAMES):
         tree.constant(f"{folder}/vpd", _vital_product_data(device))
+    if device.vendor == MELLANOX and device.address.endswith(":00.0"):
+        # As address_read_file in Linux's drivers/pci/slot.c prints it. The bus stands in for the firmware's number.
+        tree.attributes(f"/sys/bus/pci/slots/{int(device.address[5:7], 16)}", address=device.address[:-2])
     if device.physfn:
         tree.link(f"{folder}/physfn", f"{folder.rpartition('/')[0]}/{device.physfn}")
 

@@ -126,7 +126,7 @@ def test_only_one_file_uses_private_attributes_that_it_does_not_define():
         attributes = [it for it in nodes if isinstance(it, ast.Attribute) and it.attr.startswith("_")]
         defined = {it.attr for it in attributes if isinstance(it.ctx, ast.Store)}
         defined |= {it.name for it in nodes if isinstance(it, ast.FunctionDef)}
-        meets_ansible = path.parent.name in ("action", "lookup", "filter", "_engine", "_play")
+        meets_ansible = path.parent.name in ("action", "lookup", "filter", "callback", "_engine", "_play")
         if meets_ansible and any(it.attr not in defined and not it.attr.startswith("__") for it in attributes):
             users.add(path.name)
 

@@ -68,7 +68,7 @@ def test_a_repaired_node_joins_the_earlier_results(baseline, healthy, tmp_path):
     folder = write_report(run, tmp_path)
 
     report = read_report(folder)
-    assert summary_of(run).startswith("READY (partial): 5 ready of 5\nChecked now: gpu02.")
+    assert summary_of(run).startswith("Checked now: gpu02 is ready.\nREADY (partial): 5 ready of 5\n")
     assert "No collective has spanned the cluster since" in summary_of(run)
     assert [node["checked_at"].startswith(DAY) for node in report["nodes"].values()] == [
         True,

@@ -90,3 +90,29 @@ def test_junit_fails_exactly_the_nodes_that_are_not_good(fleet, tmp_path):
     assert int(suites.get("tests")) == len(suites.findall(".//testcase"))
     assert "cable on order" in suites.find("*[@name='gpu03']/*[@name='rdma.port_rate mlx5_0']/skipped").get("message")
     assert "28.31.1014" in suites.findtext("*[@name='gpu04']/*/system-out")
+
+
+def test_each_case_is_followed_by_its_own_remedy(fleet, tmp_path):
+    run = fleet(6)
+    for number, node in enumerate(run.nodes.values()):
+        tool = "perftest" if number == 5 else "nccl-tests"
+        node.add(
+            Finding(
+                "custom.tools", "fail", tool, f"missing {number}", "there", "x", Remedy("configure", f"add {tool}.")
+            )
+        )
+
+    folder = write_report(run, tmp_path)
+
+    assert "  gpu06 perftest: missing 5; expected there\n  Configure: add perftest.\n" in summary_of(run)
+    assert "  and more on gpu[02-05]\n  Configure: add nccl-tests.\n" in summary_of(run)
+    assert "| gpu06 perftest | missing 5 | there |\n\nConfigure: add perftest." in (folder / "summary.md").read_text()
+
+
+def test_not_tested_is_whole_and_has_unreachable_nodes_and_skipped_framework_checks(fleet, tmp_path):
+    run = broken_sixteen(fleet)
+    run.nodes["gpu01"].add(Finding("framework.linear_algebra", "not_applicable", "pytorch eigh_float64", "not offered"))
+    write_report(run, tmp_path)
+
+    assert "\nNot tested:\n  gpu15: everything\n" in summary_of(run)
+    assert "\n  gpu01: framework.linear_algebra pytorch eigh_float64\n" in summary_of(run)

@@ -48,7 +48,7 @@ def test_html_gains_no_element_or_attribute(folder):
 
     parser.feed(text)
 
-    assert opened.count("script") == 1
+    assert opened.count("script") == 2  # the nodes' data, and the code
     assert not {"@q", '@q"', "@id`", "@7*7"} & set(opened)
     assert "&lt;script&gt;alert(1)" in text
     assert "{{ 7*7 }}" in text

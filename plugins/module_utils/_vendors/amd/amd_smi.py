@@ -24,7 +24,6 @@ class Instinct(Accelerator):
     """The tool gives what identifies it. The rest is from the driver's files."""
 
     pci_device_id: str | None = None
-    slot: int | None = None  # of its module on the board
     runtime_index: int | None = None  # HIP's number for it, which need not be the tool's
     compute_partition: str | None = None
     memory_partition: str | None = None

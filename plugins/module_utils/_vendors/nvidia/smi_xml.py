@@ -141,6 +141,7 @@ def _gpu(index: int, gpu: Element) -> NvidiaGpu:
         pci_device_id=(_text(gpu, "pci/pci_device_id") or "")[:4].lower() or None,
         serial=_text(gpu, "serial"),
         uuid=_text(gpu, "uuid"),
+        slot=to_int(_text(gpu, "platformInfo/module_id") or _text(gpu, "gpu_module_id")),
         firmware_version=_text(gpu, "vbios_version"),
         memory_mib=to_int(_text(gpu, "fb_memory_usage/total")),
         # A virtual GPU counts what its host keeps as used.

@@ -22,7 +22,8 @@ _RETRIES_EXCEEDED = re.compile(r"(status=(\w+\()?|with error )12\b")  # as NCCL 
 _THROUGH_DMA_FUNCTION = "_dma"  # after the name of an adapter
 _READS = "all_reduce_perf or its like, at the largest message"
 MARKS_RULE = (
-    f"A published or user's mark fails. A derived one warns under {DERIVED_SHARE:.0%} of the expected figure, is "
+    f"A miss of a published or user's pass mark fails. A result warns under {DERIVED_SHARE:.0%} of a derived "
+    "reference figure, is "
     f"unknown under {DOUBTFUL_SHARE:.0%}, and fails under half of it or more than {FAR_BELOW_PERCENT:g}% below "
     "the peers."
 )
@@ -160,8 +161,9 @@ class CollectiveOutcome:
     def as_measurement(self, standard: Standard, operation: str) -> CollectiveResult:
         minimum = standard.mark.minimum if standard.mark else None
         ranks, command, program = self.result.expected_ranks, self.result.command, self.result.program
+        basis, curve = standard.mark.basis if standard.mark else None, self.validity.curve
         return CollectiveResult(
-            operation, len(self.nodes), ranks, self.figure or None, minimum, self.validity.curve, command, program
+            operation, len(self.nodes), ranks, self.figure or None, minimum, curve, command, program, basis
         )
 
     def finding(

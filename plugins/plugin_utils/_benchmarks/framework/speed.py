@@ -90,12 +90,12 @@ def _judge_node(speeds: dict[str, float], marks: list[_Mark], framework: str, dt
         mark = min(marks, key=lambda mark: _WORST_FIRST.index(mark.status(tflops)))
         status = mark.status(tflops)
         if status != "pass":
-            observed = f"{tflops:.0f} TFLOPS, {tflops / mark.tflops:.0%} of the mark"
+            observed = f"{tflops:.0f} TFLOPS, {tflops / mark.tflops:.0%} of the reference figure"
             remedy = _SETTLE if mark.doubt_share and status != "fail" else _REMEDY
             yield SPEED.finding(status, observed, _describe(mark), remedy, name, source)
             del rounded[name]
     if rounded:
-        expected = "; ".join(map(_describe, marks)) + ("" if len(marks) > 1 else "; no other mark is known")
+        expected = "; ".join(map(_describe, marks)) + ("" if len(marks) > 1 else "; no other reference figure is known")
         yield SPEED.passed({"tflops": rounded}, expected, source=source)
 
 

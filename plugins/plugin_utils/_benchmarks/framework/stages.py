@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -24,6 +25,7 @@ from .team import setup_script_of
 PROBE = Call("framework_probe", partial(load, ProbeResult))
 TOOLKIT_PROBE = replace(PROBE, step="toolkit")
 _TORCH = "pytorch"
+_PROBE_S = 30
 
 
 @dataclass
@@ -34,14 +36,16 @@ class _Computed:
 def plan(run: Run) -> Decision:
     for node in run.nodes.values():
         node.start(_Computed())
-    fit = [node for nodes in load_test.begin(run, "framework").values() for node in nodes]
+    pools = load_test.begin(run, "framework", "frameworks and the matrix product")
+    fit = [node for nodes in pools.values() for node in nodes]
     for node in fit:
         options, image = node.options, node.options.framework_image
         frameworks = list(options.frameworks or FRAMEWORKS)
         own = {"python": options.framework_python, "image": image, "setup_script": setup_script_of(node)}
         _send(run, node, PROBE if verdicts.was_chosen(node) else replace(PROBE, foreseen=MISSING), frameworks, own)
-    message = f"Frameworks and the matrix product on {len(fit)} nodes: about 30 s each" if fit else ""
-    return Decision(message, {"at_once": run.options.max_parallel or 0})
+    message = f"Frameworks and the matrix product on {len(fit)} nodes: about {_PROBE_S} s each" if fit else ""
+    takes_s = _PROBE_S * math.ceil(len(fit) / min(run.forks, run.options.max_parallel or run.forks))
+    return Decision(message, {"at_once": run.options.max_parallel or 0}, takes_s=takes_s)
 
 
 def _send(run: Run, node: Node, call: Call[ProbeResult], frameworks: list[str], args: dict[str, Any]) -> None:
@@ -67,7 +71,7 @@ def try_toolkit(run: Run) -> Decision:
         is_for_toolkit = result.problem and toolkit and not toolkit.variant
         measured = node.state(_Computed).frameworks = [] if is_for_toolkit else verdicts.judge(node, result)
         node.start(OwnPython(not verdicts.unverified(node, [it for it in measured if it.name == _TORCH])))
-        if toolkit and not node.has_failed and verdicts.unverified(node, measured):
+        if toolkit and not node.is_unfit_for_load and verdicts.unverified(node, measured):
             script = setup_script_for(toolkit, setup_script_of(node))
             device_type = "cpu" if toolkit.is_for_cpu else "accelerator"
             args = {"python": toolkit.python, "setup_script": script, "device_type": device_type}

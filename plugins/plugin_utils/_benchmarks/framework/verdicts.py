@@ -143,7 +143,7 @@ def verification(node: Node, measured: list[Framework], result: ProbeResult, pyt
     left = unverified(node, measured)
     if not left:
         yield VERIFIED.passed(f"{len(node.facts.gpu.devices)} accelerators", "all")
-    elif not node.has_failed:
+    elif not node.is_unfit_for_load:
         reason = result.reason or f"{python} has no working framework for these devices"
         observed = f"nothing was computed on {compress(left)}" if measured else reason
         yield VERIFIED.unknown(observed, _HOW_TO_VERIFY)

@@ -129,7 +129,7 @@ class LoneRails(PoolTest):
             if entry.far.node == self.name and entry.rail.can_measure(entry.far):
                 self._note(entry.far, entry.rail, there, here, entry.is_judged, is_alone)
             misses += [label] if entry.is_judged and not reading.passes else []
-        record.problem = f"under the mark: {', '.join(misses)}" if misses else None
+        record.problem = f"under the pass mark: {', '.join(misses)}" if misses else None
 
     def _note(
         self, rail: Port, far: Port, here: RailTransfers, there: RailTransfers, judged: bool, alone: bool

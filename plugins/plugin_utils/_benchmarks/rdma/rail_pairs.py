@@ -110,7 +110,7 @@ class RailPairs(PoolTest):
             if entry.is_judged and not reading.passes:
                 misses[entry.lane] = reading.gbits_s / mark.minimum if mark else 0.0
                 self._missed.update((name, entry.lane) for name in pair)
-        record.problem = f"under the mark: {', '.join(misses)}" if misses else None
+        record.problem = f"under the pass mark: {', '.join(misses)}" if misses else None
         self._attempts.append(Attempt((pair[0], pair[1]), is_quiet, misses))
 
     def _mark(self, pair: Nodes, lane: str) -> Mark | None:

@@ -142,7 +142,7 @@ def _speed_findings(
             )
     if good:
         seen, expected = _shown(min(good, key=lambda it: it.late / it.reference / it.share), "TFLOPS")
-        yield SPEED.passed(f"the closest of {len(good)} devices to its mark: {seen}", expected)
+        yield SPEED.passed(f"the closest of {len(good)} devices to its pass mark: {seen}", expected)
 
 
 def _judge_sums(members: Mapping[Node, WorkloadResult], group: Sequence[str]) -> None:

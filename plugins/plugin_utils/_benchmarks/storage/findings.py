@@ -32,7 +32,7 @@ SPEED = _check(
     title="Each node has its storage's speed",
     rule=f"Fails under {_SHARE_OF_PEERS:.0%} of the pool's median when all run at once, if it is no better in a "
     "second run without the others, or there under half of another node alone on a shared file system. Also fails "
-    "under the marks for storage in `readiness_pass_marks`.",
+    "under the pass marks for storage in `readiness_pass_marks`.",
 )
 MOUNT = _check(
     "storage.mount",
@@ -83,7 +83,7 @@ def floors_alone(figures: list[Figures]) -> tuple[dict[str, float], str]:
 
 
 def without_standard(path: str, figures: Figures) -> Finding:
-    return SPEED.not_applicable(f"no peer and no mark for {shown(figures)}", component=path)
+    return SPEED.not_applicable(f"no peer and no pass mark for {shown(figures)}", component=path)
 
 
 def not_repeated(path: str, figures: Figures, most: int) -> Finding:

@@ -12,7 +12,7 @@ from ....module_utils._benchmarks.storage import INTACT, LOCAL_TYPES, StorageRes
 from ..._base.deserialize import load
 from ..._base.node_ranges import compress
 from ..._model.calls import Answered, Call, Failed
-from ..._model.evidence import proofs
+from ..._model.evidence import harmless, proofs
 from ..._model.finding import Finding, LoadTest, Remedy
 from ..._model.history import standing_failures
 from ..._model.measurements import StorageSpeeds, kind
@@ -25,6 +25,7 @@ from .findings import FIGURES, RUNS, Figures
 
 FIRST = Call("internal_storage", partial(load, StorageResult), "storage_start")
 SECOND = Call("internal_storage", partial(load, StorageResult), "storage_end")
+_TITLE = "storage"
 _SPARE_S = 300
 _MEASUREMENTS = 3
 _MOST_IN_TURN, _MOST_WITNESSES = 16, 3
@@ -74,10 +75,17 @@ class _StorageTests:
 def begin(run: Run) -> Decision:
     queue = run.state(_StorageTests).queue = []
     is_asked = any(node.options.storage_paths for node in run.nodes.values())
-    for pool, nodes in load_test.begin(run, title="storage").items() if is_asked else ():
+    for pool, fit in load_test.begin(run, title=_TITLE).items() if is_asked else ():
+        nodes = [node for node in fit if not _has_storage_fault(node)]
+        for node in set(fit) - set(nodes):
+            node.not_tested[_TITLE] = "a drive or a mount of the node has failed"
         for path in dict.fromkeys(path for node in nodes for path in node.options.storage_paths):
             queue.append(_PathTest(pool, path, [node.name for node in nodes if path in node.options.storage_paths]))
     return advance(run)
+
+
+def _has_storage_fault(node: Node) -> bool:
+    return any(it.counts_as("fail") and it.check in harmless.OF_STORAGE for it in node.findings)
 
 
 def advance(run: Run) -> Decision:

@@ -35,6 +35,7 @@ class DeviceTest(TorchTest):
             self._judge(run)
             return []
         self.title = f"Copies and the vote on {len(self.pythons)} nodes of {self.pool}: about 30 s each"
+        self.takes_s = 30
         return [new_launch(run, LoadTest(proofs.DEVICES, on_cpu=self.is_on_cpu), [name]) for name in self.pythons]
 
     def _judge(self, run: Run) -> None:

@@ -103,6 +103,7 @@ class TorchTest:
         self.is_on_cpu = any(python.is_on_cpu for python in self.pythons.values())
         self.launches: list[Launch] = []
         self.title = ""  # of the latest batch
+        self.takes_s = 0.0  # about how long that lasts
 
     def plan(self, run: Run) -> list[Launch]:
         """Judge the `launches` that have ended, and return the next ones. None ends the test."""
@@ -128,14 +129,16 @@ def begin(run: Run, tests: Sequence[TorchTest]) -> Decision:
 
 
 def advance(run: Run) -> Decision:
-    state, lines = run.state(_Workloads), []
+    state, lines, takes_s = run.state(_Workloads), [], 0.0
     for test in state.tests:
         for name, job in (entry for launch in test.launches for entry in launch.jobs.items()):
             _take_answer(run.nodes[name], job)
         lines.append(test.follow(run) if test.launches else "")
         if all(launch.is_over for launch in test.launches):
             test.launches = test.plan(run)
-            lines.append(test.title if test.launches else "")
+            if test.launches:
+                lines.append(test.title)
+                takes_s = max(takes_s, test.takes_s)
     state.tests = [test for test in state.tests if test.launches]
     _start_waiting(run, state)
     running = [(test, it) for test in state.tests for it in test.launches if it.session and not it.is_over]
@@ -143,7 +146,8 @@ def advance(run: Run) -> Decision:
     ends = [max(it.start_at, it.started_at) + it.duration_s for test, it in running if test.is_long]
     visits = (max(ends, default=0) - time.time()) / VISIT_EVERY_S
     blocks = max(0, min(int(visits / _VISITS_IN_A_BLOCK), _MOST_BLOCKS))
-    return Decision(join_lines(filter(None, lines)), {"goes_on": bool(running), "blocks": blocks})
+    takes_s = max(takes_s, visits * VISIT_EVERY_S)
+    return Decision(join_lines(filter(None, lines)), {"goes_on": bool(running), "blocks": blocks}, takes_s=takes_s)
 
 
 def turn_s(run: Run, nodes: int) -> int:

@@ -44,6 +44,7 @@ class TrainingTest(TorchTest):
             self._take_pool(run, self.launches[0])
         elif names := self._next_alone(run):
             self.title = f"Training on {len(names)} nodes of {self.pool}, each alone: about a minute"
+            self.takes_s = 60
             return [self._launch(run, proofs.NODE_TRAINING, [name]) for name in names]
         members = [] if self._is_judged else self._members(run)
         if len(members) > 1 and self._pool_runs < _MOST_POOL_RUNS:

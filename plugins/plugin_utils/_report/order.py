@@ -1,0 +1,81 @@
+"""What was ordered, as `readiness_expect` declares it, beside what the nodes have."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from .._inspect.expectation import DECLARED_VALUES, DRAFTED_VALUES
+from .._model.report_types import FindingRecord, NodeRecord, OrderRecord
+from .._model.run import Node
+from .wording import as_text
+
+
+class Item(NamedTuple):
+    title: str
+    checks: tuple[str, ...] = ("node.as_ordered",)
+    is_basic: bool = False  # listed even if nothing was declared
+
+
+ITEMS = {
+    "accelerator_model": Item("Accelerator model", is_basic=True),
+    "accelerator_count": Item("Accelerators in a node", ("gpu.count",), is_basic=True),
+    "rail_count": Item("Rails in a node", ("rdma.rail_count",), is_basic=True),
+    "rail_gbits_s": Item("Rate of a rail, Gb/s", ("rdma.port_rate",), is_basic=True),
+    "host_memory_gib": Item("Host memory, GiB", ("host.memory_size",), is_basic=True),
+    "dimm_count": Item("Memory modules", ("host.memory_modules",)),
+    "nvme_count": Item("NVMe drives", ("host.nvme_count",), is_basic=True),
+    "cpu_count": Item("Logical CPUs"),
+    "nvlink_count": Item("NVLinks of a GPU", ("gpu.nvlink_count",)),
+    "domain_node_count": Item("Nodes in a domain", ("gpu.domain_size",)),
+    "power_limit_w": Item("Power limit, W", ("gpu.power_limit", "amd.power_limit")),
+    "rail_mtu": Item("MTU of a rail", ("rdma.roce_mtu",)),
+    "accelerator_firmware_version": Item("Accelerator firmware"),
+    "rail_firmware_version": Item("Adapter firmware"),
+    "driver_version": Item("Driver"),
+    "kernel_version": Item("Kernel"),
+    "mounts": Item("Mounts", ("host.mounts",)),
+    "containers": Item("Containers", ("software.docker", "software.container_toolkit")),
+}
+_VALUES: dict[str, Callable[[Node], list[Any]]] = {
+    **DRAFTED_VALUES,
+    "dimm_count": lambda node: [len(node.facts.host.memory_modules)] if node.facts.host.memory_modules else [],
+}
+_NOT_READ = "not read"
+
+
+def compare(nodes: Iterable[Node], records: Mapping[str, NodeRecord]) -> list[OrderRecord]:
+    groups: dict[tuple[str, str, str | None], list[Node]] = {}
+    for node in (it for it in nodes if it.has_accelerator):
+        for key, item in ITEMS.items():
+            declared = getattr(node.options.expect, key)
+            if declared is not None or item.is_basic:
+                groups.setdefault((node.pool or "", key, None if declared is None else as_text(declared)), []).append(
+                    node
+                )
+    rows: list[OrderRecord] = []
+    for (pool, key, ordered), members in groups.items():
+        findings = {node: [it for it in records[node.name]["findings"] if _is_about(it, key)] for node in members}
+        delivered = Counter(_delivered(node, key, findings[node]) for node in members)
+        failing = sum(any(it["status"] in ("fail", "unknown") for it in own) for own in findings.values())
+        if ordered is not None or set(delivered) != {_NOT_READ}:
+            counts = dict(delivered.most_common())
+            rows.append({"pool": pool, "item": key, "ordered": ordered, "delivered": counts, "failing": failing})
+    return sorted(rows, key=lambda row: (row["pool"], list(ITEMS).index(row["item"])))
+
+
+def _is_about(finding: FindingRecord, key: str) -> bool:
+    if key in DECLARED_VALUES:
+        return finding["source"] == f"readiness_expect.{key}"
+    return finding["check"] in ITEMS[key].checks
+
+
+def _delivered(node: Node, key: str, findings: list[FindingRecord]) -> str:
+    """From the facts, or else as the item's check saw it: its problems if it had any."""
+    if key in _VALUES:
+        values = _VALUES[key](node)
+    else:
+        read = [it for it in findings if it["status"] in ("pass", "warn", "fail")]
+        values = [it["observed"] for it in [it for it in read if it["status"] != "pass"] or read]
+    return " and ".join(dict.fromkeys(map(as_text, values))) or _NOT_READ

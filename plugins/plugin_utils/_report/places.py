@@ -1,0 +1,81 @@
+"""Where a technician finds the part that a finding names."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from .._base.deserialize import load
+from .._model.cabling import NodeCable
+from .._model.report_types import NodeRecord, PartRecord, RailRecord
+from .wording import as_text
+
+_WORD = re.compile(r"[^\s,()]+")
+_SUFFIX = re.compile(r"(:|(?<=\d)n)\d+$")  # an adapter's port, a drive's namespace
+
+
+@dataclass(frozen=True)
+class Place:
+    """Each number has its label, which also keeps a spreadsheet from reading it as an amount or a time."""
+
+    name: str
+    model: str
+    serial: str
+    firmware: str
+    pci_address: str
+    slot: str
+    switch_ports: str
+
+    @property
+    def position(self) -> str:
+        return ", ".join(filter(None, (self.slot, self.pci_address, self.switch_ports)))
+
+    def __str__(self) -> str:
+        return f"{self.name}: {', '.join(filter(None, (self.serial, self.position))) or 'no serial number is known'}"
+
+
+def of_part(record: NodeRecord, part: PartRecord) -> Place:
+    rails = [it for it in record["networks"]["rails"] if part["name"] == it["device"] or _is_own_port(part, it)]
+    names = {part["name"], *(rail["name"] for rail in rails)}
+    cables = [it for it in record["cabling"]["cables"] if it["rail"] in names] if "cabling" in record else []
+    serial = part["serial"] or ""
+    kind_of_serial = "GUID" if part["kind"] == "adapter" else "UUID" if serial.startswith("GPU-") else "S/N"
+    return Place(
+        "server" if part["kind"] == "system" else as_text(part["name"]),
+        as_text(part["model"] or ""),
+        _labelled(kind_of_serial, serial),
+        _labelled("version", part["firmware_version"]),
+        _labelled("PCI", part["pci_address"]),
+        as_text(part.get("slot") or ""),
+        as_text(", ".join(load(NodeCable, it).place for it in cables)),
+    )
+
+
+def _is_own_port(part: PartRecord, rail: RailRecord) -> bool:
+    """An Ascend has its network port on the accelerator."""
+    return part["kind"] == "accelerator" and bool(rail["pci_address"]) and rail["pci_address"] == part["pci_address"]
+
+
+def _labelled(label: str, value: str | None) -> str:
+    return f"{label} {as_text(value)}" if value else ""
+
+
+def server_serial(record: NodeRecord) -> str:
+    return next((_labelled("S/N", it["serial"]) for it in record.get("parts", ()) if it["kind"] == "system"), "")
+
+
+def named_by(record: NodeRecord, component: str | None) -> list[Place]:
+    """The parts in a finding's component, by their names, their rails, their interfaces or their PCI addresses."""
+    if not component or "parts" not in record:
+        return []
+    words = {it for word in _WORD.findall(component) for it in (word, _SUFFIX.sub("", word))}
+    cables = record["cabling"]["cables"] if "cabling" in record else []
+    words |= {cable["rail"] for cable in cables if cable["name"] in words}
+    rails = [it for it in record["networks"]["rails"] if not words.isdisjoint((it["name"], it.get("interface")))]
+    words |= {rail["device"] for rail in rails}
+    return [
+        of_part(record, part)
+        for part in record["parts"]
+        if part["kind"] != "system"
+        and (not words.isdisjoint((part["name"], part["pci_address"])) or any(_is_own_port(part, it) for it in rails))
+    ]

@@ -1,0 +1,67 @@
+"""A failure that cannot affect a measurement keeps a node from being ready, but not from being measured."""
+
+import pytest
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.evidence import harmless
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
+from support.site import Site
+
+FIRMWARE = {"expect": {"rail_firmware_version": "20.39"}}
+PROOFS = {"framework.verified", "benchmark.node_collective", "benchmark.rail_bandwidth", "benchmark.pool_collective"}
+
+
+def flash(site, name, version):
+    def edit(facts):
+        for port in facts["rdma"]["ports"]:
+            port["firmware_version"] = version
+
+    site.edits[name].append(edit)
+
+
+def passed(outcome, name):
+    return {it["check"] for it in outcome.report["nodes"][name]["findings"] if it["status"] == "pass"}
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(tmp_path)
+    for name in site.numbers:
+        flash(site, name, "20.31.1014" if name == "gpu02" else "20.39.1002")
+    return site
+
+
+def test_they_are_checks_of_inspection():
+    assert not [check for check in harmless.CHECKS if CATALOGUE.checks[check].needs_load]
+
+
+def test_a_node_with_old_firmware_takes_every_benchmark_and_is_still_not_ready(site):
+    outcome = site.run(**FIRMWARE)
+
+    assert (outcome.statuses["gpu02"], outcome.against("gpu02")) == ("not_ready", {"node.as_ordered"})
+    assert passed(outcome, "gpu02") >= PROOFS
+    assert (outcome.hostfile, outcome.slurm_exclude, outcome.exits_0) == (["gpu01", "gpu03", "gpu04"], "gpu02", False)
+
+
+def test_its_slow_rail_is_found_in_the_same_run(site):
+    site.faults["gpu02"].add("slow_rail")
+
+    outcome = site.run(**FIRMWARE)
+
+    assert outcome.against("gpu02") == {"node.as_ordered", "benchmark.rail_bandwidth"}
+    assert outcome.hostfile == ["gpu01", "gpu03", "gpu04"]
+
+
+@pytest.mark.parametrize("fault", ["fan_stopped", "xid:3", "rail_degraded:mlx5_3"])
+def test_any_other_failure_still_bars_the_load(site, fault):
+    site.faults["gpu02"].add(fault)
+
+    assert passed(site.run(**FIRMWARE), "gpu02").isdisjoint(PROOFS)
+
+
+def test_a_missing_mount_bars_only_the_storage_test(tmp_path):
+    site = Site(tmp_path, 2)
+
+    outcome = site.run(expect={"mounts": ["/absent"]}, storage_paths=["/absent"])
+
+    assert outcome.against("gpu01") == {"host.mounts"} and passed(outcome, "gpu01") >= PROOFS
+    assert outcome.report["nodes"]["gpu01"]["not_tested"]["storage"] == "a drive or a mount of the node has failed"
+    assert outcome.report["pools"].popitem()[1]["storage"] == []
