@@ -62,6 +62,7 @@ def test_each_broken_node_costs_only_its_own_result(tmp_path):
     for name, check in (("node003", "node.root"), ("node004", "gpu.driver"), ("node005", "gpu.driver")):
         assert seen[name][0] == "unproven"
         assert check in seen[name][1]
+    assert seen["node003"][1] == {"node.root"}
     assert seen["node006"] == ("not_ready", {"gpu.present"})
     assert seen["node007"] == seen["node008"] == ("ready", set())
     assert played.returncode == 2

@@ -31,9 +31,7 @@ def test_preview_run_and_second_run(tmp_path):
     assert (first.returncode, first.report["verdict"]) == (0, "ready"), first.output
     assert f"READY: {NODES} ready of {NODES}\n" in first.output
     assert "TASK" not in first.output and "== Soak" not in first.output
-    assert (
-        first.output.index("== Rail bandwidth") < first.output.index("RDMA pairs") < first.output.index("== Training")
-    )
+    assert first.output.index("== Transfers") < first.output.index("RDMA pairs") < first.output.index("== Training")
     assert first.report["nodes"]["node001"]["phase_seconds"].keys() >= {"inspection", "rails", "training", "health"}
     passed = {it["check"] for it in first.report["nodes"]["node002"]["findings"] if it["status"] == "pass"}
     assert passed >= {"fabric.rails", "fabric.port_errors", "rdma.partition"}

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import datetime
 import os
+import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -51,6 +53,7 @@ class Bar:
         self._title, self._is_drawn = "", False
         self._step: Step | None = None
         threading.Thread(target=self._tick, daemon=True).start()
+        atexit.register(self.show, "", None)  # After Ctrl-C, no callback is called.
 
     def show(self, title: str, step: Step | None) -> None:
         with self.lifted():
@@ -64,7 +67,7 @@ class Bar:
             self._is_drawn = False
             yield
             if self._step:
-                width = os.get_terminal_size(self._descriptor).columns or 80
+                width = shutil.get_terminal_size().columns
                 self._write(f"{self._title} {self._step.text(time.monotonic())}"[: width - 1] + "\r")
                 self._is_drawn = True
 
@@ -77,4 +80,5 @@ class Bar:
                     self.show(self._title, self._step)
 
     def _write(self, text: str) -> None:
-        os.write(self._descriptor, text.encode())
+        with contextlib.suppress(OSError):  # A terminal that has hung up must not stop the run.
+            os.write(self._descriptor, text.encode())

@@ -192,7 +192,8 @@ class DefaultCallback(default.CallbackModule):
                 return
             with context():
                 display(*arguments, **named)
-                sys.stdout.flush()
+                with contextlib.suppress(OSError):  # The reader of a pipe may have gone.
+                    sys.stdout.flush()
 
         self._display.display = surrounded
 

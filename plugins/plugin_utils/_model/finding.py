@@ -80,6 +80,8 @@ class Finding:
     waiver: Waiver | None = None
     test: LoadTest | None = None  # None for a finding of inspection
     seen_at: str | None = None  # if it is from another run than the node's other findings
+    # Of the parts that it named when it was first reported. Names move to other parts when one is taken out.
+    serials: list[str] = field(default_factory=list, compare=False)
 
     @property
     def is_problem(self) -> bool:

@@ -17,7 +17,7 @@ TITLES = {
     "within_nodes": "Collective within each node",
     "storage": "Storage",
     "partner": "Borrowing a partner",
-    "rails": "Rail bandwidth and latency",
+    "rails": "Transfers over each rail",
     "across_nodes": "Collectives across nodes",
     "soak": "Soak",
     "training": "Training job",

@@ -39,6 +39,7 @@ class _OnSomeFindings(TypedDict, total=False):
     test: LoadTestRecord
     seen_at: str
     switch_ports: list[str]
+    serials: list[str]
 
 
 class FindingRecord(_OnSomeFindings):

@@ -131,7 +131,8 @@ class Node(_HasState):
             return False
         if any(finding.check == "node.unique" and finding.status == "fail" for finding in self.inspection_findings):
             return False  # it would be changed twice at once, or paired with itself
-        return bool(self.facts.gpu.devices) and self.facts.is_privileged and not self.busy
+        has_root = self.facts.is_privileged and not (self.contact and self.contact.root_refusal)
+        return bool(self.facts.gpu.devices) and has_root and not self.busy
 
     def add(self, *findings: Finding) -> None:
         for finding in findings:

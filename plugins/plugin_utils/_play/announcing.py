@@ -78,7 +78,7 @@ def _line(alike: list[tuple[str | None, Finding]]) -> str:
     first = alike[0][1]
     nodes = node_ranges(name for name, _finding in alike if name) or "the fabric"
     parts = compress(as_text(it.component) for _name, it in alike if it.component)
-    parts = parts if len(parts) <= _PARTS_WIDTH else "(several parts)"
+    parts = parts if len(parts) <= _PARTS_WIDTH else ""
     seen = as_text(first.observed)
     example = "for example, " * any(as_text(it.observed) != seen for _name, it in alike)
     return f"Found {first.status.upper()} {first.check} on {f'{nodes} {parts}'.strip()}: {example}{seen}"

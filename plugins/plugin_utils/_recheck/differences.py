@@ -39,7 +39,10 @@ def _changed(what: str, component: str | None, before: object, after: object) ->
 
 def changed_parts(earlier: Node, node: Node) -> Iterator[Change]:
     """Compare the parts by slot, since names shift when one is missing."""
-    then, now = ({(it["kind"], it["pci_address"] or it["name"]): it for it in parts(n.facts)} for n in (earlier, node))
+    drives = earlier.facts.host.drives, node.facts.host.drives
+    knows_drives = all(some is not None and all(it.pci_address for it in some) for some in drives)
+    known = ([it for it in parts(n.facts) if knows_drives or it["kind"] != "drive"] for n in (earlier, node))
+    then, now = ({(it["kind"], it["pci_address"] or it["name"]): it for it in some} for some in known)
     for slot, part in {**then, **now}.items():
         if slot in then and slot in now:
             for key, what in _PART_VALUES.items():

@@ -10,7 +10,7 @@ from .._base.node_ranges import compress
 from .._model.report_types import OrderRecord, Report
 from . import coverage, digest, figures, order
 from .digest import SharedProblem
-from .wording import as_text, counted
+from .wording import as_text, counted, label
 
 _LINE = 220  # characters, which take two lines
 _ORDER_LINES = 10
@@ -45,7 +45,7 @@ class Certificate:
 
 
 def of(document: Report, problems: list[SharedProblem]) -> Certificate:
-    reasons = (f"{it.subject.upper()} {_nodes(it.nodes)}: {it.detail}" for it in digest.reasons(document))
+    reasons = (f"{label(it.subject).upper()} {_nodes(it.nodes)}: {it.detail}" for it in digest.reasons(document))
     grave = (_exception(it) for it in problems if not it.waiver and it.status != "warn")
     warnings = (_exception(it) for it in problems if not it.waiver and it.status == "warn")
     waivers = (f"{it.check} {_where(it)}: {it.waiver}" for it in problems if it.waiver)
@@ -72,14 +72,16 @@ def _statement(document: Report, has_waivers: bool) -> str:
     if document["verdict"] == "audited":
         return "Benchmarks are missing, so this does not show that the cluster is ready for training."
     passed = "passed every test that it needs" + ", except as waived below" * has_waivers
-    if document["partial"]:
-        return f"Each node that counts here has {passed}. No single run has tested the whole cluster, as the notes say."
-    return f"Each node has {passed}."
+    differs = any(row["failing"] and row["ordered"] for row in document.get("order", ()))
+    order_note = " Not all nodes are as ordered." * differs
+    if not document["partial"]:
+        return f"Each node has {passed}.{order_note}"
+    return f"Each node that counts here has {passed}. No single run has tested the whole cluster.{order_note}"
 
 
 def order_lines(document: Report) -> list[OrderLine]:
     ordered, listed = document["node_count"], len(document["nodes"])
-    inspected = sum("facts" in record for record in document["nodes"].values())
+    inspected = sum("facts" in it and it["status"] != "not_selected" for it in document["nodes"].values())
     delivered = f"{inspected} inspected, of {listed} in the inventory"
     nodes = OrderLine("Nodes", str(ordered or "not stated"), delivered, inspected < max(listed, ordered or 0))
     return [nodes, *(_order_line(row, len(document["pools"]) > 1) for row in document.get("order", ()))]
@@ -87,7 +89,9 @@ def order_lines(document: Report) -> list[OrderLine]:
 
 def _order_line(row: OrderRecord, names_pool: bool) -> OrderLine:
     delivered = "; ".join(f"{value} on {counted(count, 'node')}" for value, count in row["delivered"].items())
-    failing = f"Not accepted on {counted(row['failing'], 'node')}. " if row["failing"] else ""
+    failing = (
+        f"Its check does not pass on {counted(row['failing'], 'node')}. Inspection found " if row["failing"] else ""
+    )
     item = order.ITEMS[row["item"]].title + f" ({as_text(row['pool'])})" * names_pool
     return OrderLine(item, row["ordered"] or "not stated", failing + delivered, bool(failing))
 

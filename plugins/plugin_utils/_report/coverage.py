@@ -15,6 +15,22 @@ from .._store.records import finding_in
 from .wording import as_text
 
 _ALWAYS_LISTED = ("inspection", "computation", "within_nodes", "rails", "across_nodes", "soak", "training", "health")
+HARDWARE_AREAS = {
+    "amd",
+    "bmc",
+    "cpu",
+    "dcu",
+    "efa",
+    "fabric",
+    "gpu",
+    "history",
+    "host",
+    "network",
+    "npu",
+    "pci",
+    "rdma",
+}
+UNDER_LOAD = {"gpu.dcgm", "npu.cann_pairing"}  # the checks in those areas that belong to a test
 _OF_TAG = {"framework": "frameworks and the matrix product", "rdma": "RDMA bandwidth", "collective": "collectives"}
 
 
@@ -24,32 +40,38 @@ class TestedLine:
     passed: int
     failed: int  # waived or not
     without_result: int
-    duration: str
+    duration: str  # or why there is none
 
 
 def lines(document: Report) -> list[TestedLine]:
     """A line for each phase, in which each node of the cluster counts once."""
     outcomes: dict[str, Counter[str]] = {phase: Counter() for phase in _ALWAYS_LISTED}
     seconds: dict[str, set[int]] = {}
-    for record in document["nodes"].values():
+    for record in (it for it in document["nodes"].values() if it["status"] != "not_selected"):
         for phase, outcome in _outcomes(record):
             outcomes.setdefault(phase, Counter())[outcome] += 1
             if phase in record.get("phase_seconds", ()):
                 seconds.setdefault(phase, set()).add(record["phase_seconds"][phase])
     total = max(len(document["nodes"]), document["node_count"] or 0)
     return [
-        TestedLine(title, it["pass"], it["fail"], total - it.total(), _span(seconds.get(phase, set())))
+        TestedLine(title, it["pass"], it["fail"], total - it["pass"] - it["fail"], _took(it, seconds.get(phase)))
         for phase, title in phases.TITLES.items()
         if (it := outcomes.get(phase)) is not None
     ]
 
 
-def _span(seconds: set[int]) -> str:
-    return " to ".join(dict.fromkeys(map(length, (min(seconds), max(seconds))))) if seconds else ""
+def _took(outcomes: Counter[str], seconds: set[int] | None) -> str:
+    if not seconds:
+        return "not recorded" if outcomes else "not run"
+    return " to ".join(dict.fromkeys(map(length, (min(seconds), max(seconds)))))
 
 
 def phase_of(finding: FindingRecord) -> str:
-    return phases.of_test(LoadTest(finding["test"]["name"])) if "test" in finding else "inspection"
+    """What a check of the hardware finds after the load carries the last test, which is the one that can clear it."""
+    if "test" not in finding:
+        return "inspection"
+    is_of_health = finding["check"].partition(".")[0] in HARDWARE_AREAS and finding["check"] not in UNDER_LOAD
+    return "health" if is_of_health else phases.of_test(LoadTest(finding["test"]["name"]))
 
 
 def _outcomes(record: NodeRecord) -> Iterator[tuple[str, str]]:
@@ -62,11 +84,14 @@ def _outcomes(record: NodeRecord) -> Iterator[tuple[str, str]]:
             yield phase, "fail"
         elif "unknown" not in statuses and (phase == "inspection" or any(map(_is_measurement, findings))):
             yield phase, "pass"
+        elif statuses != {"not_applicable"}:
+            yield phase, "unclear"
 
 
 def _is_measurement(finding: FindingRecord) -> bool:
-    """A ping or a latency is no proof of a rail's speed."""
-    return finding["test"]["name"] not in (proofs.PING, proofs.LATENCY) and proofs.is_measurement(finding_in(finding))
+    """A ping or a latency is no proof of a rail's speed, nor a test between CPUs of the accelerators."""
+    is_proof = finding["test"]["name"] not in (proofs.PING, proofs.LATENCY) and not finding["test"].get("on_cpu")
+    return is_proof and proofs.is_measurement(finding_in(finding))
 
 
 def gaps(record: NodeRecord) -> dict[str, str]:

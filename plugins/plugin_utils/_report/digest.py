@@ -43,7 +43,7 @@ class Case:
     remedy: str
     source: str
     switch_ports: list[str] = field(default_factory=list)
-    named: dict[str, list[str]] = field(default_factory=dict)  # by node, the components as its findings name them
+    findings: dict[str, list[FindingRecord]] = field(default_factory=dict)  # by node
 
     @property
     def parts(self) -> str:
@@ -187,7 +187,7 @@ def _history_notes(document: Report) -> Iterator[str]:
         yield f"They do not count here, but do in hostfile and slurm_exclude, as last known: {', '.join(listing)}."
     if history["partners"] and not document["baseline"]:
         yield f"Borrowed as partner: {compress(history['partners'])}."
-    for test, names in nodes_by(document, _tests_owed).items():
+    for test, names in nodes_by(document, lambda it: _tests_owed(it, document["run"]["started_at"])).items():
         yield f"An earlier failure stands on {compress(names)} until this passes there: {test}."
     if history["is_afresh"]:
         yield "This run started afresh, and knows no earlier failure of the selected nodes."
@@ -198,9 +198,9 @@ def _history_notes(document: Report) -> Iterator[str]:
         yield f"Ignored: the earlier results of {compress(history['replaced'])}, which are of other machines."
 
 
-def _tests_owed(record: NodeRecord) -> Iterator[str]:
+def _tests_owed(record: NodeRecord, now: str) -> Iterator[str]:
     for finding in record["findings"]:
-        if "seen_at" in finding and finding["status"] in ("fail", "unknown") and not finding["waiver"]:
+        if finding.get("seen_at", now) != now and finding["status"] in ("fail", "unknown") and not finding["waiver"]:
             test = finding.get("test")
             yield describe(LoadTest(**test)) if test else finding["check"]
 
@@ -247,7 +247,7 @@ def problems(document: Report) -> list[SharedProblem]:
         for cause, seen, findings in _sightings(record["findings"]):
             case = cases.setdefault((cause, seen), Case([], *seen))
             case.nodes.append(name)
-            case.named[name] = [it["component"] for it in findings if it["component"]]
+            case.findings[name] = findings
             ports = (as_text(port) for it in findings for port in it.get("switch_ports", ()))
             case.switch_ports += (port for port in ports if port not in case.observed)
     for cause, seen, _findings in (it for one in fabric_findings(document) for it in _sightings([one])):

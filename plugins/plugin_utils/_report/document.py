@@ -39,7 +39,7 @@ from .._model.subnets import under_waivers
 from .._recheck import differences, lasting, news, parts
 from .._store import deltas, variables
 from .._store.records import finding_record, subnet_record
-from . import order, soak_summary
+from . import order, places, soak_summary
 
 # In the order of the headline.
 STATUSES: tuple[ReportedStatus, ...] = (
@@ -110,7 +110,7 @@ def assemble(
         "merge": merge,
         "pools": {pool: describe_pool(pool, members) for pool, members in pools.items()},
         "checks": {check: titles.get(check, check) for check in checks},
-        "order": order.compare(nodes, records),
+        "order": order.compare(run, nodes, records),
         "suspects": suspects,
         "subnets": subnets,
         "topologies": topologies,
@@ -266,6 +266,7 @@ def _add_descriptions(records: dict[str, NodeRecord], nodes: Iterable[Node]) -> 
             "software": node.measurements.software,
         }
         record["parts"] = hardware.parts(node.facts)
+        places.note_serials(record)
         record["topology"] = topologies.setdefault(json.dumps(topology), len(topologies)) if topology else None
         record["facts_like"] = None if node is model else model.name
         record["facts"] = deltas.plain(node.facts) if node is model else deltas.difference(model.facts, node.facts)

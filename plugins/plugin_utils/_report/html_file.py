@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import quote
 
 from .._base.node_ranges import compress
-from .._model.report_types import NodeRecord, Report
+from .._model.report_types import FindingRecord, NodeRecord, Report
 from . import (
     certificate,
     charts,
@@ -48,7 +48,7 @@ def text(document: Report, archives: Mapping[str, str]) -> str:
         order=certificate.order_lines(document),
         node_data=node_views.data(document, archives),
         archives=archives,
-        whereabouts=lambda name, components: _whereabouts(document["nodes"][name], components),
+        whereabouts=lambda name, findings: _whereabouts(document["nodes"][name], findings),
         files=(parts_csv.PUNCH_LIST, parts_csv.ASSETS),
         figures=list(figures.lines(document)),
         caveats=digest.caveats(document),
@@ -77,7 +77,7 @@ def text(document: Report, archives: Mapping[str, str]) -> str:
     )
 
 
-def _whereabouts(record: NodeRecord, components: list[str]) -> list[str]:
+def _whereabouts(record: NodeRecord, findings: list[FindingRecord]) -> list[str]:
     serial = places.server_serial(record)
-    parts = dict.fromkeys(str(place) for it in components for place in places.named_by(record, it))
+    parts = dict.fromkeys(str(place) for it in findings for place in places.of_finding(record, it))
     return [*([f"server {serial}"] if serial else []), *parts]

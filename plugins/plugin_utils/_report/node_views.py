@@ -88,7 +88,7 @@ def _optional(value: object) -> str:
 
 
 def _problem(record: NodeRecord, finding: FindingRecord) -> Row:
-    part = "\n".join(map(str, places.named_by(record, finding["component"]))) or _optional(finding["component"])
+    part = "\n".join(map(str, places.of_finding(record, finding))) or _optional(finding["component"])
     waiver = digest.waiver_text(finding["waiver"])
     action = _optional(finding["remedy"]) + (f"\nWaived: {waiver}" if waiver else "")
     return *_outcome(finding), finding["check"], part, digest.observed(finding), _optional(finding["expected"]), action

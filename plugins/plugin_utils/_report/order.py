@@ -7,8 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from .._inspect.expectation import DECLARED_VALUES, DRAFTED_VALUES
+from .._model.finding import Finding
+from .._model.history import History
 from .._model.report_types import FindingRecord, NodeRecord, OrderRecord
-from .._model.run import Node
+from .._model.run import Node, Run
+from .._store.records import finding_record
 from .wording import as_text
 
 
@@ -40,14 +43,15 @@ ITEMS = {
 }
 _VALUES: dict[str, Callable[[Node], list[Any]]] = {
     **DRAFTED_VALUES,
+    "host_memory_gib": lambda node: [round(node.facts.host_memory_mib / 1024)] if node.facts.host_memory_mib else [],
     "dimm_count": lambda node: [len(node.facts.host.memory_modules)] if node.facts.host.memory_modules else [],
 }
 _NOT_READ = "not read"
 
 
-def compare(nodes: Iterable[Node], records: Mapping[str, NodeRecord]) -> list[OrderRecord]:
+def compare(run: Run, nodes: Iterable[Node], records: Mapping[str, NodeRecord]) -> list[OrderRecord]:
     groups: dict[tuple[str, str, str | None], list[Node]] = {}
-    for node in (it for it in nodes if it.has_accelerator):
+    for node in (it for it in nodes if it.has_accelerator and records[it.name]["status"] != "not_selected"):
         for key, item in ITEMS.items():
             declared = getattr(node.options.expect, key)
             if declared is not None or item.is_basic:
@@ -55,14 +59,28 @@ def compare(nodes: Iterable[Node], records: Mapping[str, NodeRecord]) -> list[Or
                     node
                 )
     rows: list[OrderRecord] = []
+    today = _judged_by_todays_order(run)
     for (pool, key, ordered), members in groups.items():
-        findings = {node: [it for it in records[node.name]["findings"] if _is_about(it, key)] for node in members}
+        every = {node: [*records[node.name]["findings"], *today.get(node, ())] for node in members}
+        findings = {node: [it for it in own if _is_about(it, key)] for node, own in every.items()}
         delivered = Counter(_delivered(node, key, findings[node]) for node in members)
         failing = sum(any(it["status"] in ("fail", "unknown") for it in own) for own in findings.values())
         if ordered is not None or set(delivered) != {_NOT_READ}:
             counts = dict(delivered.most_common())
             rows.append({"pool": pool, "item": key, "ordered": ordered, "delivered": counts, "failing": failing})
     return sorted(rows, key=lambda row: (row["pool"], list(ITEMS).index(row["item"])))
+
+
+def _judged_by_todays_order(run: Run) -> dict[Node, list[FindingRecord]]:
+    """The nodes that keep their earlier results were judged by the order as it was declared then."""
+    found: dict[Node, list[FindingRecord]] = {}
+    checks = {check for item in ITEMS.values() for check in item.checks}
+    rules = (rule for rule in run.catalogue.rules if any(check.id in checks for check in rule.checks))
+    for rule in rules if run.state(History).baseline else ():
+        for node, it in rule.findings(run.with_earlier_nodes()):
+            if isinstance(it, Finding) and not run.is_seen_now(node):
+                found.setdefault(node, []).append(finding_record(it))
+    return found
 
 
 def _is_about(finding: FindingRecord, key: str) -> bool:

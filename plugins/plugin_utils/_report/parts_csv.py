@@ -43,10 +43,10 @@ def _punch_list(document: Report) -> Iterator[list[str]]:
 
 def _whereabouts(record: NodeRecord, finding: FindingRecord) -> tuple[str, str, str]:
     """The part, its serial number and its place. The serial number is never another part's, or the server's."""
-    parts, server = places.named_by(record, finding["component"]), places.server_serial(record)
+    parts, server = places.of_finding(record, finding), places.server_serial(record)
     if not finding["component"]:
         return "server", server, ""
-    positions = [f"{it.name}: {it.position}" if parts[1:] else it.position for it in parts]
+    positions = [it.position if it.name == finding["component"] else f"{it.name}: {it.position}" for it in parts]
     positions = positions or list(map(as_text, finding.get("switch_ports", ())))
     place = "; ".join(filter(None, (server and f"server {server}", *positions)))
     return as_text(finding["component"]), "; ".join(it.serial for it in parts if it.serial), place

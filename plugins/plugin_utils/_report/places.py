@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from .._base.deserialize import load
 from .._model.cabling import NodeCable
-from .._model.report_types import NodeRecord, PartRecord, RailRecord
+from .._model.report_types import FindingRecord, NodeRecord, PartRecord, RailRecord
 from .wording import as_text
 
+_GUID = re.compile(r"[0-9a-f]{4}(:[0-9a-f]{4})+")
 _WORD = re.compile(r"[^\s,()]+")
 _SUFFIX = re.compile(r"(:|(?<=\d)n)\d+$")  # an adapter's port, a drive's namespace
 
@@ -38,12 +39,10 @@ def of_part(record: NodeRecord, part: PartRecord) -> Place:
     rails = [it for it in record["networks"]["rails"] if part["name"] == it["device"] or _is_own_port(part, it)]
     names = {part["name"], *(rail["name"] for rail in rails)}
     cables = [it for it in record["cabling"]["cables"] if it["rail"] in names] if "cabling" in record else []
-    serial = part["serial"] or ""
-    kind_of_serial = "GUID" if part["kind"] == "adapter" else "UUID" if serial.startswith("GPU-") else "S/N"
     return Place(
         "server" if part["kind"] == "system" else as_text(part["name"]),
         as_text(part["model"] or ""),
-        _labelled(kind_of_serial, serial),
+        _serial(part["serial"] or ""),
         _labelled("version", part["firmware_version"]),
         _labelled("PCI", part["pci_address"]),
         as_text(part.get("slot") or ""),
@@ -60,11 +59,35 @@ def _labelled(label: str, value: str | None) -> str:
     return f"{label} {as_text(value)}" if value else ""
 
 
+def _serial(serial: str) -> str:
+    return _labelled("GUID" if _GUID.fullmatch(serial) else "UUID" if serial.startswith("GPU-") else "S/N", serial)
+
+
 def server_serial(record: NodeRecord) -> str:
     return next((_labelled("S/N", it["serial"]) for it in record.get("parts", ()) if it["kind"] == "system"), "")
 
 
-def named_by(record: NodeRecord, component: str | None) -> list[Place]:
+def note_serials(record: NodeRecord) -> None:
+    """Keep with each new problem which parts it is about."""
+    for finding in record["findings"]:
+        is_new = finding["status"] in ("warn", "fail", "unknown") and "seen_at" not in finding
+        if is_new and (serials := [it["serial"] for it in _named_by(record, finding["component"]) if it["serial"]]):
+            finding["serials"] = serials
+
+
+def of_finding(record: NodeRecord, finding: FindingRecord) -> list[Place]:
+    """A finding of another run goes by serial numbers, since its name for the part may be a healthy one's by now."""
+    if "seen_at" not in finding:
+        return [of_part(record, part) for part in _named_by(record, finding["component"])]
+    installed = {part["serial"]: part for part in record.get("parts", ())}
+    name, gone = as_text(finding["component"]), "not seen in the node now"
+    return [
+        of_part(record, installed[it]) if it in installed else Place(name, "", _serial(it), "", "", gone, "")
+        for it in finding.get("serials", ())
+    ]
+
+
+def _named_by(record: NodeRecord, component: str | None) -> list[PartRecord]:
     """The parts in a finding's component, by their names, their rails, their interfaces or their PCI addresses."""
     if not component or "parts" not in record:
         return []
@@ -74,7 +97,7 @@ def named_by(record: NodeRecord, component: str | None) -> list[Place]:
     rails = [it for it in record["networks"]["rails"] if not words.isdisjoint((it["name"], it.get("interface")))]
     words |= {rail["device"] for rail in rails}
     return [
-        of_part(record, part)
+        part
         for part in record["parts"]
         if part["kind"] != "system"
         and (not words.isdisjoint((part["name"], part["pci_address"])) or any(_is_own_port(part, it) for it in rails))

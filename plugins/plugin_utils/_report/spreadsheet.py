@@ -11,9 +11,12 @@ from .names import cell
 
 # Without it, Excel reads the file in the computer's old code page.
 _BYTE_ORDER_MARK = "\ufeff"
-# Such as 007, 1e3, 1-2 or mar01. An IPv4 address stays text by itself.
+_MONTH = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
+)
+# Such as 007, 1e3, (12), 1-2, mar01 or #N/A. An IPv4 address stays text by itself.
 _NUMBER_OR_DATE = re.compile(
-    r"(?!\d+(\.\d+){3}$)\d[\d.,:/%e +-]*|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[ -]?\d+|true|false",
+    rf"(?!\d+(\.\d+){{3}}$)(?=.*\d)([\d.,:/%$() +-]|(?<=\d)e(?=[\d+-])|{_MONTH}|[ap]m)+|true|false|#[\w/]+[!?]?",
     re.IGNORECASE,
 )
 

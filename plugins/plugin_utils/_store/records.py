@@ -28,6 +28,8 @@ def finding_record(finding: Finding) -> FindingRecord:
         record["test"] = deltas.plain(finding.test)
     if finding.seen_at:
         record["seen_at"] = finding.seen_at
+    if finding.serials:
+        record["serials"] = finding.serials
     return record
 
 
@@ -44,6 +46,7 @@ def finding_in(stored: FindingRecord) -> Finding:
         remedy=Remedy(kind, (stored["remedy"] or "").partition(": ")[2]) if kind else None,
         test=load(LoadTest, stored["test"]) if "test" in stored else None,
         seen_at=stored.get("seen_at"),
+        serials=stored.get("serials", []),
     )
 
 

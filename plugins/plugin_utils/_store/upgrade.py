@@ -7,7 +7,8 @@ import re
 from .._model import measurements
 from .._model.evidence import proofs
 from .._model.finding import LoadTest
-from .._model.report_types import FindingRecord, NodeRecord, Report, RunRecord
+from .._model.marks import amount
+from .._model.report_types import FindingRecord, NodeRecord, PoolRecord, Report, RunRecord
 
 # That release kept neither figure. These are the soak of `burn_in`, and DCGM's lowest level.
 _EFFORTS = {proofs.SOAK: 3600, proofs.DCGM: 1}
@@ -22,6 +23,20 @@ def complete(report: Report) -> None:
     for record in report["nodes"].values():
         if "asked" not in record:
             _complete_record(record, report["run"])
+    for pool in report["pools"].values():
+        _note_derived_pass_marks(pool, [report["nodes"][name] for name in pool["nodes"] if name in report["nodes"]])
+
+
+def _note_derived_pass_marks(pool: PoolRecord, records: list[NodeRecord]) -> None:
+    """That release said so only in its findings."""
+    own = (it for record in records if "measurements" in record for it in record["measurements"]["collectives"])
+    results = [it for it in (*pool["collectives"], *own) if "pass_mark_basis" not in it]
+    expected = {str(it["expected"]) for record in records for it in record["findings"]} if results else set()
+    derived = [text for text in expected if "derived, not published" in text]
+    for result in results:
+        minimum = result["pass_mark_gbytes_s"]
+        if minimum and any(f"at least {amount(minimum)} GB/s" in text for text in derived):
+            result["pass_mark_basis"] = "derived"
 
 
 def _complete_record(record: NodeRecord, run: RunRecord) -> None:

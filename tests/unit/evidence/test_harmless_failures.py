@@ -57,11 +57,17 @@ def test_any_other_failure_still_bars_the_load(site, fault):
     assert passed(site.run(**FIRMWARE), "gpu02").isdisjoint(PROOFS)
 
 
-def test_a_missing_mount_bars_only_the_storage_test(tmp_path):
+def test_a_missing_mount_bars_only_the_storage_test_and_a_later_waiver_does_not_replace_that(tmp_path):
     site = Site(tmp_path, 2)
 
-    outcome = site.run(expect={"mounts": ["/absent"]}, storage_paths=["/absent"])
+    given, waivers = (
+        {"expect": {"mounts": ["/absent"]}, "storage_paths": ["/raid"]},
+        [{"check": "host.mounts", "reason": "later"}],
+    )
 
-    assert outcome.against("gpu01") == {"host.mounts"} and passed(outcome, "gpu01") >= PROOFS
-    assert outcome.report["nodes"]["gpu01"]["not_tested"]["storage"] == "a drive or a mount of the node has failed"
+    outcome = site.run(**given)
+
+    assert outcome.against("gpu01") == {"host.mounts", "storage.runs"} and passed(outcome, "gpu01") >= PROOFS
     assert outcome.report["pools"].popitem()[1]["storage"] == []
+    assert set(site.merge(outcome.folder, waivers=waivers).statuses.values()) == {"unproven"}
+    assert set(site.run(**given, waivers=waivers).statuses.values()) == {"ready"}

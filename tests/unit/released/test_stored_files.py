@@ -83,6 +83,7 @@ def test_a_report_merges_to_the_same_statuses(tmp_path):
     merged = site_of(stored("report.json"), tmp_path).merge(HERE / "report.json")
 
     assert list(merged.statuses.values()) == STATUSES
+    assert ", derived, not published)" in merged.summary
 
 
 def test_its_failures_stand_in_its_folder_until_they_are_retested(tmp_path):

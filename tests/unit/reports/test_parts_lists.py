@@ -6,9 +6,11 @@ import re
 import pytest
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect.inspection import judge_facts
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._model.finding import Finding, Remedy
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._recheck.differences import changed_parts
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import spreadsheet
 from support.reports import fleet_facts, lose_contact, write_report
 from support.runs import judged
+from support.site import Site
 
 RESEAT = Remedy("reseat", "reseat it.")
 
@@ -85,15 +87,61 @@ def test_the_assets_have_every_part_and_also_a_server_that_did_not_answer(fleet,
 
 
 @pytest.mark.parametrize(
-    "value", ["=1+1", " +1", "-1", "@SUM(A1)", "\t=1", "a;=1", 'a; "=1', "a\n=1", "007", "1e3", "1-2", "mar01"]
+    "value",
+    [
+        "=1+1",
+        " +1",
+        "-1",
+        "@SUM(A1)",
+        "\t=1",
+        "a;=1",
+        'a; "=1',
+        "a\n=1",
+        "007",
+        "1e3",
+        "1-2",
+        "march01",
+        "1-Mar",
+        "(12)",
+        "#N/A",
+    ],
 )
 def test_no_cell_becomes_a_formula_a_number_or_a_date(value):
     _header, line = spreadsheet.text(["x"], [[value]]).splitlines()
 
     for piece in re.split(r"[;\t]", next(csv.reader([line]))[0]):
-        assert not re.match(r'[\s"]*[=+@-]|\d|mar', piece)
+        assert not re.match(r'[\s"]*[=+@(#-]|\d|mar', piece)
 
 
-@pytest.mark.parametrize("value", ["gpu07", "10.0.0.7", "机房 A", 'say "a, b"; c', "2027-03-30T09:12:40Z"])
+@pytest.mark.parametrize("value", ["gpu07", "e1", "10.0.0.7", "机房 A", 'say "a, b"; c', "2027-03-30T09:12:40Z"])
 def test_other_text_stays_as_it_is(value):
     assert list(csv.reader(spreadsheet.text(["x"], [[value]]).splitlines()))[1] == [value]
+
+
+def test_a_standing_failure_keeps_its_own_parts_serial_number(tmp_path):
+    def failures(outcome):
+        return [row for row in rows(outcome.folder, "punch_list.csv") if row["finding"].startswith("FAIL")]
+
+    site = Site(tmp_path, 2)
+    site.faults["gpu02"].add("slow_gpu")
+    (first,) = failures(site.run())
+    assert first["serial"].startswith("S/N 2-") and "PCI" in first["place"]
+
+    site.wait(hours=1)
+    (unchanged,) = failures(site.watch())
+    site.replace_gpus("gpu02", [int(first["part"].removeprefix("GPU"))])
+    site.wait(hours=1)
+    (replaced,) = failures(site.watch())
+
+    assert (unchanged["serial"], unchanged["place"]) == (first["serial"], first["place"])
+    assert (replaced["serial"], replaced["place"]) == (first["serial"], "server S/N S2; not seen in the node now")
+
+
+def test_drives_that_an_older_report_did_not_list_are_no_news(fleet):
+    now, then = (fleet(1, {1: "nvme_failing"}).nodes["gpu01"] for _run in range(2))
+    then.facts.host.drives[1].serial = "another"
+    assert [(it.setting, it.component) for it in changed_parts(then, now)] == [("serial number", "nvme1")]
+
+    then.facts.host.drives = None
+
+    assert list(changed_parts(then, now)) == []

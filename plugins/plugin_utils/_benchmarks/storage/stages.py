@@ -25,7 +25,6 @@ from .findings import FIGURES, RUNS, Figures
 
 FIRST = Call("internal_storage", partial(load, StorageResult), "storage_start")
 SECOND = Call("internal_storage", partial(load, StorageResult), "storage_end")
-_TITLE = "storage"
 _SPARE_S = 300
 _MEASUREMENTS = 3
 _MOST_IN_TURN, _MOST_WITNESSES = 16, 3
@@ -75,17 +74,22 @@ class _StorageTests:
 def begin(run: Run) -> Decision:
     queue = run.state(_StorageTests).queue = []
     is_asked = any(node.options.storage_paths for node in run.nodes.values())
-    for pool, fit in load_test.begin(run, title=_TITLE).items() if is_asked else ():
-        nodes = [node for node in fit if not _has_storage_fault(node)]
-        for node in set(fit) - set(nodes):
-            node.not_tested[_TITLE] = "a drive or a mount of the node has failed"
+    for pool, fit in load_test.begin(run, title="storage").items() if is_asked else ():
+        nodes = [node for node in fit if not _is_kept_out(node)]
         for path in dict.fromkeys(path for node in nodes for path in node.options.storage_paths):
             queue.append(_PathTest(pool, path, [node.name for node in nodes if path in node.options.storage_paths]))
     return advance(run)
 
 
-def _has_storage_fault(node: Node) -> bool:
-    return any(it.counts_as("fail") and it.check in harmless.OF_STORAGE for it in node.findings)
+def _is_kept_out(node: Node) -> bool:
+    """Its result is then unknown, or a later waiver of the fault would make it ready with its storage unmeasured."""
+    if not any(it.counts_as("fail") and it.check in harmless.OF_STORAGE for it in node.findings):
+        return False
+    remedy = Remedy("rerun", "repair or waive that fault, then run again.")
+    for path in node.options.storage_paths:
+        unknown = RUNS.unknown("not measured, since a drive or a mount has failed", remedy, component=path)
+        node.add(replace(unknown, test=LoadTest(proofs.storage_test(path))))
+    return True
 
 
 def advance(run: Run) -> Decision:
