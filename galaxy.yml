@@ -15,6 +15,9 @@ build_ignore:
   - ".*"
   - "*.tar.gz"
   - "*.egg-info"
+  - "*.csv"
+  - "*.log"
+  - "*.whl"
   - ansible.cfg
   - build
   - cluster_drain.yml
@@ -23,6 +26,7 @@ build_ignore:
   - cluster_tools.yml
   - cluster_watch.yml
   - collections
+  - copied
   - diagnose_job.yml
   - expect.yml
   - extensions
@@ -35,11 +39,13 @@ build_ignore:
   - make
   - Makefile
   - merge_reports.yml
+  - parts
   - pyproject.toml
   - reports
   - requirements-dev.txt
   - tests/benchmarks
   - tests/command_lines
+  - tests/docs
   - tests/integration
   - tests/job_cases
   - tests/lab
@@ -50,3 +56,4 @@ build_ignore:
   - tests/unit
   - tests/vm
   - tools
+  - wheels

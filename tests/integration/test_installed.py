@@ -9,9 +9,12 @@ from pathlib import Path
 
 import pytest
 from lab.simulator import build
+from support.diagnosis import write_files
 from support.runs import CONSOLE, PROJECT, play
 
 BIN = Path(sys.executable).parent
+# What the manual has people put into a clone.
+USERS_FILES = ("inventory", "plan.csv", "watch.log", "parts/a/report.json", "copied/gpu01/out", "wheels/a.whl")
 OFFLINE_SANITY_TESTS = (
     "action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception no-illegal-filenames "
     "no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six"
@@ -64,13 +67,13 @@ def test_tarball_and_git_url_give_the_clones_result(tmp_path):
     source = copy_of_the_project(tmp_path / "source")
     for command in ("init -q", "add .", "-c user.name=test -c user.email=test@cluster.example commit -qm test"):
         run("git", *command.split(), cwd=source)
-    (source / "inventory").write_text("private.cluster.example\n")
+    write_files(source, dict.fromkeys(USERS_FILES, "private.cluster.example\n"))
     run("ansible-galaxy", "collection", "build", "--output-path", tmp_path, cwd=source)
     (tarball,) = tmp_path.glob("*.tar.gz")
     cluster = build(tmp_path / "cluster", 2, "a800", True, ["2:rail_down:mlx5_3"])
 
     with tarfile.open(tarball) as archive:
-        assert not {"inventory", "ansible.cfg", "collections", "reports"} & set(archive.getnames())
+        assert not {*USERS_FILES, "ansible.cfg", "collections", "reports"} & set(archive.getnames())
     expected = verdict_of(cluster.inventory, tmp_path)
     assert [status for status, _ in expected.values()] == ["audited", "not_ready"]
     for name, origin in (("from-tarball", tarball), ("from-git", f"git+file://{source}")):

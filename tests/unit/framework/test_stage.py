@@ -74,7 +74,7 @@ def test_devices_that_are_all_slow_alike_fail_by_the_published_figure(run_role):
 def test_without_a_published_figure_peers_decide_and_the_report_says_so(run_role):
     slow, rest = findings(run_role("dcu", "1:slow_gpu:DCU3"), "framework.matmul_speed")
     assert (slow.status, slow.component, rest.status) == ("fail", "DCU3", "pass")
-    assert "no other mark is known" in rest.expected
+    assert "no other reference figure is known" in rest.expected
 
 
 def test_the_sites_own_mark_counts(run_role):
