@@ -9,6 +9,7 @@ from .._base.lines import shortened
 from .._base.node_ranges import compress
 from .._model.report_types import OrderRecord, Report
 from . import coverage, digest, figures, order
+from .caveats import caveats
 from .digest import SharedProblem
 from .wording import as_text, counted, label
 
@@ -55,7 +56,7 @@ def of(document: Report, problems: list[SharedProblem]) -> Certificate:
     return Certificate(
         name=shortened(as_text(name), 80) if name else None,
         statement=_statement(document, any(it.waiver for it in problems)),
-        caveats=_excerpt(digest.caveats(document), 6),
+        caveats=_excerpt(caveats(document), 6),
         order=[_brief(it) for it in (nodes, *lines[:_ORDER_LINES])],
         more_order=len(lines[_ORDER_LINES:]),
         tested=coverage.lines(document),

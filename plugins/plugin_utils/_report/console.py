@@ -12,6 +12,7 @@ from .._base.lines import join_lines, printable, shortened
 from .._base.node_ranges import compress
 from .._model.report_types import Report
 from . import digest, figures, news_lines
+from .caveats import caveats
 from .digest import SharedLine, SharedProblem
 from .wording import counted
 
@@ -25,12 +26,12 @@ _RANGE_WIDTH = 60
 
 
 def summary(document: Report, folder: Path | None) -> str:
-    caveats = (line for caveat in digest.caveats(document) for line in _wrapped(caveat, "", 2))
+    notes = (line for caveat in caveats(document) for line in _wrapped(caveat, "", 2))
     top = [
         *_wrapped(digest.fate_of_rechecked(document) or "", ""),
         digest.headline(document),
         *_news(document),
-        *caveats,
+        *notes,
     ]
     selected = [name for name, record in document["nodes"].items() if record["status"] != "not_selected"]
     checked_now = document["baseline"]["rechecked"] if document["baseline"] else selected

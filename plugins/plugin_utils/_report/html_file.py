@@ -8,6 +8,7 @@ from urllib.parse import quote
 from .._base.node_ranges import compress
 from .._model.report_types import FindingRecord, NodeRecord, Report
 from . import (
+from .caveats import caveats
     certificate,
     charts,
     digest,
@@ -51,7 +52,7 @@ def text(document: Report, archives: Mapping[str, str]) -> str:
         whereabouts=lambda name, findings: _whereabouts(document["nodes"][name], findings),
         files=(parts_csv.PUNCH_LIST, parts_csv.ASSETS),
         figures=list(figures.lines(document)),
-        caveats=digest.caveats(document),
+        caveats=caveats(document),
         names_fit=len(document["nodes"]) <= _MAX_NAMED_TILES,
         fine_nodes={name for name, record in document["nodes"].items() if tables.is_fine(record)},
         news_title=news_lines.title(document),

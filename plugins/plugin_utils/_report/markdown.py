@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from .._base.node_ranges import compress
 from .._model.report_types import Report
 from . import digest, figures, news_lines
+from .caveats import caveats
 from .digest import SharedLine, SharedProblem
 from .wording import as_text
 
@@ -24,7 +25,7 @@ def text(document: Report) -> str:
         *map(_escaped, filter(None, [digest.fate_of_rechecked(document)])),
         f"Run {run['id']}, finished {run['finished_at']}.",
         *_news(document),
-        *map(_escaped, (*figures.lines(document), *digest.caveats(document))),
+        *map(_escaped, (*figures.lines(document), *caveats(document))),
         *(block for problem in digest.problems(document) for block in _problem(problem)),
         *_section("Without a result", digest.reasons(document)),
         *_section("Parts that were merged", digest.slices(document)),
