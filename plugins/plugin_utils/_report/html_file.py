@@ -8,7 +8,6 @@ from urllib.parse import quote
 from .._base.node_ranges import compress
 from .._model.report_types import FindingRecord, NodeRecord, Report
 from . import (
-from .caveats import caveats
     certificate,
     charts,
     digest,
@@ -21,6 +20,7 @@ from .caveats import caveats
     soak_charts,
     tables,
 )
+from .caveats import caveats
 from .page import page_environment
 from .wording import as_text, counted, label
 
