@@ -61,6 +61,7 @@ VISIBLE = (
     "ecc_off:1",
     "low_power_limit:2",
     "old_port_errors",
+    "nvme_failing",
     "no_subnet_manager:mlx5_5",
 )
 RAIL = "mlx5_3"

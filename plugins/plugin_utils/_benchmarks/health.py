@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from .._inspect.inspection import ask_for_facts, inspected_again
@@ -57,20 +57,27 @@ def _compare(run: Run, node: Node, after: Node) -> None:
         reason = (after.contact and after.contact.reason) or "no answer"
         node.add(HEALTH.unknown(f"it could not be inspected again: {reason}", remedy))
         return
+    # When a device drops out, the driver may give its number to the next one.
+    by_address = {it.pci_address: it.name for it in node.facts.gpu.devices if it.pci_address}
+    names = {it.name: by_address[it.pci_address] for it in after.facts.gpu.devices if it.pci_address in by_address}
     before = [finding for finding in node.inspection_findings if finding.is_problem]
     new = [
         it
-        for it in after.inspection_findings
+        for it in _renamed(after.inspection_findings, names)
         if it.is_problem and it.check not in _EXPECTED_AFTER_LOAD and _is_new(it, before)
     ]
     grown = error_counts.growth(run, node, after)
     new = [it for it in new if it.check not in grown or it.status == "unknown"]
-    new += [finding for findings in grown.values() for finding in findings]
+    new += [finding for findings in grown.values() for finding in _renamed(findings, names)]
     node.add(*(replace(finding, source=f"{finding.source}, after the load") for finding in new))
     checks = sorted({finding.check for finding in new})
     remedy = Remedy("configure", "follow the advice of those checks. The fault may show only under load.")
     observed = f"new since the load began: {', '.join(checks)}" if checks else "nothing new"
     node.add(HEALTH.advised(not checks, observed, "nothing new", remedy))
+
+
+def _renamed(findings: Iterable[Finding], names: Mapping[str, str]) -> list[Finding]:
+    return [replace(it, component=it.component and names.get(it.component, it.component)) for it in findings]
 
 
 def _is_new(finding: Finding, before: list[Finding]) -> bool:

@@ -57,6 +57,28 @@ DRAFTED_VALUES: dict[str, Callable[[Node], list[Any]]] = {
 }
 
 
+OWN_CHECKS = {
+    "accelerator_count": ("gpu.count",),
+    "rail_count": ("rdma.rail_count",),
+    "rail_gbits_s": ("rdma.port_rate",),
+    "host_memory_gib": ("host.memory_size",),
+    "dimm_count": ("host.memory_modules",),
+    "nvme_count": ("host.nvme_count",),
+    "nvlink_count": ("gpu.nvlink_count",),
+    "domain_node_count": ("gpu.domain_size",),
+    "power_limit_w": ("gpu.power_limit", "amd.power_limit"),
+    "rail_mtu": ("rdma.roce_mtu",),
+    "mounts": ("host.mounts",),
+    "containers": ("software.docker", "software.container_toolkit"),
+}
+ORDER_CHECKS = {"node.as_ordered", *(check for checks in OWN_CHECKS.values() for check in checks)}
+
+
+def is_about(key: str, check: str, source: str | None) -> bool:
+    """Whether a finding with this check and source judges that key."""
+    return source == f"readiness_expect.{key}" if key in DECLARED_VALUES else check in OWN_CHECKS[key]
+
+
 def declared_value(node: Node, key: str) -> Any:
     """For a key of `DECLARED_VALUES`, which findings also show."""
     return getattr(node.options.expect, key)

@@ -14,14 +14,12 @@ from .._model.evidence.failures import Testimony
 from .._model.history import History
 from .._model.run import Node, Run
 from .._options.typed import Options
-from .._options.validation import validate
 from .._recheck.baseline import is_afresh, note_sources
 from .._recheck.earlier import Earlier
 from .._recheck.machines import machine_in, require_known_names, require_same_addresses
 from .._recheck.results import NodeResult, StoredReport
 from .._report import vendor_archive
 from .._store import variables
-from .._store.json_file import UnusableReport
 from .slices import blaming
 
 
@@ -157,12 +155,6 @@ def _archive(name: str, result: NodeResult, slices: list[StoredReport]) -> Path 
 
 def _options(run: Run, result: NodeResult, now: Options) -> Options:
     """The variables of the node's own run, which it is judged by. The merge can only add waivers, and name its pool."""
-    try:
-        kept = result.source.report["variables"][result.record["variables"]]
-        then = validate({name: kept.get(name) for name in variables.KEPT}, run.catalogue.waivable)
-    except (LookupError, TypeError):
-        raise UnusableReport("is damaged: a node's variables are not in it") from None
-    except UserError as error:
-        raise UnusableReport(f"has variables that this release does not take: {str(error).rstrip('.')}") from None
+    then = variables.restored(result.source.report, result.record, variables.KEPT, run.catalogue.waivable)
     waivers = [*then.waivers, *(waiver for waiver in now.waivers if waiver not in then.waivers)]
     return replace(variables.with_kept(now, then), waivers=waivers, pool=now.pool or then.pool)

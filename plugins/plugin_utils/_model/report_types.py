@@ -166,7 +166,11 @@ class CablingRecord(TypedDict):
     leaf_group: str | None
 
 
-class KnownAsRecord(TypedDict):
+class _InNewerKnownAs(TypedDict, total=False):
+    serial: str | None
+
+
+class KnownAsRecord(_InNewerKnownAs):
     inspected_at: str
     pool: str | None
     schedulers: list[SchedulerName]

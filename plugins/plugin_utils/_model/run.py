@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import itertools
 import secrets
+import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from .catalogue import Catalogue
 
 State = TypeVar("State")
+_FEWEST_FIGURES = 3  # among which one can stand out
 
 
 @dataclass
@@ -115,6 +117,10 @@ class Node(_HasState):
     @property
     def has_failed(self) -> bool:
         return any(finding.counts_as("fail") for finding in self.findings)
+
+    @property
+    def has_harmless_failure(self) -> bool:
+        return any(it.counts_as("fail") and it.check in harmless.CHECKS for it in self.inspection_findings)
 
     @property
     def is_unfit_for_load(self) -> bool:
@@ -268,19 +274,22 @@ class Run(_HasState):
         """Of a node of this run, as far as it has got."""
         return node.standing(node.findings, self.benchmarks_asked, 0, self.has_peer(node)).status
 
-    def peer_figures(self, pool: str | None, kind: str, measured: Mapping[Node, list[float]]) -> list[float]:
+    def peer_figures(
+        self, pool: str | None, kind: str, measured: Mapping[Node, list[float]], is_delay: bool = False
+    ) -> list[float]:
         """Note this run's figures, and return them with the last known ones of the pool's other nodes.
 
         Otherwise a node that failed as slower than its pool would pass when it is checked alone.
         """
-        return [figure for figures in self.peer_figures_by_node(pool, kind, measured) for figure in figures]
+        return [figure for figures in self.peer_figures_by_node(pool, kind, measured, is_delay) for figure in figures]
 
     def peer_figures_by_node(
-        self, pool: str | None, kind: str, measured: Mapping[Node, list[float]]
+        self, pool: str | None, kind: str, measured: Mapping[Node, list[float]], is_delay: bool = False
     ) -> list[list[float]]:
         for node, figures in measured.items():
             node.measurements.figures[kind] = figures
-        return [node.measurements.figures[kind] for node in self.whole_pool(pool) if kind in node.measurements.figures]
+        known = {it: it.measurements.figures[kind] for it in self.whole_pool(pool) if kind in it.measurements.figures}
+        return _without_excuses(known, -1 if is_delay else 1)
 
     def whole_pool(self, pool: str | None) -> list[Node]:
         """Also the nodes that only earlier reports have."""
@@ -296,6 +305,18 @@ class Run(_HasState):
 
 def spans_domains(nodes: Iterable[Node]) -> bool:
     return len({node.domain for node in nodes}) > 1
+
+
+def _without_excuses(figures: Mapping[Node, list[float]], sign: int) -> list[list[float]]:
+    """A node that is measured despite a failure may raise what is expected of the others, but not lower it."""
+    sound = [figure for node, own in figures.items() if not node.has_harmless_failure for figure in own]
+    usual = statistics.median(sound or [0])
+    kept = [
+        own
+        for node, own in figures.items()
+        if not (node.has_harmless_failure and sound and own and sign * statistics.median(own) < sign * usual)
+    ]
+    return kept if sum(map(len, kept)) >= _FEWEST_FIGURES else list(figures.values())
 
 
 def _read(call: Call[Value], reply: Reply) -> Answered[Value] | Failed:

@@ -18,7 +18,7 @@ from .._model.run import Node, Run
 from .._model.subnets import KnownSubnets, newest_of
 from .._store import json_file
 from .._store.records import subnets_in
-from . import partners, parts, results
+from . import failed_order, partners, parts, results
 from .earlier import Earlier, folders_in
 from .machines import is_other_cluster, machine_of, require_known_names, require_same_place
 from .results import NodeResult, records_of
@@ -100,6 +100,9 @@ def _read_reports(run: Run, history: History) -> None:
         name: _past(inventory[name], earlier.results[name]) for name in inventory if name in earlier.results
     }
     _apply_todays_waivers(run, history)
+    for name, past in history.past.items():
+        if is_first_reading or name not in run.nodes:
+            failed_order.hold_to(run.nodes.get(name, past.node), earlier.results[name], past.failures)
 
 
 def _was_pruned(run: Run, baseline: Baseline) -> bool:

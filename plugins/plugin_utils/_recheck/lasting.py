@@ -23,6 +23,7 @@ def known_as(node: Node, inspected_at: str, earlier: KnownAsRecord | None = None
         "machine_id": host.machine_id,
         "system_uuid": host.system_uuid,
         "boot_id": host.boot_id,
+        "serial": host.serial,
     }
     if earlier:
         now["pool"] = now["pool"] or earlier["pool"]

@@ -168,5 +168,9 @@ def _is_explained(run: Run, partner: Node, finding: Finding) -> bool:
 
 def _report(run: Run, node: Node, findings: Iterable[Finding]) -> None:
     history = run.state(History)
-    history.news.setdefault(node.name, []).extend(replace(it, seen_at=clock.written(run.started_at)) for it in findings)
+    serials = {it["name"]: [it["serial"]] for it in parts(node.facts) if it["serial"]} if node.inspected else {}
+    history.news.setdefault(node.name, []).extend(
+        replace(it, seen_at=clock.written(run.started_at), serials=serials.get(it.component or "", []) * it.is_problem)
+        for it in findings
+    )
     history.suspects = distinct([*history.suspects, *suspects_among(run, [node])])

@@ -55,7 +55,7 @@ def of(document: Report, problems: list[SharedProblem]) -> Certificate:
     name = document.get("cluster_name")
     return Certificate(
         name=shortened(as_text(name), 80) if name else None,
-        statement=_statement(document, any(it.waiver for it in problems)),
+        statement=_statement(document, problems),
         caveats=_excerpt(caveats(document), 6),
         order=[_brief(it) for it in (nodes, *lines[:_ORDER_LINES])],
         more_order=len(lines[_ORDER_LINES:]),
@@ -67,12 +67,14 @@ def of(document: Report, problems: list[SharedProblem]) -> Certificate:
     )
 
 
-def _statement(document: Report, has_waivers: bool) -> str:
+def _statement(document: Report, problems: list[SharedProblem]) -> str:
     if document["verdict"] == "not_ready":
         return "The cluster is not ready for training."
     if document["verdict"] == "audited":
         return "Benchmarks are missing, so this does not show that the cluster is ready for training."
-    passed = "passed every test that it needs" + ", except as waived below" * has_waivers
+    has_warnings = any(it.status == "warn" and not it.waiver for it in problems)
+    passed = "passed every test that it needs" + ", except as waived below" * any(it.waiver for it in problems)
+    passed += ", with the warnings listed below" * has_warnings
     differs = any(row["failing"] and row["ordered"] for row in document.get("order", ()))
     order_note = " Not all nodes are as ordered." * differs
     if not document["partial"]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from .._inspect.expectation import DECLARED_VALUES, DRAFTED_VALUES
+from .._inspect.expectation import DRAFTED_VALUES, ORDER_CHECKS, is_about
 from .._model.finding import Finding
 from .._model.history import History
 from .._model.report_types import FindingRecord, NodeRecord, OrderRecord
@@ -17,29 +17,28 @@ from .wording import as_text
 
 class Item(NamedTuple):
     title: str
-    checks: tuple[str, ...] = ("node.as_ordered",)
     is_basic: bool = False  # listed even if nothing was declared
 
 
 ITEMS = {
     "accelerator_model": Item("Accelerator model", is_basic=True),
-    "accelerator_count": Item("Accelerators in a node", ("gpu.count",), is_basic=True),
-    "rail_count": Item("Rails in a node", ("rdma.rail_count",), is_basic=True),
-    "rail_gbits_s": Item("Rate of a rail, Gb/s", ("rdma.port_rate",), is_basic=True),
-    "host_memory_gib": Item("Host memory, GiB", ("host.memory_size",), is_basic=True),
-    "dimm_count": Item("Memory modules", ("host.memory_modules",)),
-    "nvme_count": Item("NVMe drives", ("host.nvme_count",), is_basic=True),
+    "accelerator_count": Item("Accelerators in a node", is_basic=True),
+    "rail_count": Item("Rails in a node", is_basic=True),
+    "rail_gbits_s": Item("Rate of a rail, Gb/s", is_basic=True),
+    "host_memory_gib": Item("Host memory, GiB", is_basic=True),
+    "dimm_count": Item("Memory modules"),
+    "nvme_count": Item("NVMe drives", is_basic=True),
     "cpu_count": Item("Logical CPUs"),
-    "nvlink_count": Item("NVLinks of a GPU", ("gpu.nvlink_count",)),
-    "domain_node_count": Item("Nodes in a domain", ("gpu.domain_size",)),
-    "power_limit_w": Item("Power limit, W", ("gpu.power_limit", "amd.power_limit")),
-    "rail_mtu": Item("MTU of a rail", ("rdma.roce_mtu",)),
+    "nvlink_count": Item("NVLinks of a GPU"),
+    "domain_node_count": Item("Nodes in a domain"),
+    "power_limit_w": Item("Power limit, W"),
+    "rail_mtu": Item("MTU of a rail"),
     "accelerator_firmware_version": Item("Accelerator firmware"),
     "rail_firmware_version": Item("Adapter firmware"),
     "driver_version": Item("Driver"),
     "kernel_version": Item("Kernel"),
-    "mounts": Item("Mounts", ("host.mounts",)),
-    "containers": Item("Containers", ("software.docker", "software.container_toolkit")),
+    "mounts": Item("Mounts"),
+    "containers": Item("Containers"),
 }
 _VALUES: dict[str, Callable[[Node], list[Any]]] = {
     **DRAFTED_VALUES,
@@ -62,7 +61,7 @@ def compare(run: Run, nodes: Iterable[Node], records: Mapping[str, NodeRecord]) 
     today = _judged_by_todays_order(run)
     for (pool, key, ordered), members in groups.items():
         every = {node: [*records[node.name]["findings"], *today.get(node, ())] for node in members}
-        findings = {node: [it for it in own if _is_about(it, key)] for node, own in every.items()}
+        findings = {node: [it for it in own if is_about(key, it["check"], it["source"])] for node, own in every.items()}
         delivered = Counter(_delivered(node, key, findings[node]) for node in members)
         failing = sum(any(it["status"] in ("fail", "unknown") for it in own) for own in findings.values())
         if ordered is not None or set(delivered) != {_NOT_READ}:
@@ -74,19 +73,12 @@ def compare(run: Run, nodes: Iterable[Node], records: Mapping[str, NodeRecord]) 
 def _judged_by_todays_order(run: Run) -> dict[Node, list[FindingRecord]]:
     """The nodes that keep their earlier results were judged by the order as it was declared then."""
     found: dict[Node, list[FindingRecord]] = {}
-    checks = {check for item in ITEMS.values() for check in item.checks}
-    rules = (rule for rule in run.catalogue.rules if any(check.id in checks for check in rule.checks))
+    rules = (rule for rule in run.catalogue.rules if any(check.id in ORDER_CHECKS for check in rule.checks))
     for rule in rules if run.state(History).baseline else ():
         for node, it in rule.findings(run.with_earlier_nodes()):
             if isinstance(it, Finding) and not run.is_seen_now(node):
                 found.setdefault(node, []).append(finding_record(it))
     return found
-
-
-def _is_about(finding: FindingRecord, key: str) -> bool:
-    if key in DECLARED_VALUES:
-        return finding["source"] == f"readiness_expect.{key}"
-    return finding["check"] in ITEMS[key].checks
 
 
 def _delivered(node: Node, key: str, findings: list[FindingRecord]) -> str:

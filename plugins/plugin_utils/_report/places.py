@@ -64,7 +64,9 @@ def _serial(serial: str) -> str:
 
 
 def server_serial(record: NodeRecord) -> str:
-    return next((_labelled("S/N", it["serial"]) for it in record.get("parts", ()) if it["kind"] == "system"), "")
+    """For a node that gave no answer, as it was last seen."""
+    last_seen = record["known_as"].get("serial") if "known_as" in record else None
+    return _labelled("S/N", next((it["serial"] for it in record.get("parts", ()) if it["kind"] == "system"), last_seen))
 
 
 def note_serials(record: NodeRecord) -> None:
@@ -80,7 +82,7 @@ def of_finding(record: NodeRecord, finding: FindingRecord) -> list[Place]:
     if "seen_at" not in finding:
         return [of_part(record, part) for part in _named_by(record, finding["component"])]
     installed = {part["serial"]: part for part in record.get("parts", ())}
-    name, gone = as_text(finding["component"]), "not seen in the node now"
+    name, gone = as_text(finding["component"]), "not seen in the node now" if "parts" in record else ""
     return [
         of_part(record, installed[it]) if it in installed else Place(name, "", _serial(it), "", "", gone, "")
         for it in finding.get("serials", ())

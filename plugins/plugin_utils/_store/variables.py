@@ -7,12 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from ...module_utils._base.known_secrets import secrets_in
+from .._base.errors import UserError
 from .._engine.masking import Masker
-from .._model.report_types import NodeRecord
+from .._model.report_types import NodeRecord, Report
 from .._model.run import Node
 from .._options.spec import PREFIX
 from .._options.typed import Options
 from .._options.validation import as_variables, validate
+from .json_file import UnusableReport
 
 KEPT = (
     "readiness_expect",
@@ -30,6 +32,17 @@ KEPT = (
 def with_kept(options: Options, kept: Options) -> Options:
     names = (name.removeprefix(PREFIX) for name in KEPT)
     return replace(options, **{name: getattr(kept, name) for name in names})
+
+
+def restored(report: Report, record: NodeRecord, names: Iterable[str], waivable: Mapping[str, bool]) -> Options:
+    """These of a node's variables as they were then, and the defaults for the rest."""
+    try:
+        kept = report["variables"][record["variables"]]
+        return validate({name: kept.get(name) for name in names}, waivable)
+    except (LookupError, TypeError):
+        raise UnusableReport("is damaged: a node's variables are not in it") from None
+    except UserError as error:
+        raise UnusableReport(f"has variables that this release does not take: {str(error).rstrip('.')}") from None
 
 
 def add_to(records: Mapping[str, NodeRecord], nodes: Iterable[Node]) -> list[dict[str, object]]:

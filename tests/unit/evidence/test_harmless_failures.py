@@ -71,3 +71,50 @@ def test_a_missing_mount_bars_only_the_storage_test_and_a_later_waiver_does_not_
     assert outcome.report["pools"].popitem()[1]["storage"] == []
     assert set(site.merge(outcome.folder, waivers=waivers).statuses.values()) == {"unproven"}
     assert set(site.run(**given, waivers=waivers).statuses.values()) == {"ready"}
+
+
+def test_slow_nodes_with_old_firmware_are_no_excuse_for_another_slow_node(site):
+    flash(site, "gpu03", "20.31.1014")
+    site.numbers["gpu05"], site.faults["gpu05"], site.edits["gpu05"] = 5, set(), []
+    for name in ("gpu02", "gpu03", "gpu04"):
+        site.faults[name].add("all_gpus_lag")
+
+    for outcome in (site.run(**FIRMWARE), site.recheck("gpu04", **FIRMWARE)):
+        assert outcome.against("gpu04") == {"framework.matmul_speed"}
+        assert outcome.hostfile == ["gpu01", "gpu05"]
+
+
+def test_nor_are_they_in_a_soak(site):
+    def fade(name, result, _started):
+        for figures in result.soak.series.values() if result.soak and name != "gpu01" else ():
+            figures["tflops"] = [0.8 * it for it in figures["tflops"]]
+
+    flash(site, "gpu03", "20.31.1014")
+    site.spoil = fade
+
+    outcome = site.run(soak_s="10m", **FIRMWARE)
+
+    assert outcome.against("gpu04") == {"soak.speed"} and outcome.hostfile == ["gpu01"]
+
+
+def test_fast_nodes_with_old_firmware_still_show_that_another_is_slow(site):
+    for name in ("gpu03", "gpu04"):
+        flash(site, name, "20.31.1014")
+    site.faults["gpu01"].add("all_gpus_lag")
+
+    assert site.run(**FIRMWARE).against("gpu01") == {"framework.matmul_speed"}
+
+
+def test_a_slow_group_that_cannot_be_narrowed_down_runs_again_without_the_node(site):
+    site.faults["gpu02"].add("holds_back_groups")
+
+    outcome = site.run(**FIRMWARE)
+
+    assert outcome.hostfile == ["gpu01", "gpu03", "gpu04"]
+    assert outcome.against("gpu02") == {"node.as_ordered", "benchmark.pool_collective"}
+
+
+def test_and_if_another_node_is_the_cause_the_rest_do_not_pass(site):
+    site.faults["gpu03"].add("holds_back_groups")
+
+    assert "gpu03" not in site.run(**FIRMWARE).hostfile

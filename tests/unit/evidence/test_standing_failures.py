@@ -329,3 +329,65 @@ def test_a_report_from_a_clock_that_was_ahead_disproves_no_later_failure(site, l
     site.run()
 
     assert [site.run(*limit, check=True).statuses["gpu02"] for _ in range(3)] == ["not_ready"] * 3
+
+
+@pytest.mark.parametrize(
+    ("order", "check"),
+    [
+        ({"rail_firmware_version": "20.43"}, "node.as_ordered"),
+        ({"accelerator_count": 16}, "gpu.count"),
+        ({"rail_gbits_s": 400}, "rdma.port_rate"),
+        ({"host_memory_gib": 2048}, "host.memory_size"),
+        ({"nvme_count": 9}, "host.nvme_count"),
+        ({"mounts": ["/absent"]}, "host.mounts"),
+    ],
+)
+def test_leaving_the_order_out_is_no_repair(site, order, check):
+    assert check in site.run(expect=order).against("gpu02")
+    site.faults["gpu02"].add("unreachable")
+    site.watch()
+    site.faults["gpu02"].clear()
+
+    for outcome in (site.recheck("gpu01"), site.watch(), site.run(expect={"kernel_version": "5.15"})):
+        assert check in outcome.against("gpu02")
+    assert site.run(baseline="none").exits_0
+
+
+def test_a_repair_or_a_corrected_order_clears_what_was_not_as_ordered(site):
+    site.run(expect={"kernel_version": "6.8"})
+    site.edits["gpu01"].append(lambda facts: facts["host"].update(kernel="6.8.0-1"))
+
+    assert site.recheck("gpu01", "gpu02").hostfile == ["gpu01"]
+    site.edits["gpu01"].clear()
+    assert site.run(expect={"kernel_version": "5.15"}).exits_0
+
+
+def test_a_failing_drive_is_not_cleared_by_the_loss_of_its_tool_but_by_another_drive(site):
+    def without_nvme_cli(facts):
+        for drive in facts["host"]["drives"]:
+            drive["health"] = None
+
+    site.faults["gpu02"].add("nvme_failing")
+    site.run()
+    site.edits["gpu02"].append(without_nvme_cli)
+
+    outcome = site.recheck("gpu02", storage_paths=["/raid"])
+
+    assert outcome.against("gpu02") == {"host.nvme_health", "storage.runs"}
+    site.edits["gpu02"].append(lambda facts: facts["host"]["drives"][1].update(serial="new"))
+    assert site.recheck("gpu02", storage_paths=["/raid"]).exits_0
+
+
+def test_an_xid_keeps_its_gpu_when_another_drops_out_under_load_and_the_rest_are_numbered_anew(site):
+    def drop_gpu1(facts):
+        del facts["gpu"]["devices"][1]
+        for index, device in enumerate(facts["gpu"]["devices"]):
+            device.update(index=index, name=f"GPU{index}")
+
+    site.meanwhile = lambda: (site.faults["gpu02"].add("xid:3"), site.edits["gpu02"].append(drop_gpu1))
+
+    report = site.run().report
+
+    (xid,) = (it for it in report["nodes"]["gpu02"]["findings"] if (it["check"], it["status"]) == ("gpu.xid", "fail"))
+    assert (xid["component"], xid["serials"]) == ("GPU3", ["2-3"])
+    assert [it["identity"] for it in report["suspects"]] == ["GPU-2-3"]

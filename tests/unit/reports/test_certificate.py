@@ -1,5 +1,6 @@
 """What the certificate says. test_html_in_a_browser.py has how it prints."""
 
+from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._inspect import expectation
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._options.typed import Expect
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._play.catalogue import CATALOGUE
 from ansible_collections.gpu_cluster.readiness.plugins.plugin_utils._report import certificate, coverage, digest, order
@@ -16,7 +17,8 @@ def counts(outcome):
 
 def test_everything_that_can_be_ordered_has_a_line():
     assert order.ITEMS.keys() == Expect.__annotations__.keys()
-    assert {check for item in order.ITEMS.values() for check in item.checks} <= CATALOGUE.checks.keys()
+    assert {*expectation.OWN_CHECKS, *expectation.DECLARED_VALUES} == order.ITEMS.keys()
+    assert CATALOGUE.checks.keys() >= expectation.ORDER_CHECKS
 
 
 def test_ordered_stands_beside_delivered_and_each_node_counts_once_in_each_test(tmp_path):
@@ -42,6 +44,13 @@ def test_ordered_stands_beside_delivered_and_each_node_counts_once_in_each_test(
     assert "frameworks and the matrix product on gpu02: the node did not pass an earlier step" in [
         f"{it.subject} on {','.join(it.nodes)}: {it.detail}" for it in digest.not_tested(outcome.report)
     ]
+
+
+def test_a_ready_cluster_with_a_warning_is_not_said_to_have_simply_passed(tmp_path):
+    site = Site(tmp_path, 3)
+    site.edits["gpu02"].append(lambda facts: facts["host"].update(kernel="6.8.0-1"))
+
+    assert signed(site.run()).statement.endswith("every test that it needs, with the warnings listed below.")
 
 
 def test_an_audit_after_a_good_run_claims_no_benchmark(tmp_path):

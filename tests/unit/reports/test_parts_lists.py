@@ -137,6 +137,21 @@ def test_a_standing_failure_keeps_its_own_parts_serial_number(tmp_path):
     assert (replaced["serial"], replaced["place"]) == (first["serial"], "server S/N S2; not seen in the node now")
 
 
+def test_a_borrowed_partner_and_a_node_that_gives_no_answer_have_their_serial_numbers(tmp_path):
+    site = Site(tmp_path, 4)
+    site.run()
+    site.faults["gpu01"].add("xid:3")
+    site.faults["gpu02"].add("unreachable")
+
+    site.recheck("gpu03")
+    found = rows(site.recheck("gpu02").folder, "punch_list.csv")
+
+    assert {(row["node"], row["part"], row["serial"]) for row in found} == {
+        ("gpu01", "GPU3", "S/N 1-3"),
+        ("gpu02", "server", "S/N S2"),
+    }
+
+
 def test_drives_that_an_older_report_did_not_list_are_no_news(fleet):
     now, then = (fleet(1, {1: "nvme_failing"}).nodes["gpu01"] for _run in range(2))
     then.facts.host.drives[1].serial = "another"

@@ -150,8 +150,14 @@ class WholePool(CollectiveTest):
             # A path that the pairs found slow explains more than all the nodes around it do.
             paths = self._slow_paths(run, group) if outcome.flaw is None else []
             ends = tuple(name for name in group if any(name in path for path in paths))
+            faulty = tuple(name for name in group if run.nodes[name].has_harmless_failure)
             if outcome.flaw is Flaw.WRONG_VALUES:
                 findings.account_for_wrong_values(run, [outcome])
+            elif not ends and 0 < len(faulty) < len(group):
+                # They were taken along despite a failure, which may be the cause. The others run again without them.
+                self._report_among(run, faulty, group, outcome)
+                self._left_out.update(faulty)
+                continue
             elif ends or outcome is not whole:
                 self._report_group(run, ends or group, paths, outcome)
             elif len(self._available(run)) == len(group):
@@ -185,6 +191,15 @@ class WholePool(CollectiveTest):
         if len(outcome.nodes) == 2 and self._name == proofs.POOL_COLLECTIVE and self._takes_only_rails:
             return  # The run was just that ring of two.
         for name in group:
+            finding = self.check.finding("unknown", seen, expected, remedy, self._name, source)
+            set_aside(run.nodes[name], replace(finding, test=outcome.test_in_group))
+
+    def _report_among(self, run: Run, faulty: Nodes, group: Nodes, outcome: CollectiveOutcome) -> None:
+        standard = self._standard(run, outcome)
+        seen = f"undetermined: {outcome.shown(standard)} when {compress(group)} run together"
+        remedy = Remedy("rerun", f"repair the node's other failure, then run again with {compress(group)}.")
+        expected, source = standard.expectation(outcome.figure), outcome.result.command
+        for name in faulty:
             finding = self.check.finding("unknown", seen, expected, remedy, self._name, source)
             set_aside(run.nodes[name], replace(finding, test=outcome.test_in_group))
 

@@ -85,7 +85,7 @@ class RailLatency(PoolTest):
     def _limit_us(self, run: Run) -> tuple[float, str]:
         """Above it a rail is at fault, and where that comes from."""
         figures = {run.nodes[name]: list(own.values()) for name, own in self._best().items() if own}
-        peers = run.peer_figures(self._pool, proofs.LATENCY, figures)
+        peers = run.peer_figures(self._pool, proofs.LATENCY, figures, is_delay=True)
         if self._chosen_us:
             return self._chosen_us, "readiness_pass_marks.rail_latency_us"
         beside_peers = _TIMES_THE_PEERS * statistics.median_low(peers or [0])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,6 +21,8 @@ from ..collective.validity import Flaw
 from ..workload import vote
 from ..workload.transport import over_sockets
 from .trend import COMPUTE, FABRIC, LOSS_FAILS_OVER, PARTS, STALLED_UNDER, Trend, stalls, trends
+
+_Speeds = Mapping[Node, Mapping[str, Sequence[float]]]  # the samples of each device
 
 ENOUGH_FABRIC = 0.9  # of the time
 _NEWCOMER_S = 60  # for which other work may have shared a node before it was noticed
@@ -66,8 +68,7 @@ def judge(
     for node, finding in vote.findings(run, pool, {node: it.ranks for node, it in results.items()}, is_on_cpu):
         node.add(*_counting([finding], results[node]))
     undisturbed = {node: _undisturbed_speeds(soak.nodes[node.name], result) for node, result in results.items()}
-    series = {(node, device): it for node, own in undisturbed.items() for device, it in own.items()}
-    speeds = trends(series, COMPUTE, () if is_on_cpu else _speeds_of_others(run, pool, undisturbed))
+    speeds = _speed_trends(undisturbed, {} if is_on_cpu else _speeds_of_others(run, pool, undisturbed))
     # The ranks of a group share one figure.
     fabrics = trends({name: it for name, _device, it in soak.of("fabric_gbytes_s")}, FABRIC)
     for node, result in results.items():
@@ -96,13 +97,25 @@ def _undisturbed_speeds(samples: NodeSoak, result: WorkloadResult) -> dict[str, 
     return {device: values[:end] for device, values in samples.of("tflops").items()}
 
 
-def _speeds_of_others(run: Run, pool: str, speeds: Mapping[Node, Mapping[str, Sequence[float]]]) -> list[float]:
+def _speed_trends(speeds: _Speeds, others: Mapping[Node, list[float]]) -> dict[tuple[Node, str], Trend]:
+    def among(nodes: Container[Node]) -> dict[tuple[Node, str], Trend]:
+        series = {(node, device): it for node, own in speeds.items() if node in nodes for device, it in own.items()}
+        return trends(series, COMPUTE, [speed for node, own in others.items() if node in nodes for speed in own])
+
+    everyone = {*speeds, *others}
+    # Nodes that soak despite a failure must not lower what is expected of the rest.
+    sound = {node for node in everyone if not node.has_harmless_failure}
+    stricter = among(sound) if sound != everyone else {}
+    return among(everyone) | {key: it for key, it in stricter.items() if it.status == "fail"}
+
+
+def _speeds_of_others(run: Run, pool: str, speeds: _Speeds) -> dict[Node, list[float]]:
     """Notes those of this soak for later runs. Otherwise slow nodes would pass when they soak without the rest."""
     names, others = {node.name for node in speeds}, run.whole_pool(pool)
     for node, own in speeds.items():
         if medians := [round(statistics.median(it), 1) for it in map(sampled, own.values()) if it]:
             node.measurements.figures[SPEED.id] = medians
-    return [speed for it in others if it.name not in names for speed in it.measurements.figures.get(SPEED.id, ())]
+    return {it: it.measurements.figures.get(SPEED.id, []) for it in others if it.name not in names}
 
 
 def _with_others(node: Node, findings: Iterable[Finding]) -> list[Finding]:

@@ -17,6 +17,7 @@ from ..._model.finding import Finding, LoadTest, Remedy
 from ..._model.history import standing_failures
 from ..._model.measurements import StorageSpeeds, kind
 from ..._model.run import Decision, Node, Run
+from ..._model.standing import earlier_failures
 from .. import load_test
 from ..profiles import profile_of
 from ..workload.runs import turn_s
@@ -75,15 +76,16 @@ def begin(run: Run) -> Decision:
     queue = run.state(_StorageTests).queue = []
     is_asked = any(node.options.storage_paths for node in run.nodes.values())
     for pool, fit in load_test.begin(run, title="storage").items() if is_asked else ():
-        nodes = [node for node in fit if not _is_kept_out(node)]
+        nodes = [node for node in fit if not _is_kept_out(run, node)]
         for path in dict.fromkeys(path for node in nodes for path in node.options.storage_paths):
             queue.append(_PathTest(pool, path, [node.name for node in nodes if path in node.options.storage_paths]))
     return advance(run)
 
 
-def _is_kept_out(node: Node) -> bool:
+def _is_kept_out(run: Run, node: Node) -> bool:
     """Its result is then unknown, or a later waiver of the fault would make it ready with its storage unmeasured."""
-    if not any(it.counts_as("fail") and it.check in harmless.OF_STORAGE for it in node.findings):
+    findings = (*node.findings, *earlier_failures(run, node))
+    if not any(it.counts_as("fail") and it.check in harmless.OF_STORAGE for it in findings):
         return False
     remedy = Remedy("rerun", "repair or waive that fault, then run again.")
     for path in node.options.storage_paths:

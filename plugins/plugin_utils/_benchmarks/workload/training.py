@@ -108,7 +108,7 @@ class TrainingTest(TorchTest):
 
     def _judge_alone(self, run: Run, peers: dict[str, list[float]]) -> None:
         latencies = {run.nodes[name]: [round(judged.latency_us(ranks), 1)] for name, ranks in self._alone.items()}
-        usual = [] if self.is_on_cpu else run.peer_figures(self.pool, judged.LATENCY.id, latencies)
+        usual = [] if self.is_on_cpu else run.peer_figures(self.pool, judged.LATENCY.id, latencies, is_delay=True)
         results = []
         for node, (latency_us,) in latencies.items():
             job = {node: self._alone[node.name]}

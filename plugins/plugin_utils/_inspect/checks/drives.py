@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from ....module_utils._probes.nvme import DriveHealth
 from ..._model.finding import Check, Finding, NotTested, Remedy
-from ..._model.rules import node_check, pool_check, usual_or_greatest
-from ..._model.run import Node
+from ..._model.history import failed_parts
+from ..._model.rules import pool_check, rule_for, usual_or_greatest
+from ..._model.run import Node, Run
 
 # The bits of Critical Warning in the NVMe base specification's SMART log.
 _WARNINGS = (
@@ -44,26 +45,37 @@ def nvme_count(check: Check, nodes: list[Node]) -> Iterator[tuple[Node, Finding]
             yield node, check.advised(count >= usual, count, usual, remedy)
 
 
-@node_check(
+HEALTH = Check(
     "host.nvme_health",
     title="The NVMe drives call themselves healthy",
     reads="nvme smart-log",
     rule="Fails for a dead drive, and on any critical warning but that of temperature, which warns. So do media errors "
     f"and {_WORN_PERCENT}% of the rated writes. Not tested without nvme-cli, or where a guest's drive does not answer.",
 )
-def nvme_health(check: Check, node: Node) -> Iterator[Finding | NotTested]:
+
+
+@rule_for(HEALTH)
+def nvme_health(run: Run) -> Iterator[tuple[Node, Finding | NotTested]]:
+    return ((node, it) for node in run.accelerator_nodes for it in _health(run, node))
+
+
+def _health(run: Run, node: Node) -> Iterator[Finding | NotTested]:
     for drive in node.facts.host.drives or ():
         if drive.state == "dead":
-            yield check.failed("the kernel has given it up", "live", _REPLACE, component=drive.name)
+            yield HEALTH.failed("the kernel has given it up", "live", _REPLACE, component=drive.name)
         elif drive.health:
-            yield _judged(check, drive.name, drive.health)
+            yield _judged(HEALTH, drive.name, drive.health)
         elif drive.problem and not node.facts.host.is_virtual_machine:
-            yield check.unreadable(drive.problem, drive.name)
+            yield HEALTH.unreadable(drive.problem, drive.name)
         elif drive.state != "live":
-            yield check.unknown(f"its state is {drive.state}", component=drive.name)
+            yield HEALTH.unknown(f"its state is {drive.state}", component=drive.name)
         else:
             why = "a guest's drive gives no health log" if drive.problem else "it needs nvme-cli, and root"
             yield NotTested("NVMe health", why)
+            # This keeps the failure standing, unless the drive has been replaced.
+            for name, failure in failed_parts(run, node, HEALTH).items():
+                if drive.serial in failure.serials or not (drive.serial and failure.serials):
+                    yield HEALTH.not_applicable(why, component=name)
 
 
 def _judged(check: Check, name: str, health: DriveHealth) -> Finding:

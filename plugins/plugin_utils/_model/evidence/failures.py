@@ -9,7 +9,10 @@ from ..finding import Finding, LoadTest
 from . import proofs
 
 # Where their tool is missing or says nothing these checks do not apply, which is no pass.
-_NEEDS_A_TOOL = ("rdma.cable", "bmc.fans", "bmc.power_supplies", "gpu.idle_memory", "history.missing_parts")
+_NEEDS_A_TOOL = (
+    *("rdma.cable", "bmc.fans", "bmc.power_supplies", "gpu.idle_memory", "history.missing_parts"),
+    *("host.nvme_health", "npu.firmware"),
+)
 # On a busy node this one only warns of the same reading.
 _NEEDS_A_PASS = "gpu.idle_memory"
 _APPLIED = "settings.applied"
