@@ -12,6 +12,8 @@ SUBSTITUTES = {
     "/media/usb": "~/usb",
     "/tmp/lab": "~/lab",
     "large_merge.py 410 4096": "large_merge.py 8",
+    "firewall_scale.py": "firewall_scale.py --nodes 2 --tools nftables",
+    "sudo apt-get install": "/usr/bin/apt-get --simulate install",
 }
 
 # These are tests, benchmarks or large downloads themselves, so they only say what they would do.
@@ -25,6 +27,14 @@ RUN_BY_ANOTHER_TEST = {
         "tests/packaging/test_shipped_files.py",
         "test_awx_import_creates_the_templates_and_the_approval_between_audit_and_apply",
     ),
+    "journalctl -u gpu-cluster-readiness": (
+        "extensions/molecule/hosts/tests/test_settings.py",
+        "test_a_step_that_fails_at_boot_is_in_the_journal_and_the_others_still_run",
+    ),
+    "kubectl annotate node NAME gpu-cluster-readiness/cordoned-for-": (
+        "tests/services/test_kubernetes.py",
+        "test_a_node_whose_annotation_was_removed_stays_cordoned_after_its_repair",
+    ),
     "nft list ruleset": (
         "extensions/molecule/hosts/tests/test_firewalls.py",
         "test_ipv6_peers_and_rules_that_the_site_has_saved_over_ours",
@@ -37,15 +47,8 @@ RUN_BY_ANOTHER_TEST = {
 }
 
 NOT_RUN = {
-    "sudo apt-get install mmdebstrap openssh-client iproute2 procps": "It would change the test machine.",
-    "sudo apt-get install acpica-tools e2fsprogs mmdebstrap qemu-system-x86 qemu-utils": (
-        "It would change the test machine."
-    ),
     "ansible-builder build --tag REGISTRY/gpu-readiness": "It needs a container engine and a registry.",
     "nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml": "It needs a real GPU.",
-    "kubectl annotate node NAME gpu-cluster-readiness/cordoned-for-": "It needs a Kubernetes API.",
-    "journalctl -u gpu-cluster-readiness": "It needs a node that has rebooted.",
-    "python tests/benchmarks/firewall_scale.py": "It is a benchmark that needs root and the namespace hosts.",
 }
 
 # These look like commands, but their sentences only name a tool, or say what the collection runs.

@@ -2,9 +2,12 @@
 
 import re
 import tarfile
+from pathlib import Path
 
 import pytest
 from docs.clone import Clone
+from lab.namespace_hosts.lab import why_unavailable
+from lab.root_tree import cache_folder
 from lab.simulator import build
 from support.diagnosis import write_files
 
@@ -99,6 +102,26 @@ def test_the_merge_is_timed(clone):
     output = clone.documented("PYTHONPATH=collections:tests python tests/benchmarks/large_merge.py 410 4096")
 
     assert re.search(r"s of CPU, \d+ MB in the largest process; NOT READY.* of 8", output)
+
+
+def test_the_firewall_is_timed(clone):
+    if reason := why_unavailable():
+        pytest.skip(reason)
+    clone.env["XDG_CACHE_HOME"] = str(cache_folder().parent)
+    clone.env["PATH"] += ":/usr/sbin:/sbin"
+    (clone.home / "bin/ssh").unlink()  # The lab starts ssh in its own network, where only its hosts are.
+
+    output = clone.documented("python tests/benchmarks/firewall_scale.py")
+
+    assert re.findall(r"nftables: .* for 18 addresses, changed=(\w+)", output) == ["True", "False"]
+
+
+@pytest.mark.skipif(not Path("/usr/bin/apt-get").exists(), reason="the packages are Debian's")
+def test_apt_knows_the_packages_for_the_test_hosts(clone):
+    hosts = clone.documented("sudo apt-get install mmdebstrap openssh-client iproute2 procps")
+    guests = clone.documented("sudo apt-get install acpica-tools e2fsprogs mmdebstrap qemu-system-x86 qemu-utils")
+
+    assert "newly installed" in hosts and "newly installed" in guests
 
 
 @pytest.fixture(scope="module")

@@ -226,6 +226,22 @@ def test_an_administrators_cordon_is_left_alone_even_with_our_old_annotation(api
     assert cordoned(api).keys() == {"gpu03", "gpu04"}
 
 
+def test_a_node_whose_annotation_was_removed_stays_cordoned_after_its_repair(api, site):
+    site.variables.update(readiness_kubeconfig=api.kubeconfig("drainer"), readiness_drain_cap_percent=100)
+    for name in ("gpu01", "gpu02"):
+        site.faults[name].add(RAIL_DOWN)
+    site.watch()
+    site.drain()
+
+    api.kubectl("annotate", "node", "gpu03", f"{REASON}-")
+    for name in ("gpu01", "gpu02"):
+        site.faults[name].remove(RAIL_DOWN)
+    assert site.watch().exits_0
+    site.drain()
+
+    assert cordoned(api) == {"gpu03": ""}
+
+
 def test_a_cordon_that_comes_between_plan_and_change_is_not_taken_over(api, site, monkeypatch):
     site.faults["gpu01"].add(RAIL_DOWN)
     site.watch()

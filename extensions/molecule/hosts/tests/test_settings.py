@@ -78,3 +78,15 @@ def test_configure_boot_and_restore_without_ever_reloading_systemd(lab, node):
 
     node.check_output("systemctl daemon-reload")
     assert was_reloaded(), "this test could not have seen a reload"
+
+
+def test_a_step_that_fails_at_boot_is_in_the_journal_and_the_others_still_run(lab, node):
+    played = lab.play("--tags", "configure")
+    assert state_of(node)["peermem"], played.output
+    node.check_output("rmmod nvidia_peermem && rm -r /sys/devices/system/cpu/cpufreq/policy0")
+
+    node.reboot()
+
+    assert node.run(f"systemctl is-active {UNIT}").stdout.strip() == "failed"
+    assert "policy0/scaling_governor" in node.check_output("journalctl -u gpu-cluster-readiness")
+    assert node.file("/sys/module/nvidia_peermem").exists
