@@ -43,6 +43,11 @@ class _Unpacker:
         return value
 
 
+def pack_now(instance: Any) -> None:
+    """Before many objects are stored at once, so that their attributes are not in memory in both forms."""
+    instance.__dict__ = instance.__getstate__()
+
+
 def is_unpacked(instance: object, name: str) -> bool:
     """Whether the attribute was read or set since the object was loaded. Otherwise it cannot have changed."""
     return name in vars(instance)

@@ -17,6 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from .._base.errors import UserError
+from .._base.packing import pack_now
 from .._model.calls import Reply, SentCall
 from .._model.catalogue import Catalogue
 from .._model.run import Decision, Run
@@ -59,6 +60,7 @@ class Workspace:
             while node.outbox:
                 self._put(_CALLS, node.name, *node.outbox.popitem())
                 calls += 1
+            pack_now(node)
         self._folder.mkdir(exist_ok=True)
         with (self._folder / "run").open("wb") as file:
             pickle.dump({**vars(run), "catalogue": None}, file, pickle.HIGHEST_PROTOCOL)  # That is code, not state.

@@ -13,11 +13,12 @@ def stored(run):
 
 def test_what_was_never_read_survives_being_stored_again():
     run = fleet(facts("h100", "rail_down"), facts())
+    before = {name: (it.facts, it.networks, it.findings) for name, it in run.nodes.items()}
     again = stored(stored(run))
     assert "inspected" not in vars(again.nodes["node1"])
-    for name, node in again.nodes.items():
-        original = run.nodes[name]
-        assert (node.facts, node.networks, node.findings) == (original.facts, original.networks, original.findings)
+    assert "inspected" not in vars(run.nodes["node1"]), "saving must free the unpacked form"
+    for nodes in (again.nodes, run.nodes):
+        assert {name: (it.facts, it.networks, it.findings) for name, it in nodes.items()} == before
 
 
 def test_changes_outrank_what_was_packed():
