@@ -28,9 +28,8 @@ PATH = Check(
 FABRIC_REMEDY = Remedy(
     "configure",
     "no pair reaches the pass mark, even with few running, so look for what all share: switch port speeds, MTU, "
-    "the RoCE "
-    "traffic class and PFC, the InfiniBand partition (NCCL_IB_PKEY), the firewall, or PCIe settings. If the fabric is "
-    "built so, set readiness_pass_marks.",
+    "the RoCE traffic class and PFC, the InfiniBand partition (NCCL_IB_PKEY), the firewall, or PCIe settings. "
+    "If the fabric is built so, set readiness_pass_marks.",
 )
 UNDETERMINED_REMEDY = Remedy("rerun", "either end or the path may be at fault; run again with two more healthy nodes.")
 UNTESTED_REMEDY = Remedy("rerun", "run again when the pool's other nodes can take part.")

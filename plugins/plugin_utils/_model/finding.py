@@ -8,6 +8,7 @@ from typing import Any, Literal
 from ...module_utils._base.problem import Problem
 
 Status = Literal["pass", "warn", "fail", "unknown", "not_applicable"]
+PROBLEMS: tuple[Status, ...] = ("fail", "unknown", "warn")  # the worst first
 Scope = Literal["node", "pool", "run"]
 RemedyKind = Literal["rerun", "configure", "reset", "reseat", "return"]
 
@@ -85,7 +86,7 @@ class Finding:
 
     @property
     def is_problem(self) -> bool:
-        return self.status in ("warn", "fail", "unknown")
+        return self.status in PROBLEMS
 
     @property
     def is_against(self) -> bool:

@@ -10,7 +10,7 @@ from .._base.node_ranges import compress
 from .._base.packing import is_unpacked
 from .._engine.masking import Masker
 from .._model.busy import IDLE
-from .._model.finding import Finding
+from .._model.finding import PROBLEMS, Finding
 from .._model.run import Decision, Run
 from .._model.subnets import KnownSubnets, under_waivers
 from .._report.console import WIDTH, node_ranges
@@ -20,7 +20,6 @@ from .entering import judges_readiness
 
 _MOST_LINES = 8
 _PARTS_WIDTH = 40
-_WORST_FIRST = ("fail", "unknown", "warn")
 
 
 @dataclass
@@ -67,7 +66,7 @@ def _untold(run: Run) -> list[tuple[str | None, Finding]]:
 def _lines(problems: list[tuple[str | None, Finding]]) -> list[str]:
     alike: dict[tuple[int, str], list[tuple[str | None, Finding]]] = {}
     for name, finding in problems:
-        alike.setdefault((_WORST_FIRST.index(finding.status), finding.check), []).append((name, finding))
+        alike.setdefault((PROBLEMS.index(finding.status), finding.check), []).append((name, finding))
     lines = [_line(alike[key]) for key in sorted(alike)]
     if len(lines) <= _MOST_LINES:
         return lines

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...module_utils._base.text import natural_key
+from .._model.finding import PROBLEMS
 from .._model.report_types import FindingRecord, NodeRecord, Report
 from .._model.subnets import Subnet, SwitchPort
 from .._store.records import subnet_in
@@ -37,7 +38,7 @@ def _id(text: str) -> str:
 
 
 def _is_open(finding: FindingRecord) -> bool:
-    return finding["status"] in ("warn", "fail", "unknown")
+    return finding["status"] in PROBLEMS
 
 
 def _of_node(name: str, record: NodeRecord, in_use: set[tuple[str, str | None]]) -> Iterator[list[str]]:

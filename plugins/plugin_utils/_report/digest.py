@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from .._base.node_ranges import compress
+from .._model.finding import PROBLEMS
 from .._model.report_types import (
     AttemptRecord,
     FindingRecord,
@@ -23,7 +24,6 @@ Key = TypeVar("Key", bound=Hashable)
 _Cause = tuple[str, str, str | None, str | None]  # the check, its status, the kind of remedy, and the waiver
 _Seen = tuple[str, str, str, str, str]  # the first fields of a `Case`, after its nodes
 
-_SEVERITY = ("fail", "unknown", "warn")
 _PORTS_SHOWN = 4
 
 
@@ -105,7 +105,7 @@ def fabric_findings(document: Report) -> list[FindingRecord]:
 
 
 def fabric_faults(document: Report) -> list[FindingRecord]:
-    return [it for it in fabric_findings(document) if it["status"] in _SEVERITY and not it["waiver"]]
+    return [it for it in fabric_findings(document) if it["status"] in PROBLEMS and not it["waiver"]]
 
 
 def unlisted(document: Report) -> int:
@@ -162,13 +162,13 @@ def problems(document: Report) -> list[SharedProblem]:
         problem.cases.append(case)
     for problem in found.values():
         problem.cases.sort(key=lambda case: -len(case.nodes))
-    return sorted(found.values(), key=lambda it: (it.waiver is not None, _SEVERITY.index(it.status), it.check))
+    return sorted(found.values(), key=lambda it: (it.waiver is not None, PROBLEMS.index(it.status), it.check))
 
 
 def _sightings(findings: list[FindingRecord]) -> Iterator[tuple[_Cause, _Seen, list[FindingRecord]]]:
     alike = defaultdict(list)
     for finding in findings:
-        if finding["status"] in _SEVERITY:
+        if finding["status"] in PROBLEMS:
             cause = (finding["check"], finding["status"], finding["remedy_kind"], waiver_text(finding["waiver"]))
             expected, remedy, source = map(as_text, (finding["expected"], finding["remedy"], finding["source"]))
             alike[cause, (observed(finding), expected, remedy, source)].append(finding)

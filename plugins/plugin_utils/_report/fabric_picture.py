@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils._base.text import natural_key
 from .._base.node_ranges import compress
+from .._model.finding import PROBLEMS
 from .._model.report_types import FindingRecord, Report
 from . import switch_tree
 from .tables import SYMBOLS
@@ -23,7 +24,6 @@ _MOST_NAMED_IN_A_BAND = 48
 _OTHER_LEAVES_ON_A_CARD = 8
 _MOST_LINES, _NODE_FAULTS_SHOWN = 40, 4
 _CHARACTER = 6.1  # the width of one
-_WORST_FIRST = ("fail", "unknown", "warn")
 
 
 @dataclass
@@ -60,7 +60,7 @@ class _Shown:
 
     @property
     def tone(self) -> str:
-        return min((status for status, _text in self.faults), key=_WORST_FIRST.index, default="plain")
+        return min((status for status, _text in self.faults), key=PROBLEMS.index, default="plain")
 
 
 def draw(document: Report) -> Picture | None:
@@ -85,7 +85,7 @@ def draw(document: Report) -> Picture | None:
 
 
 def _is_fault(finding: FindingRecord) -> bool:
-    return finding["status"] in _WORST_FIRST and not finding["waiver"]
+    return finding["status"] in PROBLEMS and not finding["waiver"]
 
 
 def _text(finding: FindingRecord) -> str:
@@ -206,7 +206,7 @@ def _node_faults(document: Report, nodes: list[str], x: float, width: float) -> 
                 faults[name].append(it)
     boxes = []
     for name in list(faults)[:_NODE_FAULTS_SHOWN]:
-        worst = min(faults[name], key=lambda it: _WORST_FIRST.index(it["status"]))
+        worst = min(faults[name], key=lambda it: PROBLEMS.index(it["status"]))
         text = f"{SYMBOLS[worst['status']]} " + _fitted(as_text(f"{name} {worst['component']}"), width - 20)
         boxes.append(
             Box(x, 0, width, _LINE - 2, f"node {worst['status']}", text, hint="\n".join(map(_text, faults[name])))

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._model import phases
+from .._model.finding import PROBLEMS
 from .._model.marks import amount
 from .._model.report_types import ChangeRecord, FindingRecord, NodeRecord, RailResultRecord, Report
 from . import coverage, digest, places
@@ -23,7 +24,6 @@ TABLES = {
     "Parts": ("Part", "Model", "Serial number", "Firmware", "Place"),
     "Inspection": ("Result", "Check", "Part", "Seen", "Expected"),
 }
-_PROBLEMS = ("fail", "unknown", "warn")
 
 
 def data(document: Report, archives: Mapping[str, str]) -> dict[str, Any]:
@@ -64,7 +64,7 @@ def _about(record: NodeRecord) -> str:
 
 def _tables(document: Report, record: NodeRecord) -> tuple[Iterator[Row], ...]:
     """In the order of `TABLES`."""
-    problems = sorted((it for it in record["findings"] if it["status"] in _PROBLEMS), key=lambda it: it["status"])
+    problems = sorted((it for it in record["findings"] if it["status"] in PROBLEMS), key=lambda it: it["status"])
     parts = (places.of_part(record, part) for part in record.get("parts", ()))
     inspection = (it for it in record["findings"] if "test" not in it)
     return (

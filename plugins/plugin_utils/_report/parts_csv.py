@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from .._model.busy import IDLE
+from .._model.finding import PROBLEMS
 from .._model.report_types import FindingRecord, NodeRecord, Report
 from . import digest, places, spreadsheet
 from .wording import as_text, label
@@ -15,7 +16,6 @@ _ASSETS_HEADER = (
     *("node", "node_status", "kind", "part", "model", "serial"),
     *("firmware", "pci_address", "slot", "switch_port", "checked_at"),
 )
-_WORST_FIRST = ("fail", "unknown", "warn")
 
 
 def files(document: Report) -> Iterator[tuple[str, str]]:
@@ -25,9 +25,9 @@ def files(document: Report) -> Iterator[tuple[str, str]]:
 
 def _open(findings: Iterable[FindingRecord]) -> list[FindingRecord]:
     """With the waived ones, which are accepted but not repaired. A run of the playbook mends what is pending."""
-    problems = (it for it in findings if it["status"] in _WORST_FIRST and it["check"] != IDLE.id)
+    problems = (it for it in findings if it["status"] in PROBLEMS and it["check"] != IDLE.id)
     kept = (it for it in problems if (it["status"], it["remedy_kind"]) != ("warn", "rerun"))
-    return sorted(kept, key=lambda it: (bool(it["waiver"]), _WORST_FIRST.index(it["status"])))
+    return sorted(kept, key=lambda it: (bool(it["waiver"]), PROBLEMS.index(it["status"])))
 
 
 def _punch_list(document: Report) -> Iterator[list[str]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from .._base.deserialize import load
 from .._model.cabling import NodeCable
+from .._model.finding import PROBLEMS
 from .._model.report_types import FindingRecord, NodeRecord, PartRecord, RailRecord
 from .wording import as_text
 
@@ -72,7 +73,7 @@ def server_serial(record: NodeRecord) -> str:
 def note_serials(record: NodeRecord) -> None:
     """Keep with each new problem which parts it is about."""
     for finding in record["findings"]:
-        is_new = finding["status"] in ("warn", "fail", "unknown") and "seen_at" not in finding
+        is_new = finding["status"] in PROBLEMS and "seen_at" not in finding
         if is_new and (serials := [it["serial"] for it in _named_by(record, finding["component"]) if it["serial"]]):
             finding["serials"] = serials
 

@@ -23,9 +23,8 @@ _THROUGH_DMA_FUNCTION = "_dma"  # after the name of an adapter
 _READS = "all_reduce_perf or its like, at the largest message"
 MARKS_RULE = (
     f"A miss of a published or user's pass mark fails. A result warns under {DERIVED_SHARE:.0%} of a derived "
-    "reference figure, is "
-    f"unknown under {DOUBTFUL_SHARE:.0%}, and fails under half of it or more than {FAR_BELOW_PERCENT:g}% below "
-    "the peers."
+    f"reference figure, is unknown under {DOUBTFUL_SHARE:.0%}, and fails under half of it or more than "
+    f"{FAR_BELOW_PERCENT:g}% below the peers."
 )
 
 

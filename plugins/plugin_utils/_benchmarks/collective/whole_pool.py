@@ -190,16 +190,18 @@ class WholePool(CollectiveTest):
                 )
         if len(outcome.nodes) == 2 and self._name == proofs.POOL_COLLECTIVE and self._takes_only_rails:
             return  # The run was just that ring of two.
-        for name in group:
-            finding = self.check.finding("unknown", seen, expected, remedy, self._name, source)
-            set_aside(run.nodes[name], replace(finding, test=outcome.test_in_group))
+        self._leave_undetermined(run, group, outcome, seen, remedy)
 
     def _report_among(self, run: Run, faulty: Nodes, group: Nodes, outcome: CollectiveOutcome) -> None:
-        standard = self._standard(run, outcome)
-        seen = f"undetermined: {outcome.shown(standard)} when {compress(group)} run together"
+        seen = f"undetermined: {outcome.shown(self._standard(run, outcome))} when {compress(group)} run together"
         remedy = Remedy("rerun", f"repair the node's other failure, then run again with {compress(group)}.")
-        expected, source = standard.expectation(outcome.figure), outcome.result.command
-        for name in faulty:
+        self._leave_undetermined(run, faulty, outcome, seen, remedy)
+
+    def _leave_undetermined(
+        self, run: Run, names: Nodes, outcome: CollectiveOutcome, seen: str, remedy: Remedy
+    ) -> None:
+        expected, source = self._standard(run, outcome).expectation(outcome.figure), outcome.result.command
+        for name in names:
             finding = self.check.finding("unknown", seen, expected, remedy, self._name, source)
             set_aside(run.nodes[name], replace(finding, test=outcome.test_in_group))
 

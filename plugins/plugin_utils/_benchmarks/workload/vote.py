@@ -7,14 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ....module_utils._benchmarks.workload.results import Ballot, RankResult
-from ..._model.finding import Check, Finding, Remedy, Status
+from ..._model.finding import PROBLEMS, Check, Finding, Remedy, Status
 from ..._model.history import standing_failures
 from ..._model.run import Node, Run
 from ..._vendors.registry import vendor_of
 
 _FEWEST_VOTERS = 3
 _MOST_NAMED = 3
-_WORST_FIRST: tuple[Status, ...] = ("fail", "unknown", "warn")
 
 VOTE = Check(
     "benchmark.vote",
@@ -104,7 +103,7 @@ def _of_node(
         own = {case: counts[_kind(node, rank), case] for case in rank.ballots}
         seen = {case: it for case in own if (it := _mismatch(rank.ballots[case], own[case], must_repeat))}
         if seen:
-            status, how, remedy = min(seen.values(), key=lambda it: _WORST_FIRST.index(it[0]))
+            status, how, remedy = min(seen.values(), key=lambda it: PROBLEMS.index(it[0]))
             cases = [case for case, it in seen.items() if it[0] == status]
             more = f" and {len(cases) - _MOST_NAMED} more" if len(cases) > _MOST_NAMED else ""
             yield VOTE.finding(

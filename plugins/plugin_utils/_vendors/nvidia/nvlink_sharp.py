@@ -21,8 +21,7 @@ NVLINK_SHARP = Check(
     reads='the NCCL log\'s "NVLS multicast support"',
     rule="For Hopper and later behind NVSwitches. Fails if it cannot be set up, or is off while another node of the "
     "pool has it, or has gone for no reason since an earlier run; the node then keeps its pass mark. Warns if the "
-    "whole "
-    "pool lacks it, and does not apply if the site turned it off; the pass mark is then that of a ring.",
+    "whole pool lacks it, and does not apply if the site turned it off; the pass mark is then that of a ring.",
     needs_load=True,
 )
 RESET = Remedy(
